@@ -1,0 +1,13 @@
+import { createHash, createHmac } from 'node:crypto';
+
+/** Digests content under a secret key, so that the result can be published without allowing guesses. */
+export type Digester = (content: string | Buffer) => string;
+
+/** A digest reads `<key id>.<value>`. */
+export function digesterFor(key: Buffer): Digester {
+  const keyId = createHash('sha256').update(key).digest('hex').slice(0, 6);
+  return (content) => `${keyId}.${createHmac('sha256', key).update(content).digest('hex').slice(0, 20)}`;
+}
+
+/** Digests under different keys say nothing about a change, and must never cause a restart. */
+export const sameKey = (a: string, b: string): boolean => a.split('.')[0] === b.split('.')[0];

@@ -1,0 +1,110 @@
+import type { Unknown } from './known.ts';
+import { printable, shorten } from './text.ts';
+
+export type Severity = 'deny' | 'warn';
+
+/** Every finding code, with the worst that it can be. docs/findings.md is tested against this. */
+export const CATALOGUE = {
+  // Any secret that holds registry credentials
+  'secret-missing': 'deny',
+  'secret-wrong-type': 'deny',
+  'secret-unparseable': 'deny',
+  'secret-not-ready': 'warn',
+  'secret-in-use': 'warn',
+  'coverage-lost': 'deny',
+  'token-expired': 'deny',
+  'token-expires-soon': 'warn',
+  'password-newline': 'warn',
+  'field-refused': 'warn',
+  // The global pull secret
+  'stray-key': 'warn',
+  'pull-secret-deleted': 'warn',
+  'pools-will-rebuild': 'warn',
+  'hosted-control-plane': 'warn',
+  // MachineOSConfig
+  'push-spec-invalid': 'deny',
+  'push-credential-missing': 'deny',
+  'base-credential-missing': 'deny',
+  'node-credential-missing': 'deny',
+  'node-credential-conflict': 'deny',
+  'registry-blocked': 'deny',
+  'current-pull-secret-required': 'deny',
+  'image-registry-required': 'deny',
+  'image-may-need-credential': 'warn',
+  'push-secret-delivered': 'warn',
+  'node-pull-secret-unused': 'warn',
+  'upgrade-breaks-node-pull': 'warn',
+  // Dependents
+  'dependent-pending': 'warn',
+  'dependent-failed': 'warn',
+  'dependent-foreign': 'warn',
+  'dependent-immutable': 'warn',
+  'dependent-wrong-type': 'warn',
+  'dependent-contested': 'warn',
+  'dependent-incomplete': 'warn',
+  // BareMetalHost
+  'oci-credential-missing': 'deny',
+  'copy-stale': 'warn',
+  'image-service-stale': 'warn',
+  'agent-credential-missing': 'warn',
+  // --verify
+  'credential-refused': 'deny',
+  'registry-unreachable': 'warn',
+  // Anywhere
+  'not-checked': 'warn',
+} as const satisfies Record<string, Severity>;
+
+export type Code = keyof typeof CATALOGUE;
+
+export interface Finding {
+  readonly code: Code;
+  readonly severity: Severity;
+  /** The reason, which names the secret and the registry. Never a credential. */
+  readonly message: string;
+  readonly field?: string;
+  readonly secret?: string;
+  readonly registry?: string;
+  /** Commands or advice, one alternative each. */
+  readonly fixes?: readonly string[];
+}
+
+export type Details = Pick<Finding, 'field' | 'secret' | 'registry' | 'fixes'>;
+
+export const finding = (code: Code, message: string, details?: Details): Finding => ({
+  code,
+  severity: CATALOGUE[code],
+  message,
+  ...details,
+});
+
+export const notChecked = (what: string, { reason }: Unknown, field?: string): Finding =>
+  finding('not-checked', `${what}: ${reason}`, { field });
+
+export const denies = ({ severity }: Finding): boolean => severity === 'deny';
+
+export const asWarning = (found: Finding): Finding => ({ ...found, severity: 'warn' });
+
+/** What makes two findings the same problem, whatever their wording. */
+const identity = ({ code, field, secret, registry }: Finding): string =>
+  [code, field, secret, registry].join('\n');
+
+/** A write answers only for what it introduces: a problem that was there before becomes a warning. */
+export function softenExisting(after: readonly Finding[], before: readonly Finding[]): Finding[] {
+  const existing = new Set(before.filter(denies).map(identity));
+  return after.map((found) => (existing.has(identity(found)) ? asWarning(found) : found));
+}
+
+export function distinct(findings: readonly Finding[]): Finding[] {
+  return [...new Map(findings.map((found) => [`${found.code} ${found.message}`, found])).values()];
+}
+
+/** The long form, for denials and the CLI. */
+export const explain = ({ code, field, message, fixes = [] }: Finding): string[] =>
+  [
+    `[${code}] ${field ? `${field}: ` : ''}${message}`,
+    ...fixes.map((fix, index) => `  ${index === 0 ? 'fix' : ' or'}: ${fix}`),
+  ].map(printable);
+
+/** The API server may cut a warning at 256 characters. */
+export const summarise = ({ code, message }: Finding): string =>
+  shorten(printable(`[${code}] ${message}`), 256);

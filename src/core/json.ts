@@ -1,0 +1,20 @@
+import type { Static, TSchema } from '@sinclair/typebox';
+import { Check } from '@sinclair/typebox/value';
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** Undefined unless the text is JSON of that shape. The parser's error is dropped: it quotes its input. */
+export function parseAs<S extends TSchema>(schema: S, text: string | undefined): Static<S> | undefined {
+  if (text === undefined) return undefined;
+  try {
+    const value: unknown = JSON.parse(text);
+    return Check(schema, value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export const toBase64 = (text: string): string => Buffer.from(text).toString('base64');
+
+export const fromBase64 = (encoded: string): string => Buffer.from(encoded, 'base64').toString();

@@ -1,0 +1,158 @@
+/** The fields that pullguard reads from each kind of object: at once a type, and a schema for the edges. */
+import { Type, type Static, type TProperties, type TSchema } from '@sinclair/typebox';
+
+const text = Type.String();
+const flag = Type.Boolean();
+const list = <T extends TSchema>(item: T) => Type.Array(item);
+const some = <P extends TProperties>(properties: P) => Type.Partial(Type.Object(properties));
+const orNull = <T extends TSchema>(schema: T) => Type.Union([schema, Type.Null()]);
+const textMap = Type.Record(text, text);
+const named = some({ name: text });
+
+const metadata = Type.Object({
+  name: text,
+  ...some({
+    namespace: text,
+    uid: text,
+    resourceVersion: text,
+    deletionTimestamp: orNull(text),
+    creationTimestamp: orNull(text),
+    labels: textMap,
+    annotations: textMap,
+    managedFields: list(some({ time: text, fieldsV1: Type.Record(text, Type.Unknown()) })),
+  }).properties,
+});
+
+const object = <P extends TProperties>(body: P) =>
+  Type.Object({ metadata, ...some({ apiVersion: text, kind: text }).properties, ...some(body).properties });
+
+export const KubeObject = object({});
+export type KubeObject = Static<typeof KubeObject>;
+
+export const Secret = object({ type: text, immutable: flag, data: Type.Record(text, orNull(text)) });
+export type Secret = Static<typeof Secret>;
+
+export const ConfigMap = object({ data: textMap });
+export const ServiceAccount = object({ imagePullSecrets: list(named) });
+export type ServiceAccount = Static<typeof ServiceAccount>;
+
+export const Pod = object({
+  status: some({
+    containerStatuses: list(
+      some({ restartCount: Type.Number(), state: some({ running: some({ startedAt: text }) }) }),
+    ),
+  }),
+});
+export type Pod = Static<typeof Pod>;
+
+export const Workload = object({
+  spec: some({
+    replicas: Type.Number(),
+    template: some({
+      spec: some({ containers: list(some({ env: list(some({ name: text, value: text })) })) }),
+    }),
+  }),
+  status: some({ readyReplicas: Type.Number() }),
+});
+export type Workload = Static<typeof Workload>;
+
+export const WebhookConfiguration = object({
+  webhooks: list(
+    Type.Object({ name: text, clientConfig: some({ caBundle: text, service: some({ namespace: text }) }) }),
+  ),
+});
+export type WebhookConfiguration = Static<typeof WebhookConfiguration>;
+
+export const ClusterVersion = object({ status: some({ desired: some({ version: text, image: text }) }) });
+export const Infrastructure = object({ status: some({ controlPlaneTopology: text }) });
+export const Provisioning = object({ spec: some({ watchAllNamespaces: flag }) });
+
+const mirrorList = list(some({ source: text, mirrors: list(text), mirrorSourcePolicy: text }));
+export const MirrorSet = object({
+  spec: some({
+    imageDigestMirrors: mirrorList,
+    repositoryDigestMirrors: mirrorList,
+    imageTagMirrors: mirrorList,
+  }),
+});
+export type MirrorSet = Static<typeof MirrorSet>;
+
+const buildFields = {
+  renderedImagePushSecret: named,
+  baseImagePullSecret: named,
+  containerFile: list(some({ content: text })),
+};
+export const MachineOSConfig = object({
+  spec: some({
+    machineConfigPool: named,
+    ...buildFields,
+    renderedImagePushSpec: text,
+    // v1alpha1
+    buildInputs: some({
+      ...buildFields,
+      renderedImagePushspec: text,
+      baseOSImagePullspec: text,
+      baseOSExtensionsImagePullspec: text,
+    }),
+    buildOutputs: some({ currentImagePullSecret: named }),
+  }),
+});
+export type MachineOSConfig = Static<typeof MachineOSConfig>;
+
+const deployment = {
+  image: some({ url: text, format: text, ociAuthSecretName: text }),
+  customDeploy: some({ method: text }),
+};
+export const Host = object({
+  spec: some({
+    ...deployment,
+    online: flag,
+    bmc: some({ address: text }),
+    externallyProvisioned: flag,
+    automatedCleaningMode: text,
+    inspectionMode: text,
+    raid: Type.Unknown(),
+    firmware: Type.Unknown(),
+  }),
+  status: some({
+    operationalStatus: text,
+    provisioning: some({ ...deployment, state: text }),
+    operationHistory: Type.Record(text, some({ start: orNull(text) })),
+  }),
+});
+export type Host = Static<typeof Host>;
+
+export const MachinePool = object({
+  spec: some({
+    clusterName: text,
+    template: some({
+      spec: some({
+        bootstrap: some({ dataSecretName: text }),
+        infrastructureRef: some({ kind: text, name: text }),
+      }),
+    }),
+  }),
+});
+export type MachinePool = Static<typeof MachinePool>;
+
+export const AWSMachinePool = object({
+  spec: some({ additionalTags: textMap, refreshPreferences: some({ disable: flag }) }),
+});
+export type AWSMachinePool = Static<typeof AWSMachinePool>;
+
+export const CapiCluster = object({ spec: some({ paused: flag }) });
+export type CapiCluster = Static<typeof CapiCluster>;
+
+export const annotation = (of: KubeObject | undefined, key: string): string | undefined =>
+  of?.metadata.annotations?.[key];
+
+export const isBeingDeleted = (of: KubeObject): boolean => Boolean(of.metadata.deletionTimestamp);
+
+/** When the API server last saw a secret's data written, to the second; undefined if it kept no record. */
+export function dataWrittenAt(secret: Secret): number | undefined {
+  const times = (secret.metadata.managedFields ?? [])
+    .filter(({ fieldsV1 }) => fieldsV1 && 'f:data' in fieldsV1)
+    .map(({ time }) => Date.parse(time ?? ''))
+    .filter(Number.isFinite);
+  return times.length > 0 ? Math.max(...times) : undefined;
+}
