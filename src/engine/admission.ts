@@ -1,0 +1,66 @@
+import { denies, notChecked, type Finding } from '../core/findings.ts';
+import { Unknown } from '../core/known.ts';
+import type { KubeObject } from '../core/objects.ts';
+import { decide, withWarnings, type Decision, type Mode, type Write } from '../core/verdict.ts';
+import type { Cluster } from '../ports/cluster.ts';
+import type { Facts } from '../ports/facts.ts';
+import type { Resource } from '../ports/resources.ts';
+import { within } from './lanes.ts';
+
+/** Judges writes to one kind of object. The webhook and the CLI run the same ones. */
+export interface Rule<T extends KubeObject = KubeObject> {
+  readonly resource: Resource<T>;
+  readonly mode: Mode;
+  /** A write that no rule applies to is admitted unread and unlogged. */
+  applies(write: Write<T>, facts: Facts): boolean | Promise<boolean>;
+  judge(write: Write<T>, facts: Facts): Promise<Finding[]>;
+  /** For rare writes, where admitting on a fact that is a moment old would be a miss. */
+  needsLiveFacts?(write: Write<T>): boolean;
+}
+
+export interface Effects {
+  readonly warnings: readonly Finding[];
+  /** More fields for the audit line. */
+  readonly details: Readonly<Record<string, unknown>>;
+}
+
+/** A rule in the webhook, where an admitted write may have effects before it returns. */
+export interface Guard<T extends KubeObject = KubeObject> extends Rule<T> {
+  onAdmitted?(write: Write<T>, arrivedAt: number): Promise<Effects>;
+}
+
+/** We answer within 3 s of a review's arrival. The rest is for the answer's way back. */
+export const ANSWER_BY_MS = 2750;
+const JUDGE_BY_MS = 2000;
+export const READ_TIMEOUT_MS = 900;
+
+async function judge(rule: Rule, write: Write, cluster: Cluster): Promise<Finding[] | 'not ours'> {
+  const live = rule.needsLiveFacts?.(write);
+  const facts = live ? cluster.live(READ_TIMEOUT_MS) : cluster.cached();
+  if (!(await rule.applies(write, facts))) return 'not ours';
+  const findings = await rule.judge(write, facts);
+  // A cache may admit but not deny: a secret and the object that names it arrive back to back.
+  return !live && findings.some(denies) ? rule.judge(write, cluster.live(READ_TIMEOUT_MS)) : findings;
+}
+
+/** Undefined if the write is none of this guard's business. */
+export async function admit(
+  guard: Guard,
+  write: Write,
+  cluster: Cluster,
+  arrivedAt: number,
+): Promise<(Decision & Partial<Pick<Effects, 'details'>>) | undefined> {
+  const findings = await within(arrivedAt + JUDGE_BY_MS - Date.now(), judge(guard, write, cluster));
+  if (findings === 'not ours') return undefined;
+  if (!findings) {
+    return decide(
+      [notChecked('this write', new Unknown('the cluster did not answer in time'))],
+      guard.mode,
+      write,
+    );
+  }
+  const decision = decide(findings, guard.mode, write);
+  if (decision.verdict === 'denied' || !guard.onAdmitted) return decision;
+  const { warnings, details } = await guard.onAdmitted(write, arrivedAt);
+  return { ...withWarnings(decision, warnings), details };
+}

@@ -1,0 +1,33 @@
+import pLimit from 'p-limit';
+
+const CONCURRENCY = 32;
+const PATIENCE_MS = 500;
+
+/** Waits for work, but no longer than this. The work goes on, and its failure is then its own affair. */
+export async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  let timer: NodeJS.Timeout | undefined;
+  const expiry = new Promise<undefined>(
+    (resolve) => (timer = setTimeout(resolve, Math.max(0, ms), undefined)),
+  );
+  try {
+    return await Promise.race([work, expiry]);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Limits concurrency, but a slow task gives up its lane and goes on beside them, so that it delays no other. */
+export function lanes(): (task: () => Promise<void>) => Promise<void> {
+  const limit = pLimit(CONCURRENCY);
+  return (task) =>
+    new Promise((resolve, reject) => {
+      void limit(() => within(PATIENCE_MS, task().then(resolve, reject)));
+    });
+}
+
+export async function inLanes<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {
+  const run = lanes();
+  const results: R[] = [];
+  await Promise.all(items.map((item, index) => run(async () => void (results[index] = await visit(item)))));
+  return results;
+}

@@ -1,0 +1,212 @@
+/** Kubernetes' verbs, over a connection. */
+import { createInterface } from 'node:readline';
+import { label } from '../core/names.ts';
+import type { KubeObject } from '../core/objects.ts';
+import { ApiError, failedWith, type Patch } from '../ports/cluster.ts';
+import type { Facts, Key, Scope } from '../ports/facts.ts';
+import { apiVersionOf, secrets, type Resource } from '../ports/resources.ts';
+import { NotServed, type Connection, type Request } from './connection.ts';
+import { trim } from './trim.ts';
+
+const TIMEOUT_MS = 10_000;
+const LIST_TIMEOUT_MS = 15_000;
+const PAGE = '500';
+
+// We never read the reply to a write, so it need not carry the object.
+const writeHeaders = (contentType: string) => ({
+  'content-type': contentType,
+  accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
+});
+const [JSON_BODY, MERGE_PATCH, APPLY] = ['json', 'merge-patch+json', 'apply-patch+yaml'].map((type) =>
+  writeHeaders(`application/${type}`),
+);
+
+export interface Listing<T> {
+  readonly items: T[];
+  /** Undefined if the cluster does not serve the kind. */
+  readonly resourceVersion?: string;
+}
+
+export type WatchEvent<T> =
+  | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
+  | { readonly type: 'ERROR'; readonly object: { readonly code: number } };
+
+export const scopeName = ({ resource, namespace = '*', name = '*', label: selector, type }: Scope): string =>
+  [`${resource.plural} ${namespace}/${name}`, selector, type].filter(Boolean).join(' ');
+
+function pathOf(resource: Resource, version: string, { namespace, name }: Partial<Key>): string {
+  const root = `/${resource.group ? 'apis' : 'api'}/${apiVersionOf(resource, version)}`;
+  const within = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
+  return `${root}${within}/${resource.plural}${name ? `/${encodeURIComponent(name)}` : ''}`;
+}
+
+function queryOf({ name, type, label: labelSelector }: Scope, more: Record<string, string>): string {
+  const fieldSelector = [name && `metadata.name=${name}`, type && `type=${type}`].filter(Boolean).join();
+  return `?${new URLSearchParams({ ...(fieldSelector && { fieldSelector }), ...(labelSelector && { labelSelector }), ...more }).toString()}`;
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new ApiError('the API server sent something other than JSON', 0);
+  }
+}
+
+export class Api {
+  /** The version of each kind that this cluster last served. */
+  readonly #served = new Map<Resource, string>();
+
+  constructor(private readonly connection: Connection) {}
+
+  async get<T extends KubeObject>(
+    resource: Resource<T>,
+    key: Key,
+    timeoutMs = TIMEOUT_MS,
+  ): Promise<T | undefined> {
+    try {
+      return trim(resource, parse(await this.#send(resource, key, '', { method: 'GET', timeoutMs })) as T);
+    } catch (error) {
+      if (failedWith(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  async list<T extends KubeObject>(scope: Scope<T>, timeoutMs = LIST_TIMEOUT_MS): Promise<Listing<T>> {
+    const { resource, namespace } = scope;
+    const items: T[] = [];
+    for (let next = ''; ;) {
+      let text: string;
+      try {
+        text = await this.#send(resource, { namespace }, queryOf(scope, { limit: PAGE, continue: next }), {
+          method: 'GET',
+          timeoutMs,
+        });
+      } catch (error) {
+        if (error instanceof NotServed) return { items: [] };
+        throw error;
+      }
+      const page = parse(text) as {
+        items: T[] | null;
+        metadata: { resourceVersion: string; continue?: string };
+      };
+      for (const item of page.items ?? []) items.push(trim(resource, item));
+      if (!page.metadata.continue) return { items, resourceVersion: page.metadata.resourceVersion };
+      next = page.metadata.continue;
+    }
+  }
+
+  /** The server ends a healthy watch on time, so one that outlasts `seconds` has gone silent. */
+  watch<T extends KubeObject>(
+    scope: Scope<T>,
+    resourceVersion: string,
+    seconds: number,
+    onEvent: (event: WatchEvent<T>) => void,
+  ): Promise<void> {
+    const { resource, namespace } = scope;
+    const query = queryOf(scope, {
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      resourceVersion,
+      timeoutSeconds: `${seconds}`,
+    });
+    const path = pathOf(resource, this.#served.get(resource) ?? resource.versions[0], { namespace }) + query;
+    const timeoutMs = (seconds + Math.min(seconds, 10)) * 1000;
+    return this.connection.stream({ method: 'GET', path, timeoutMs }, async (body) => {
+      for await (const line of createInterface({ input: body })) {
+        const event = parse(line) as WatchEvent<T>;
+        if (event.type !== 'ERROR') trim(resource, event.object);
+        onEvent(event);
+      }
+    });
+  }
+
+  async create(resource: Resource, object: KubeObject & Patch): Promise<void> {
+    const whole = { apiVersion: apiVersionOf(resource), kind: resource.kind, ...object };
+    const { metadata } = object;
+    if (resource !== secrets)
+      return this.#write(resource, { namespace: metadata.namespace }, 'POST', JSON_BODY, whole);
+    // RBAC can limit an apply to one name, and a POST it cannot. The resourceVersion is ignored where there
+    // is no such object, and conflicts where there is, which makes this apply a plain create.
+    return this.#write(resource, metadata, 'PATCH', APPLY, {
+      ...whole,
+      metadata: { ...metadata, resourceVersion: '1' },
+    });
+  }
+
+  patch(
+    resource: Resource,
+    { metadata }: KubeObject,
+    patch: Patch,
+    same: 'resourceVersion' | 'uid' = 'resourceVersion',
+  ): Promise<void> {
+    return this.#write(resource, metadata, 'PATCH', MERGE_PATCH, {
+      ...patch,
+      metadata: { ...patch.metadata, [same]: metadata[same] },
+    });
+  }
+
+  delete(resource: Resource, { metadata }: KubeObject): Promise<void> {
+    const { uid, resourceVersion } = metadata;
+    return this.#write(resource, metadata, 'DELETE', JSON_BODY, { preconditions: { uid, resourceVersion } });
+  }
+
+  /** Asks each question once, so that one decision rests on one set of answers. */
+  live(timeoutMs?: number): Facts {
+    const answers = new Map<string, Promise<unknown>>();
+    const once = <T>(question: string, ask: () => Promise<T>): Promise<T> => {
+      if (!answers.has(question)) answers.set(question, ask());
+      return answers.get(question) as Promise<T>;
+    };
+    return {
+      get: (resource, key) =>
+        once(`${resource.kind} ${label(key)}`, () => this.get(resource, key, timeoutMs)),
+      list: (scope) =>
+        once(scopeName(scope), async () => {
+          const { items } = await this.list(scope, timeoutMs);
+          for (const item of items)
+            void once(`${scope.resource.kind} ${label(item.metadata)}`, () => Promise.resolve(item));
+          return items;
+        }),
+    };
+  }
+
+  async #write(
+    resource: Resource,
+    key: Partial<Key>,
+    method: Request['method'],
+    headers: Request['headers'],
+    body: object,
+  ): Promise<void> {
+    const query = method === 'DELETE' ? '' : '?fieldManager=pullguard';
+    await this.#send(resource, key, query, {
+      method,
+      headers,
+      body: JSON.stringify(body),
+      timeoutMs: TIMEOUT_MS,
+    });
+  }
+
+  async #send(
+    resource: Resource,
+    key: Partial<Key>,
+    query: string,
+    request: Omit<Request, 'path'>,
+  ): Promise<string> {
+    let notServed: unknown;
+    for (const version of new Set([
+      this.#served.get(resource) ?? resource.versions[0],
+      ...resource.versions,
+    ])) {
+      try {
+        const text = await this.connection.text({ ...request, path: pathOf(resource, version, key) + query });
+        this.#served.set(resource, version);
+        return text;
+      } catch (error) {
+        if (!(error instanceof NotServed)) throw error;
+        notServed = error;
+      }
+    }
+    throw notServed;
+  }
+}

@@ -1,0 +1,195 @@
+/** Kept-alive connections to the API server. client-node finds the credentials; its own client dials anew for every request. */
+import type { RequestOptions } from 'node:https';
+import { createSecureContext } from 'node:tls';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { Type } from '@sinclair/typebox';
+import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import { parseAs } from '../core/json.ts';
+import { ApiError } from '../ports/cluster.ts';
+
+export interface ClusterChoice {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+export interface Request {
+  readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly body?: string;
+  readonly timeoutMs: number;
+}
+
+/** The path names no API that this cluster serves, as opposed to no object. */
+export class NotServed extends ApiError {}
+
+const CREDENTIALS_KEPT_MS = 10_000;
+const Status = Type.Partial(
+  Type.Object({
+    reason: Type.String(),
+    message: Type.String(),
+    details: Type.Object({ name: Type.Optional(Type.String()) }),
+  }),
+);
+
+function loadConfig({ kubeconfig, context }: ClusterChoice): KubeConfig {
+  const config = new KubeConfig();
+  try {
+    if (kubeconfig) config.loadFromFile(kubeconfig);
+    else config.loadFromDefault();
+  } catch (error) {
+    // The YAML parser's own message quotes the file, tokens and all.
+    const reason =
+      error instanceof Error && error.name !== 'YAMLException' ? error.message : 'it is not valid YAML';
+    // eslint-disable-next-line preserve-caught-error
+    throw new Error(`cannot read the kubeconfig: ${reason}`);
+  }
+  if (context) config.setCurrentContext(context);
+  const server = config.getCurrentCluster()?.server;
+  if (context && !server) throw new Error(`the kubeconfig has no context "${context}"`);
+  // The second is what client-node makes up when it finds nothing.
+  if (!server || server === 'http://localhost:8080')
+    throw new Error('no cluster is configured: log in, or pass --kubeconfig');
+  return config;
+}
+
+async function optionsFrom(config: KubeConfig): Promise<RequestOptions> {
+  const options: RequestOptions = { headers: {} };
+  await config.applyToHTTPSOptions(options);
+  return options;
+}
+
+/** The API server's message may quote the request, and another webhook's may quote anything. Neither is kept. */
+function errorFrom(status: number, text: string, retryAfter: unknown): ApiError {
+  const { reason, message = '', details } = parseAs(Status, text) ?? {};
+  const webhook = /webhook "([a-z\d.-]{1,253})"/.exec(message)?.[1];
+  const summary = `${status} ${/^\w+$/.exec(reason ?? '')?.[0] ?? 'error'}${webhook ? ` from the webhook ${webhook}` : ''}`;
+  const Kind = status === 404 && !details?.name ? NotServed : ApiError;
+  return new Kind(summary, status, Number(retryAfter) * 1000 || 0);
+}
+
+export class Connection {
+  #requests: Dispatcher;
+  /** Apart, so that a request never searches a thousand busy connections for a free one. */
+  #streams: Dispatcher;
+  #headers?: { readonly value: Promise<Record<string, string>>; readonly until: number };
+  readonly #origin: string;
+  readonly #prefix: string;
+
+  private constructor(
+    private readonly choice: ClusterChoice,
+    private config: KubeConfig,
+    readonly server: string,
+    private readonly dial: () => Dispatcher,
+  ) {
+    const url = new URL(server);
+    this.#origin = url.origin;
+    this.#prefix = url.pathname.replace(/\/$/, '');
+    this.#requests = dial();
+    this.#streams = dial();
+  }
+
+  static async open(choice: ClusterChoice): Promise<Connection> {
+    const config = loadConfig(choice);
+    const { server = '', proxyUrl } = config.getCurrentCluster() ?? {};
+    const { ca, cert, key, servername, rejectUnauthorized } = await optionsFrom(config);
+    const tls = {
+      secureContext: createSecureContext({ ca, cert, key }),
+      servername,
+      rejectUnauthorized,
+      timeout: 5000,
+    };
+    // As kubectl does: the kubeconfig's proxy always, the environment's never for loopback.
+    const isLoopback = /^(localhost$|127\.|\[::1\])/.test(new URL(server).hostname);
+    const proxy = proxyUrl
+      ? { httpsProxy: proxyUrl, noProxy: '' }
+      : { noProxy: isLoopback ? '*' : undefined };
+    const dial = () =>
+      new EnvHttpProxyAgent({
+        ...proxy,
+        connect: tls,
+        requestTls: tls,
+        keepAliveTimeout: 60_000,
+        bodyTimeout: 0,
+      });
+    return new Connection(choice, config, server, dial);
+  }
+
+  async text(request: Request): Promise<string> {
+    return this.#exchange(this.#requests, request, (body) => body.text());
+  }
+
+  /** The time limit covers the whole stream. */
+  async stream(
+    request: Request,
+    consume: (body: Dispatcher.ResponseData['body']) => Promise<void>,
+  ): Promise<void> {
+    return this.#exchange(this.#streams, request, consume);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#requests.destroy(), this.#streams.destroy()]);
+  }
+
+  async #exchange<T>(
+    dispatcher: Dispatcher,
+    request: Request,
+    consume: (body: Dispatcher.ResponseData['body']) => Promise<T>,
+  ): Promise<T> {
+    const { method, path, body, timeoutMs } = request;
+    const abort = new AbortController();
+    const timer = setTimeout(() => abort.abort(), timeoutMs);
+    try {
+      const headers = { ...(await this.#credentials()), ...request.headers };
+      const reply = await dispatcher.request({
+        origin: this.#origin,
+        path: this.#prefix + path,
+        method,
+        headers,
+        body,
+        signal: abort.signal,
+      });
+      if (reply.statusCode < 300) return await consume(reply.body);
+      if (reply.statusCode === 401) this.#reloadCredentials();
+      throw errorFrom(reply.statusCode, await reply.body.text(), reply.headers['retry-after']);
+    } catch (error) {
+      if (error instanceof ApiError) throw error;
+      if (abort.signal.aborted) this.#redial(dispatcher);
+      const { code = 'a broken reply' } = error as { code?: string };
+      throw new ApiError(
+        abort.signal.aborted
+          ? 'no reply from the API server in time'
+          : `cannot reach the API server (${code})`,
+        0,
+      );
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Where one connection has gone silent, the idle ones beside it probably have too. */
+  #redial(silent: Dispatcher): void {
+    if (silent !== this.#requests && silent !== this.#streams) return;
+    for (const old of [this.#requests, this.#streams]) old.close().catch(() => undefined);
+    this.#requests = this.dial();
+    this.#streams = this.dial();
+  }
+
+  /** Asked for again and again, since the kubelet rotates the ServiceAccount's token. */
+  #credentials(): Promise<Record<string, string>> {
+    if (!this.#headers || Date.now() > this.#headers.until) {
+      const value = optionsFrom(this.config).then(({ headers, auth }) => ({
+        'user-agent': 'pullguard',
+        ...(auth && { authorization: `Basic ${Buffer.from(auth).toString('base64')}` }),
+        ...(headers as Record<string, string>),
+      }));
+      this.#headers = { value, until: Date.now() + CREDENTIALS_KEPT_MS };
+    }
+    return this.#headers.value;
+  }
+
+  #reloadCredentials(): void {
+    this.config = loadConfig(this.choice);
+    this.#headers = undefined;
+  }
+}

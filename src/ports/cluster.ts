@@ -1,0 +1,47 @@
+import type { KubeObject } from '../core/objects.ts';
+import { Unavailable, type Facts, type Scope } from './facts.ts';
+import type { Resource } from './resources.ts';
+
+/** A request that failed. The status is 0 if no reply came. */
+export class ApiError extends Unavailable {
+  constructor(
+    message: string,
+    readonly status: number,
+    readonly retryAfterMs = 0,
+  ) {
+    super(message);
+  }
+}
+
+export const failedWith = (error: unknown, ...statuses: number[]): boolean =>
+  error instanceof ApiError && statuses.includes(error.status);
+
+/** The object changed, appeared or went since it was read. */
+export const isOutdated = (error: unknown): boolean => failedWith(error, 404, 409);
+
+/** A JSON merge patch. */
+export interface Patch {
+  readonly metadata?: object;
+  readonly [field: string]: unknown;
+}
+
+export interface WatchOptions<T> {
+  /** Called for each object that appears, changes or goes. */
+  readonly onChange?: (object: T, gone: boolean) => void;
+  /** The replica is unready while this watch fails. */
+  readonly essential?: boolean;
+}
+
+/** Every write is conditional, so two replicas need no leader. */
+export interface Cluster {
+  /** Answers from the watches, and asks the API server about whatever they do not cover. */
+  cached(): Facts;
+  /** Asks the API server, once for each question. */
+  live(timeoutMs?: number): Facts;
+  watch<T extends KubeObject>(scope: Scope<T>, options?: WatchOptions<T>): void;
+  /** Fails with 409 if the object exists. */
+  create(resource: Resource, object: KubeObject & Patch): Promise<void>;
+  /** Fails if the object is no longer the one that was seen: in its version, or only in its identity. */
+  patch(resource: Resource, seen: KubeObject, patch: Patch, same?: 'resourceVersion' | 'uid'): Promise<void>;
+  delete(resource: Resource, seen: KubeObject): Promise<void>;
+}
