@@ -1,0 +1,31 @@
+import { FORMATS } from '../core/credentials/auth-file.ts';
+import { GLOBAL_SECRET, MCO_NAMESPACE, NODE_PULL_SECRET } from '../core/names.ts';
+import type { Guard } from '../engine/admission.ts';
+import { watchPlatform } from '../engine/platform-facts.ts';
+import type { Runtime } from '../engine/runtime.ts';
+import type { Scope } from '../ports/facts.ts';
+import { machineOSConfigs, secrets, serviceAccounts } from '../ports/resources.ts';
+import { deliver } from './delivery.ts';
+import { PULLER } from './facts.ts';
+import { machineOSConfigRule } from './rule.ts';
+import { referencedSecretRule } from './secret-rule.ts';
+import { rejudge } from './verdicts.ts';
+
+export function machineOSConfigFeature(runtime: Runtime): Guard[] {
+  const { cluster, queue, settings } = runtime;
+  const onChange = () => {
+    queue.add('node credentials', () => deliver(runtime));
+    queue.add('verdicts', () => rejudge(runtime));
+  };
+  const inputs: Scope[] = [
+    { resource: machineOSConfigs },
+    { resource: secrets, ...GLOBAL_SECRET },
+    { resource: serviceAccounts, ...PULLER },
+    { resource: secrets, namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET },
+    // Only registry credentials: the namespace also holds keys that are none of our business.
+    ...Object.values(FORMATS).map(({ type }) => ({ resource: secrets, namespace: MCO_NAMESPACE, type })),
+  ];
+  for (const scope of inputs) cluster.watch(scope, { onChange });
+  watchPlatform(settings, cluster, onChange);
+  return [machineOSConfigRule(settings), referencedSecretRule(settings)];
+}

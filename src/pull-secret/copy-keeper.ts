@@ -1,0 +1,133 @@
+/** Keeps one copy at a time equal to what the stored source says. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describeProblem, type Problem } from '../core/dependents/copy.ts';
+import { label, type Ref } from '../core/names.ts';
+import type { Secret } from '../core/objects.ts';
+import type { Dependent } from '../core/settings.ts';
+import { messageOf } from '../core/text.ts';
+import { changeLink } from '../engine/link.ts';
+import type { Runtime } from '../engine/runtime.ts';
+import { failedWith, isOutdated } from '../ports/cluster.ts';
+import { known, type Facts } from '../ports/facts.ts';
+import { secrets } from '../ports/resources.ts';
+import type { Contention } from './contention.ts';
+import { isClosed } from './copies.ts';
+import { planCopy, type CopyPlan } from './copy-plan.ts';
+import { writeCopy } from './write-copy.ts';
+
+const BATCH_MS = 10;
+
+export class CopyKeeper {
+  #nextFacts?: Promise<Facts>;
+  /** Moves with every change of the source, so that a lasting problem is announced once for each. */
+  occasion = '';
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly dependents: () => readonly Dependent[],
+    private readonly contention: Contention,
+  ) {}
+
+  /** Returns when to look again. */
+  async reconcile(ref: Ref): Promise<number | undefined> {
+    const { cluster, tallies } = this.runtime;
+    let seen: Secret | undefined;
+    try {
+      const cached = cluster.cached();
+      seen = await cached.get(secrets, ref);
+      const plan = await planCopy(ref, seen, this.dependents(), cached);
+      const pauseMs = plan.action === 'write' ? this.contention.pauseLeft(label(ref), Date.now()) : 0;
+      if (pauseMs > 0) {
+        this.#conclude(ref, { ...plan, problems: [{ trouble: 'contested' }] });
+        return pauseMs;
+      }
+      return this.#conclude(ref, plan.action || plan.links.length > 0 ? await this.#repair(ref, seen) : plan)
+        .waitMs;
+    } catch (error) {
+      if (failedWith(error, 403, 404) && (await known(isClosed(ref.namespace, cluster.live()))) === true) {
+        tallies.staleDependents.delete(label(ref));
+        return undefined;
+      }
+      tallies.staleDependents.add(label(ref));
+      if (!failedWith(error, 409)) this.#announce(ref, seen, { trouble: 'failed', detail: messageOf(error) });
+      throw error;
+    }
+  }
+
+  /** From live reads alone. Returns what is true afterwards. */
+  async refresh(ref: Ref, facts: Facts, dryRun = false): Promise<CopyPlan> {
+    const plan = await planCopy(ref, await facts.get(secrets, ref), this.dependents(), facts);
+    return dryRun ? plan : this.#carryOut(ref, plan);
+  }
+
+  /** The cached copy will do at first, since the write is conditional on it. */
+  async #repair(ref: Ref, seen: Secret | undefined): Promise<CopyPlan> {
+    try {
+      return await this.#carryOut(
+        ref,
+        await planCopy(ref, seen, this.dependents(), await this.#sharedLiveFacts()),
+      );
+    } catch (error) {
+      if (!isOutdated(error)) throw error;
+      return this.refresh(ref, this.runtime.cluster.live());
+    }
+  }
+
+  /** Live reads that start after this call, shared so that a thousand repairs do not each fetch the source. */
+  #sharedLiveFacts(): Promise<Facts> {
+    this.#nextFacts ??= sleep(BATCH_MS).then(() => {
+      this.#nextFacts = undefined;
+      return this.runtime.cluster.live();
+    });
+    return this.#nextFacts;
+  }
+
+  async #carryOut(ref: Ref, plan: CopyPlan): Promise<CopyPlan> {
+    const { cluster, journal } = this.runtime;
+    const { action, copy, content, seen, revision } = plan;
+    const subject = { resource: secrets, object: { metadata: ref } };
+    const writes = action === 'write' && copy && content !== undefined;
+
+    // A link never dangles: it is made after its secret, and removed before it.
+    if (writes) {
+      await writeCopy(cluster, copy, seen, content);
+      this.contention.noteRepair(label(ref), Date.now());
+      const message = `${seen ? 'Rewrote' : 'Created'} it from the stored pull secret`;
+      journal.record({
+        ...subject,
+        action: seen ? 'dependent-repaired' : 'dependent-created',
+        message,
+        details: { revision },
+      });
+    }
+    for (const change of plan.links) await changeLink(this.runtime, change);
+    if (action === 'remove' && seen) {
+      await cluster.delete(secrets, seen);
+      journal.record({ ...subject, action: 'dependent-removed', message: 'Its namespace no longer matches' });
+    }
+    return writes ? { ...plan, state: 'fresh' } : plan;
+  }
+
+  #conclude(ref: Ref, plan: CopyPlan): CopyPlan {
+    const { staleDependents } = this.runtime.tallies;
+    const stale = plan.state ? plan.state !== 'fresh' && !plan.waitMs : plan.problems.length > 0;
+    if (stale) staleDependents.add(label(ref));
+    else staleDependents.delete(label(ref));
+    const worst = plan.problems.at(-1);
+    if (worst) this.#announce(ref, plan.seen, worst);
+    return plan;
+  }
+
+  #announce(ref: Ref, seen: Secret | undefined, problem: Omit<Problem, 'copy'>): void {
+    this.runtime.journal.announce(
+      {
+        action: 'dependent-failing',
+        resource: secrets,
+        object: seen ?? { metadata: ref },
+        message: `${label(ref)} does not follow the pull secret: ${describeProblem(problem)}`,
+        details: { codes: [`dependent-${problem.trouble}`] },
+      },
+      this.occasion,
+    );
+  }
+}

@@ -1,0 +1,120 @@
+/** Wires the pull secret's rule, fan-out and reconciler to the cluster. */
+import { GLOBAL_SECRET, label, MACHINE_API_COPY, type Ref } from '../core/names.ts';
+import type { Secret } from '../core/objects.ts';
+import { guardsHosts, type Dependent } from '../core/settings.ts';
+import type { Guard } from '../engine/admission.ts';
+import { watchPlatform } from '../engine/platform-facts.ts';
+import type { Runtime } from '../engine/runtime.ts';
+import type { Facts } from '../ports/facts.ts';
+import {
+  namespaces,
+  provisionings,
+  secrets,
+  serviceAccounts,
+  workloads,
+  type Resource,
+} from '../ports/resources.ts';
+import { Contention } from './contention.ts';
+import { copiesOf, dependentsOf } from './copies.ts';
+import { CopyKeeper } from './copy-keeper.ts';
+import type { CopyPlan } from './copy-plan.ts';
+import { FanOut } from './fan-out.ts';
+import { reconcileWorkload, type WorkloadRef } from './restarts.ts';
+import { pullSecretRule } from './rule.ts';
+import { sourceLog } from './source-log.ts';
+
+export interface PullSecretFeature {
+  readonly guard: Guard<Secret>;
+  readonly refreshMachineApiCopy: (facts: Facts, dryRun: boolean) => Promise<CopyPlan>;
+  readonly reconcileAll: () => void;
+}
+
+/** Both replicas do the same work. In different orders, each finds half of it done. */
+const shuffled = <T>(items: readonly T[]): T[] =>
+  items
+    .map((item) => ({ item, rank: Math.random() }))
+    .sort((a, b) => a.rank - b.rank)
+    .map(({ item }) => item);
+
+/** `isSuperseded` names the dependents that newer Helm values have changed, which are the newer replicas' to keep. */
+export function pullSecretFeature(
+  runtime: Runtime,
+  isSuperseded: (name: string) => boolean,
+): PullSecretFeature {
+  const { cluster, queue, settings, journal } = runtime;
+  const all = dependentsOf(settings);
+  const current = () => all.filter(({ name, format }) => format === 'machine-api' || !isSuperseded(name));
+  const contention = new Contention();
+  const keeper = new CopyKeeper(runtime, current, contention);
+
+  const enqueueWorkload = (ref: WorkloadRef, delayMs?: number) =>
+    queue.add(`${ref.kind} ${label(ref)}`, () => reconcileWorkload(runtime, ref, current()), delayMs);
+
+  const enqueueCopy = (namespace: string, { name, restart }: Dependent, delayMs?: number) => {
+    const ref: Ref = { namespace, name };
+    queue.add(`copy ${label(ref)}`, () => keeper.reconcile(ref), delayMs);
+    for (const workload of restart) enqueueWorkload({ namespace, ...workload }, delayMs);
+  };
+
+  const enqueueDependent = (dependent: Dependent, index: number) =>
+    queue.add(`dependent ${index} ${dependent.name}`, async () => {
+      for (const { namespace } of shuffled(await copiesOf(dependent, cluster.cached())))
+        enqueueCopy(namespace, dependent, 0);
+      return undefined;
+    });
+  const reconcileAll = () => all.forEach(enqueueDependent);
+
+  const noteSource = sourceLog(journal);
+  cluster.watch(
+    { resource: secrets, ...GLOBAL_SECRET },
+    {
+      essential: true,
+      onChange(source, gone) {
+        if (noteSource(gone ? undefined : source)) {
+          contention.startAfresh();
+          keeper.occasion = source.metadata.resourceVersion ?? '';
+        }
+        // Also when only the resourceVersion moved, which voids the fan-out's stamps.
+        reconcileAll();
+      },
+    },
+  );
+  watchPlatform(settings, cluster);
+  if (guardsHosts(settings)) cluster.watch({ resource: provisionings }, { onChange: reconcileAll });
+
+  all.forEach((dependent, index) => {
+    // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
+    const watchNamed = (resource: Resource, name: string, onChange: (namespace: string) => void) => {
+      for (const namespace of dependent.namespaces ?? [undefined]) {
+        cluster.watch(
+          { resource, namespace, name },
+          { onChange: ({ metadata }) => onChange(metadata.namespace ?? '') },
+        );
+      }
+    };
+    const onCopyChange = (namespace: string) => enqueueCopy(namespace, dependent);
+    watchNamed(secrets, dependent.name, onCopyChange);
+    for (const account of dependent.serviceAccounts) watchNamed(serviceAccounts, account, onCopyChange);
+    for (const workload of dependent.restart) {
+      // At once: a new workload needs its record before the next rotation.
+      watchNamed(workloads[workload.kind], workload.name, (namespace) =>
+        enqueueWorkload({ namespace, ...workload }, 0),
+      );
+    }
+    for (const ref of dependent.mergeWith) {
+      cluster.watch({ resource: secrets, ...ref }, { onChange: () => enqueueDependent(dependent, index) });
+    }
+    if (dependent.namespaceSelector) {
+      cluster.watch({ resource: namespaces }, { onChange: ({ metadata }) => onCopyChange(metadata.name) });
+    }
+  });
+
+  return {
+    guard: {
+      ...pullSecretRule(settings),
+      onAdmitted: (write, arrivedAt) => new FanOut(cluster, contention, arrivedAt).run(write, current()),
+    },
+    refreshMachineApiCopy: (facts, dryRun) => keeper.refresh(MACHINE_API_COPY, facts, dryRun),
+    reconcileAll,
+  };
+}
