@@ -1,0 +1,27 @@
+{{/* A cluster has one pullguard, so every name is fixed. */}}
+
+{{- define "pullguard.selector" -}}
+app.kubernetes.io/name: pullguard
+{{- end }}
+
+{{- define "pullguard.labels" -}}
+{{ include "pullguard.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "pullguard.metadata" -}}
+name: pullguard
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "pullguard.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "pullguard.tlsSecret" -}}
+pullguard-{{ eq .Values.tls.mode "self-managed" | ternary "tls" .Values.tls.mode }}
+{{- end }}
+
+{{/* What the server reads. Values of other kinds restart the pods through their own fields. */}}
+{{- define "pullguard.serverValues" -}}
+{{ pick .Values "openshift" "pullSecret" "machineOSConfig" "bareMetal" "anonymousRegistries" "machinePools" "dependents" "tls" "watchSeconds" "drainSeconds" | toJson }}
+{{- end }}

@@ -1,0 +1,57 @@
+{{/* What a schema cannot say about `dependents`. src/core/dependents/declarations.ts refuses the same, and one test covers both. */}}
+{{- define "pullguard.refusals" -}}
+{{- $all := .Values.dependents | default list }}
+{{- if and $all (not .Values.openshift) }}{{ fail "dependents need openshift: true, for the global pull secret" }}{{ end }}
+{{- $reserved := dict
+  "openshift-config/pull-secret" "targets the source"
+  "openshift-machine-api/pull-secret" "overlaps the built-in copy"
+  "openshift-machine-config-operator/global-pull-secret-copy" "overlaps a copy that OpenShift keeps" }}
+{{- $targets := dict }}
+{{- range $entry := $all }}{{ range $entry.namespaces }}{{ $_ := set $targets (printf "%s/%s" . $entry.name) true }}{{ end }}{{ end }}
+{{- $problems := list }}
+{{- $seen := dict }}
+{{- range $index, $entry := $all }}
+  {{- $reasons := list }}
+  {{- $selects := hasKey $entry "namespaceSelector" }}
+  {{- $selector := $entry.namespaceSelector | default dict }}
+  {{- if eq $selects (hasKey $entry "namespaces") }}{{ $reasons = append $reasons "needs either namespaces or namespaceSelector" }}{{ end }}
+  {{- if hasPrefix "pullguard-" $entry.name }}{{ $reasons = append $reasons "has a name that pullguard keeps for its own secrets" }}{{ end }}
+  {{- range $entry.namespaces }}
+    {{- $target := printf "%s/%s" . $entry.name }}
+    {{- with get $reserved $target }}{{ $reasons = append $reasons (printf "%s, %s" . $target) }}{{ end }}
+  {{- end }}
+
+  {{- if $selects }}
+    {{- if has $entry.name (list "pull-secret" "global-pull-secret-copy") }}
+      {{- $reasons = append $reasons (printf "cannot use a namespaceSelector with the name %s: that would grant writing OpenShift's own secret" $entry.name) }}
+    {{- end }}
+    {{- $asksForALabel := not (empty $selector.matchLabels) }}
+    {{- range $selector.matchExpressions }}
+      {{- if or (eq .operator "In") (and (eq .operator "Exists") (ne .key "kubernetes.io/metadata.name")) }}{{ $asksForALabel = true }}{{ end }}
+    {{- end }}
+    {{- if not $asksForALabel }}
+      {{- $reasons = append $reasons "has a namespaceSelector that is empty or only negative, so any tenant's new project would match" }}
+    {{- end }}
+  {{- end }}
+  {{- if and (has "*" $entry.registries) (gt (len $entry.registries) 1) }}{{ $reasons = append $reasons "lists \"*\" beside other registries" }}{{ end }}
+
+  {{- range $earlier := get $seen $entry.name | default list }}
+    {{- $other := index $all $earlier }}
+    {{- $overlaps := not (and $entry.namespaces $other.namespaces) }}
+    {{- range $other.namespaces }}{{ if has . ($entry.namespaces | default list) }}{{ $overlaps = true }}{{ end }}{{ end }}
+    {{- $theirs := ($other.namespaceSelector | default dict).matchLabels | default dict }}
+    {{- range $key, $value := $selector.matchLabels }}{{ if and (hasKey $theirs $key) (ne (get $theirs $key) $value) }}{{ $overlaps = false }}{{ end }}{{ end }}
+    {{- if $overlaps }}{{ $reasons = append $reasons (printf "overlaps dependents[%d]" $earlier) }}{{ end }}
+  {{- end }}
+  {{- $_ := set $seen $entry.name (append (get $seen $entry.name | default list) $index) }}
+
+  {{- range $entry.mergeWith }}
+    {{- $extra := printf "%s/%s" .namespace .name }}
+    {{- if or (hasKey $reserved $extra) (hasKey $targets $extra) }}
+      {{- $reasons = append $reasons (printf "merges with %s, which is the source or a copy of it" $extra) }}
+    {{- end }}
+  {{- end }}
+  {{- range $reasons }}{{ $problems = append $problems (printf "dependents[%d] (%s) %s" $index $entry.name .) }}{{ end }}
+{{- end }}
+{{- if $problems }}{{ fail (join "; " $problems) }}{{ end }}
+{{- end }}

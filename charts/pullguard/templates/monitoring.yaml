@@ -1,0 +1,59 @@
+{{- if .Values.metrics.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "pullguard.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "pullguard.selector" . | nindent 6 }}
+  endpoints:
+    - port: metrics
+{{- end }}
+{{- if .Values.metrics.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "pullguard.metadata" . | nindent 2 }}
+spec:
+  groups:
+    - name: pullguard
+      rules:
+        - alert: PullguardDown
+          expr: absent(up{job="pullguard", namespace="{{ .Release.Namespace }}"} == 1)
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: No replica of pullguard is running, so copies of the pull secret are not being kept.
+            description: Run "oc -n {{ .Release.Namespace }} describe pods". If the image cannot be pulled, mend the pull secret; pullguard does not block that.
+        - alert: PullguardDependentStale
+          expr: max(pullguard_stale_dependents) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A secret does not follow the global pull secret.
+            description: Run "oc pullguard status", which names the secret and the reason. Do not scale up until it is fresh.
+        - alert: PullguardMachineOSConfigFailing
+          expr: max(pullguard_failing_machineosconfigs) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A stored MachineOSConfig lacks a credential, and its pool will degrade at the next build.
+            description: Run "oc pullguard status", and apply the fix that it prints.
+        - alert: PullguardWatchSilent
+          expr: max by (pod, resource) (pullguard_watch_age_seconds) > 180
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A replica of pullguard cannot watch something that it needs.
+            description: Look for "A watch is failing" in its log. A 403 means that a Role was removed; "helm upgrade" restores it.
+        - alert: PullguardCertificateExpiring
+          expr: min(pullguard_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+          for: 1h
+          labels: { severity: warning }
+          annotations:
+            summary: The webhook's certificate expires within a week and has not been renewed.
+            description: Delete the Secret {{ include "pullguard.tlsSecret" . }} in {{ .Release.Namespace }} to have a new one made, and look in the log for why renewal failed.
+{{- end }}

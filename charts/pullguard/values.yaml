@@ -1,0 +1,73 @@
+# false leaves out everything that is OpenShift's, for a plain Cluster API management cluster.
+openshift: true
+
+# Every mode is enforce, warn or off, and governs denials only: copies stay fresh in all three.
+pullSecret:
+  mode: enforce
+machineOSConfig:
+  enabled: true
+  mode: enforce
+bareMetal:
+  # false also stops keeping openshift-machine-api/pull-secret.
+  enabled: true
+  mode: enforce
+
+# Hosts or repository prefixes that need no credential.
+anonymousRegistries: [quay.io/okd]
+
+machinePools:
+  # Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.
+  namespaces: []
+  settleSeconds: 60
+
+# More secrets that follow the global pull secret. See docs/dependents.md.
+dependents: []
+#  - name: regcred                   # the Secret's name
+#    namespaces: [ci]                # which must exist; or namespaceSelector: {matchLabels, matchExpressions}
+#    format: dockerconfigjson        # or dockercfg
+#    registries: [quay.io/acme]      # required; ["*"] is everything, byte for byte
+#    mergeWith: [{namespace: ci, name: extra}]
+#    adopt: false                    # take over a secret that pullguard did not create
+#    serviceAccounts: [default]      # link it as an imagePullSecret
+#    restart: [{kind: Deployment, name: builder}]
+
+tls:
+  # self-managed, service-ca or cert-manager. See certs/README.md.
+  mode: self-managed
+  # Of a self-managed certificate, which is renewed after two thirds of it.
+  lifetimeSeconds: 31536000
+  # For cert-manager: an Issuer or ClusterIssuer that fills in ca.crt. Without one, a self-signed CA is made.
+  issuerRef: {}
+
+image:
+  # No image is published: build the Dockerfile and push it to your own registry.
+  repository: localhost/pullguard
+  # The default is the chart's appVersion. A digest wins over a tag.
+  tag: ''
+  digest: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+priorityClassName: system-cluster-critical
+resources:
+  requests: { cpu: 10m, memory: 128Mi }
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+podDisruptionBudget:
+  enabled: true
+  # true keeps one replica up through drains, and so can stall one while a replacement cannot start.
+  keepOne: false
+networkPolicy:
+  enabled: true
+metrics:
+  # Both need the Prometheus Operator's CRDs, which OpenShift has.
+  serviceMonitor: false
+  alerts: false
+
+# How long a watch runs before it is renewed. One that has gone silent is noticed at most 10 s after that.
+watchSeconds: 60
+# How long a replica goes on answering after SIGTERM, while the Service forgets it.
+drainSeconds: 5

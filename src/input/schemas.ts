@@ -1,0 +1,33 @@
+import { Ajv, type ErrorObject } from 'ajv';
+import { memo } from '../core/memo.ts';
+import type { KubeObject } from '../core/objects.ts';
+import type { Resource } from '../ports/resources.ts';
+
+/** Our own instance: fastify's would coerce types and strip fields. */
+export const ajv = new Ajv({ strict: false, validateSchema: false, meta: false, ownProperties: true });
+
+/** Names the place and the rule, never the value. */
+export function describeErrors(errors: readonly ErrorObject[] | null | undefined): string {
+  const { instancePath = '', message = 'is not valid', params = {} } = errors?.[0] ?? {};
+  const place = instancePath
+    .slice(1)
+    .replace(/\/(\d+)(?=\/|$)/g, '[$1]')
+    .replaceAll('/', '.')
+    .replaceAll('~1', '/');
+  const { additionalProperty, allowedValues } = params as {
+    additionalProperty?: string;
+    allowedValues?: unknown[];
+  };
+  if (additionalProperty !== undefined)
+    return `${place ? `${place}.` : ''}${additionalProperty} is not a known key`;
+  const choices = allowedValues?.filter((value) => typeof value === 'string').join(', ');
+  return `${place || 'it'} ${choices ? `must be one of ${choices}` : message}`;
+}
+
+const validatorOf = memo(({ schema }: Resource) => ajv.compile(schema));
+
+/** The object, or what is wrong with its shape. */
+export function parseObject<T extends KubeObject>(resource: Resource<T>, value: unknown): T | string {
+  const validate = validatorOf(resource);
+  return validate(value) ? (value as T) : describeErrors(validate.errors);
+}

@@ -1,0 +1,102 @@
+/** The one wrapper around every guard: it picks the guard, survives its failure, and audits its decision. */
+import type { BareMetalFeature } from '../bare-metal/feature.ts';
+import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
+import { registryChanges } from '../core/credentials/changes.ts';
+import { notChecked } from '../core/findings.ts';
+import { Unknown } from '../core/known.ts';
+import { shorten } from '../core/text.ts';
+import type { Write } from '../core/verdict.ts';
+import { admit, ANSWER_BY_MS, type Guard } from '../engine/admission.ts';
+import { within } from '../engine/lanes.ts';
+import type { Cluster } from '../ports/cluster.ts';
+import { hosts, secrets, type Resource } from '../ports/resources.ts';
+import type { Log } from './log.ts';
+import type { Metrics } from './metrics.ts';
+import { admitted, annotated, answer, codesOf, writeIn, type ReviewRequest } from './review.ts';
+
+type Outcome = Awaited<ReturnType<typeof admit>>;
+
+const isAbout = ({ kind }: ReviewRequest, resource: Resource) =>
+  kind.kind === resource.kind && (kind.group ?? '') === resource.group;
+
+const unchecked = (reason: string): Outcome => ({
+  verdict: 'warned',
+  findings: [notChecked('this write', new Unknown(reason))],
+});
+
+const registriesIn = ({ before, after }: Write) =>
+  contentOf(before) === contentOf(after) ? undefined : registryChanges(entriesOf(before), entriesOf(after));
+
+export class Reviewer {
+  constructor(
+    private readonly guards: readonly Guard[],
+    private readonly stamp: BareMetalFeature['stamp'] | undefined,
+    private readonly cluster: Cluster,
+    private readonly log: Log,
+    private readonly metrics: Metrics,
+  ) {}
+
+  async validate(request: ReviewRequest, arrivedAt: number): Promise<string> {
+    const started = performance.now();
+    const guards = this.guards.filter(({ resource }) => isAbout(request, resource));
+    const resource = guards[0]?.resource;
+    if (!resource) return admitted(request);
+    const write = writeIn(request, resource);
+    const decision =
+      typeof write === 'string'
+        ? unchecked(shorten(write, 200))
+        : await this.#decide(guards, write, arrivedAt);
+    if (!decision) return admitted(request);
+
+    const durationMs = performance.now() - started;
+    const parsed = typeof write === 'string' ? undefined : write;
+    const { kind } = resource;
+    this.metrics.countDecision(kind, decision.verdict, durationMs);
+    this.log.info({
+      type: 'decision',
+      uid: request.uid,
+      user: shorten(request.userInfo?.username ?? '', 512),
+      operation: request.operation,
+      object: {
+        kind,
+        namespace: request.namespace || undefined,
+        name: request.name || shorten((parsed?.after ?? parsed?.before)?.metadata.name ?? '', 253),
+      },
+      dryRun: request.dryRun ?? false,
+      verdict: decision.verdict,
+      codes: codesOf(decision),
+      override: decision.override,
+      registries: parsed && resource === secrets ? registriesIn(parsed) : undefined,
+      ...decision.details,
+      durationMs: Math.round(durationMs * 10) / 10,
+    });
+    return answer(request, decision);
+  }
+
+  /** The decision on the same write follows in `validate`, and its audit line has the stamp. */
+  async mutate(request: ReviewRequest, arrivedAt: number): Promise<string> {
+    const write = isAbout(request, hosts) ? writeIn(request, hosts) : undefined;
+    if (!this.stamp || typeof write !== 'object' || !write.after) return admitted(request);
+    const stamping = this.stamp(write).catch((error: unknown) => this.#logFailure(error));
+    const annotations = await within(arrivedAt + ANSWER_BY_MS - Date.now(), stamping);
+    return annotations ? annotated(request, write.after, annotations) : admitted(request);
+  }
+
+  async #decide(guards: readonly Guard[], write: Write, arrivedAt: number): Promise<Outcome> {
+    try {
+      for (const guard of guards) {
+        const outcome = await admit(guard, write, this.cluster, arrivedAt);
+        if (outcome) return outcome;
+      }
+      return undefined;
+    } catch (error) {
+      // A fault of ours must not stand in the way of a repair.
+      this.#logFailure(error);
+      return unchecked("pullguard failed on it; see pullguard's log");
+    }
+  }
+
+  #logFailure(error: unknown): undefined {
+    this.log.error({ stack: error instanceof Error ? error.stack : undefined }, 'A review failed');
+  }
+}

@@ -1,0 +1,147 @@
+/** Wires everything together, and runs it until SIGTERM. */
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { bareMetalFeature } from '../bare-metal/feature.ts';
+import { guardsHosts, guardsLayering } from '../core/settings.ts';
+import { messageOf } from '../core/text.ts';
+import type { Guard } from '../engine/admission.ts';
+import { within } from '../engine/lanes.ts';
+import type { Runtime } from '../engine/runtime.ts';
+import { keepState } from '../engine/state.ts';
+import { WorkQueue } from '../engine/work-queue.ts';
+import { readValues } from '../input/values.ts';
+import { Api } from '../kubernetes/api.ts';
+import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
+import { WatchedCluster } from '../kubernetes/watched-cluster.ts';
+import { machineOSConfigFeature } from '../machine-os-config/feature.ts';
+import { machinePoolsFeature } from '../machine-pools/feature.ts';
+import { isOutdated } from '../ports/cluster.ts';
+import { pullSecretFeature } from '../pull-secret/feature.ts';
+import { followCertificate } from '../tls/from-cluster.ts';
+import { certificateFromFolder } from '../tls/from-folder.ts';
+import type { Identity } from '../tls/inspect.ts';
+import { createJournal } from './journal.ts';
+import { createLog, type Log } from './log.ts';
+import { Metrics } from './metrics.ts';
+import { probeServer } from './probe-server.ts';
+import { Reviewer } from './reviewer.ts';
+import { watchSuperseded } from './superseded.ts';
+import { webhookServer } from './webhook-server.ts';
+
+export interface ServeOptions extends ClusterChoice {
+  readonly values?: string;
+  readonly namespace: string;
+  readonly host: string;
+  readonly port: number;
+  readonly metricsPort: number;
+  readonly certDir: string;
+  readonly installed?: boolean;
+}
+
+/** A cluster with tens of thousands of stale dependents still gets its webhook. */
+const FIRST_RECONCILE_MS = 60_000;
+
+async function connect(options: ServeOptions, log: Log): Promise<Runtime & { cluster: WatchedCluster }> {
+  const settings = await readValues(options.values);
+  const queue = new WorkQueue((task, error, failures) => {
+    // Losing a race to the other replica is the design at work.
+    if (!isOutdated(error) || failures > 3)
+      log.warn({ task, failures, reason: messageOf(error) }, 'Will try again');
+  });
+  const cluster = new WatchedCluster(
+    new Api(await Connection.open(options)),
+    settings.watchSeconds,
+    (watch, reason) => {
+      if (reason) {
+        log.warn({ watch, reason }, 'A watch is failing');
+      } else {
+        log.info({ watch }, 'A watch works again');
+        queue.retryNow();
+      }
+    },
+  );
+  const tallies = { staleDependents: new Set<string>(), failingConfigs: new Set<string>() };
+  return {
+    settings,
+    namespace: options.namespace,
+    cluster,
+    queue,
+    journal: createJournal(log, cluster, queue),
+    tallies,
+  };
+}
+
+function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
+  const { settings } = runtime;
+  const ensureState = keepState(runtime);
+  machinePoolsFeature(runtime);
+  if (!settings.openshift) return { guards: [], firstSteps: [ensureState] };
+
+  const superseded = installed ? watchSuperseded(runtime, log, () => pullSecret.reconcileAll()) : new Set();
+  const pullSecret = pullSecretFeature(runtime, (name) => superseded.has(name));
+  const bareMetal = guardsHosts(settings)
+    ? bareMetalFeature(runtime, pullSecret.refreshMachineApiCopy)
+    : undefined;
+  const guards: Guard[] = [
+    pullSecret.guard,
+    ...(guardsLayering(settings) ? machineOSConfigFeature(runtime) : []),
+    ...(bareMetal ? [bareMetal.guard] : []),
+  ];
+  return {
+    guards,
+    stamp: bareMetal?.stamp,
+    firstSteps: [ensureState, ...(bareMetal ? [bareMetal.firstLook] : [])],
+  };
+}
+
+export async function serve(options: ServeOptions): Promise<void> {
+  const { host, port, metricsPort, installed = false } = options;
+  const log = createLog();
+  const runtime = await connect(options, log);
+  const { settings, cluster, queue, tallies } = runtime;
+  const { guards, stamp, firstSteps } = addFeatures(runtime, log, installed);
+
+  let identity: Identity | undefined;
+  const metrics = new Metrics({
+    tallies,
+    watches: () => cluster.watches,
+    certificateExpiry: () => identity?.expiresAt,
+  });
+  const webhook = webhookServer(new Reviewer(guards, stamp, cluster, log, metrics));
+  const useIdentity = (next: Identity) => {
+    identity = next;
+    webhook.useCertificate(next);
+    log.info({ expires: new Date(next.expiresAt).toISOString() }, 'Serving a certificate');
+  };
+  if (installed) followCertificate(runtime, useIdentity);
+  else useIdentity(await certificateFromFolder(options.certDir, settings.tls.lifetimeSeconds * 1000));
+
+  let phase: string | undefined = 'the first reconcile is not done';
+  const whyUnready = () =>
+    cluster.blindness() ??
+    ((identity?.expiresAt ?? 0) > Date.now() ? phase : 'there is no valid certificate');
+  const stop = Promise.race(['SIGTERM', 'SIGINT'].map((signal) => once(process, signal)));
+  const probes = await probeServer(metrics, whyUnready).listen({ host, port: metricsPort });
+  const address = await webhook.listen({ host, port });
+
+  const start = async () => {
+    await cluster.start();
+    // Out of turn, and worth one more try if the other replica got there first. The queue has them too.
+    for (const step of firstSteps)
+      await step()
+        .catch(step)
+        .catch(() => undefined);
+    queue.start();
+    await within(FIRST_RECONCILE_MS, queue.idle());
+    phase = undefined;
+    log.info({ address, probes, unready: whyUnready() }, 'Started');
+  };
+  await Promise.race([start().then(() => stop), stop]);
+
+  // The Service goes on sending requests for a moment after the pod is told to stop.
+  phase = 'shutting down';
+  webhook.drain();
+  log.info('Draining');
+  if (installed) await sleep(settings.drainSeconds * 1000);
+  await within(5000, webhook.close());
+}
