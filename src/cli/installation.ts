@@ -1,0 +1,52 @@
+/** The cluster that a command reads, and what it shows of an installed pullguard. */
+import { knownOr } from '../core/known.ts';
+import type { Settings } from '../core/settings.ts';
+import { messageOf } from '../core/text.ts';
+import { parseValues, readValues, VALUES_CONFIG_MAP } from '../input/values.ts';
+import { Api } from '../kubernetes/api.ts';
+import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
+import { failedWith } from '../ports/cluster.ts';
+import { known, type Facts } from '../ports/facts.ts';
+import { configMaps, validatingWebhooks } from '../ports/resources.ts';
+
+export interface Installation {
+  readonly connection: Connection;
+  readonly facts: Facts;
+  /** pullguard's, or where it would go. */
+  readonly namespace: string;
+}
+
+export async function withInstallation<T>(
+  options: ClusterChoice & { namespace?: string },
+  use: (found: Installation) => Promise<T>,
+): Promise<T> {
+  const connection = await Connection.open(options);
+  try {
+    const facts = new Api(connection).live();
+    const webhooks = await facts.get(validatingWebhooks, { name: 'pullguard' }).catch((error: unknown) => {
+      // Being refused this is no reason to stop. Not reaching the cluster is.
+      if (failedWith(error, 403)) return undefined;
+      throw new Error(
+        `${connection.server}: ${failedWith(error, 401) ? 'you are not logged in' : messageOf(error)}`,
+        { cause: error },
+      );
+    });
+    const namespace =
+      options.namespace ?? webhooks?.webhooks?.[0]?.clientConfig.service?.namespace ?? 'pullguard';
+    return await use({ connection, facts, namespace });
+  } finally {
+    await connection.close();
+  }
+}
+
+export async function settingsFor(
+  file: string | undefined,
+  { facts, namespace }: Installation,
+): Promise<Settings> {
+  if (file !== undefined) return readValues(file);
+  const installed = knownOr(
+    await known(facts.get(configMaps, { namespace, name: VALUES_CONFIG_MAP.name })),
+    undefined,
+  );
+  return parseValues(installed?.data?.[VALUES_CONFIG_MAP.key] ?? '', 'the installed values');
+}

@@ -1,0 +1,68 @@
+/** Where the audit log is read from: files, standard input or the replicas' pods. */
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+import { displayName, readBytes } from '../input/documents.ts';
+import type { ClusterChoice } from '../kubernetes/connection.ts';
+import { messageOf } from '../core/text.ts';
+import { failedWith } from '../ports/cluster.ts';
+import { pods } from '../ports/resources.ts';
+
+export type LineReader = (line: string) => void;
+
+/** Far above a line that names five thousand dependents. */
+const LONGEST_LINE = 16 * 1024 * 1024;
+const POD_LOG_TIMEOUT_MS = 120_000;
+
+async function readLines(name: string, chunks: AsyncIterable<Buffer>, onLine: LineReader): Promise<void> {
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let rest = '';
+  for await (const chunk of chunks) {
+    decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? 'utf-8');
+    const lines = decoder.decode(chunk, { stream: true }).split('\n');
+    lines[0] = rest + (lines[0] ?? '');
+    rest = lines.pop() ?? '';
+    if (rest.length > LONGEST_LINE)
+      throw new Error(`${name}: it has a line longer than 16 MiB, so it is not a log`);
+    for (const line of lines) onLine(line);
+  }
+  onLine(rest);
+}
+
+export async function readLogFiles(paths: readonly string[], onLine: LineReader): Promise<void> {
+  for (const path of paths) await readLines(displayName(path), readBytes(path), onLine);
+}
+
+/** Returns what could not be read. */
+export async function readPodLogs(
+  options: ClusterChoice & { namespace?: string },
+  onLine: LineReader,
+): Promise<string[]> {
+  const { withInstallation } = await import('./installation.ts');
+  return withInstallation(options, async ({ connection, facts, namespace }) => {
+    const replicas = await facts.list({
+      resource: pods,
+      namespace,
+      label: 'app.kubernetes.io/name=pullguard',
+    });
+    if (replicas.length === 0)
+      throw new Error(
+        `there are no pullguard pods in the namespace ${namespace}; pass a saved log, or --namespace`,
+      );
+    const gaps: string[] = [];
+    for (const { metadata, status } of replicas) {
+      const restarted = status?.containerStatuses?.some(({ restartCount = 0 }) => restartCount > 0);
+      for (const previous of restarted ? [true, false] : [false]) {
+        const path = `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${metadata.name}/log?container=pullguard&previous=${String(previous)}`;
+        await connection
+          .stream({ method: 'GET', path, timeoutMs: POD_LOG_TIMEOUT_MS }, (body) =>
+            readLines(metadata.name, body, onLine),
+          )
+          .catch((error: unknown) => {
+            if (!(previous && failedWith(error, 400)))
+              gaps.push(`the log of pod ${metadata.name}: ${messageOf(error)}`);
+          });
+      }
+    }
+    if (gaps.length >= replicas.length) throw new Error(`cannot read ${gaps.join('; ')}`);
+    return gaps;
+  });
+}

@@ -1,0 +1,98 @@
+import { denies } from '../core/findings.ts';
+import { knownOr, Unknown } from '../core/known.ts';
+import { GLOBAL_SECRET, label } from '../core/names.ts';
+import { guardsHosts, guardsLayering } from '../core/settings.ts';
+import { blankState, readState } from '../engine/state.ts';
+import type { ClusterChoice } from '../kubernetes/connection.ts';
+import { known } from '../ports/facts.ts';
+import { secrets } from '../ports/resources.ts';
+import { EXIT, type ExitCode } from './exit.ts';
+import { settingsFor, withInstallation, type Installation } from './installation.ts';
+import { ownHealth } from './own-health.ts';
+import { statusLines } from './status-screen.ts';
+import * as survey from './survey.ts';
+import { printJson, printLines, withProgress, type OutputChoice } from './terminal.ts';
+import { Verifier, type VerifyOptions } from './verify.ts';
+
+export interface StatusOptions extends ClusterChoice, OutputChoice, VerifyOptions {
+  readonly values?: string;
+  readonly namespace?: string;
+}
+
+export type Report = Awaited<ReturnType<typeof gather>>;
+
+/** A copy in one of these states holds what it should, or has no place to be. */
+export const SOUND_STATES = ['fresh', 'rotating', 'no-namespace'];
+
+async function gather(installation: Installation, options: StatusOptions, progress: (text: string) => void) {
+  const { facts, namespace } = installation;
+  const [settings, installed] = await Promise.all([
+    settingsFor(options.values, installation),
+    settingsFor(undefined, installation),
+  ]);
+  const source = settings.openshift ? await known(facts.get(secrets, GLOBAL_SECRET)) : undefined;
+  if (source instanceof Unknown)
+    throw new Error(`cannot read secret ${label(GLOBAL_SECRET)}: ${source.reason}`);
+
+  const state = knownOr(await known(readState(facts, namespace)), undefined) ?? blankState();
+  const verifier = options.verify ? await Verifier.open(options, progress) : undefined;
+  const notChecked: string[] = [];
+  const part = async <T>(name: string, applies: boolean, read: (surveyor: survey.Surveyor) => Promise<T>) => {
+    const found = applies ? await known(read({ settings, facts, state, verifier })) : undefined;
+    if (found instanceof Unknown) notChecked.push(`${name}: ${found.reason}`);
+    return knownOr(found, undefined);
+  };
+  const [
+    pullSecret,
+    dependents = [],
+    imageService,
+    machineOSConfigs = [],
+    machinePools = [],
+    leftBehind = [],
+    webhook,
+  ] = await Promise.all([
+    part('the pull secret', settings.openshift, survey.surveySource),
+    part('dependents', settings.openshift, survey.surveyDependents),
+    part('the image service', guardsHosts(settings), survey.surveyImageService),
+    part('MachineOSConfigs', guardsLayering(settings), survey.surveyConfigs),
+    part('machine pools', true, survey.surveyPools),
+    part('copies left behind', settings.openshift, survey.surveyLeftBehind),
+    part('the webhook', true, () => ownHealth(installed, facts, namespace)),
+  ]);
+  await verifier?.close();
+
+  const faults = [
+    pullSecret?.some(denies),
+    dependents.some((dependent) => !SOUND_STATES.includes(dependent.state)),
+    imageService && (imageService.state === 'stale' || imageService.hostsAtRisk.length > 0),
+    machineOSConfigs.some(({ findings }) => findings.some(denies)),
+    machinePools.some((pool) => pool.state === 'stale'),
+    webhook && webhook.problems.length > 0,
+  ];
+  const wouldChange = [
+    ...dependents.flatMap((dependent) => dependent.wouldChange),
+    ...(imageService?.restart ? [`restart the image service ${imageService.restart}`] : []),
+  ];
+  return {
+    safe: !faults.some(Boolean),
+    pullSecret: pullSecret && { findings: pullSecret },
+    dependents: dependents.map(({ name, state: found, notes }) => ({ name, state: found, notes })),
+    imageService,
+    machineOSConfigs,
+    machinePools,
+    leftBehind,
+    webhook,
+    wouldChange: options.values !== undefined || !webhook?.installed ? wouldChange : [],
+    notChecked,
+  };
+}
+
+export async function status(options: StatusOptions): Promise<ExitCode> {
+  const report = await withProgress((progress) => {
+    progress('Reading the cluster');
+    return withInstallation(options, (installation) => gather(installation, options, progress));
+  });
+  if (options.output === 'json') printJson(report);
+  else printLines(statusLines(report, SOUND_STATES));
+  return report.safe ? EXIT.clean : EXIT.findings;
+}

@@ -1,0 +1,37 @@
+import picocolors from 'picocolors';
+import { denies, explain, type Finding } from '../core/findings.ts';
+import { printable } from '../core/text.ts';
+
+export interface OutputChoice {
+  readonly output: 'text' | 'json';
+}
+
+/** picocolors on its own would also colour a pipe when CI is set. */
+export const colour = picocolors.createColors(process.stdout.isTTY && picocolors.isColorSupported);
+
+export function printLines(lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${line}\n`).join(''));
+}
+
+export const printJson = (value: unknown): void => printLines([JSON.stringify(value, null, 2)]);
+
+export function findingLines(found: Finding, prefix = ''): string[] {
+  const [first = '', ...fixes] = explain(found);
+  const severity = denies(found) ? colour.red('denied') : colour.yellow('warning');
+  return [`${printable(prefix)}${severity} ${first}`, ...fixes.map((fix) => colour.dim(`  ${fix}`))];
+}
+
+const QUIET_MS = 300;
+
+/** Shows a line while work is slow, on a terminal only. */
+export async function withProgress<T>(work: (report: (text: string) => void) => Promise<T>): Promise<T> {
+  if (!process.stderr.isTTY) return work(() => undefined);
+  let latest = '';
+  const timer = setInterval(() => process.stderr.write(`\r\x1b[K${printable(latest)}...`), QUIET_MS);
+  try {
+    return await work((text) => (latest = text));
+  } finally {
+    clearInterval(timer);
+    process.stderr.write('\r\x1b[K');
+  }
+}

@@ -1,0 +1,159 @@
+/** --verify: which credentials to try where, and what the answers mean. */
+import { readFile } from 'node:fs/promises';
+import { createSecureContext, rootCertificates } from 'node:tls';
+import pLimit from 'p-limit';
+import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import { entriesOf } from '../core/credentials/auth-file.ts';
+import { isRegistryKey, normaliseKey } from '../core/credentials/lookup.ts';
+import { asWarning, distinct, finding, type Finding } from '../core/findings.ts';
+import { knownOr } from '../core/known.ts';
+import { secretsNamedBy } from '../core/layering.ts';
+import { GLOBAL_SECRET, label, MCO_NAMESPACE } from '../core/names.ts';
+import type { Secret } from '../core/objects.ts';
+import { addCredential } from '../core/rules/fixes.ts';
+import { platformUses } from '../core/rules/global-secret.ts';
+import { holderOf, type Holder } from '../core/rules/holder.ts';
+import { supplierOf, type Use } from '../core/rules/use.ts';
+import type { Settings } from '../core/settings.ts';
+import { readPlatform } from '../engine/platform-facts.ts';
+import { fileError } from '../input/documents.ts';
+import { judgeStoredWith, storedLayerings } from '../machine-os-config/facts.ts';
+import type { Facts } from '../ports/facts.ts';
+import { probe, type Answer, type Question } from '../registry/probe.ts';
+import { certificatesIn } from '../tls/inspect.ts';
+
+export interface VerifyOptions {
+  readonly verify?: boolean;
+  readonly registryCa?: string;
+  readonly timeout?: number;
+}
+
+/** The telemetry token shares the file, and is for no registry. */
+const NOT_REGISTRIES = ['cloud.openshift.com'];
+
+async function readCa(path: string): Promise<string[]> {
+  const found = certificatesIn(
+    await readFile(path, 'utf8').catch((error: unknown) => Promise.reject(fileError(path, error))),
+  );
+  if (found.length === 0) throw new Error(`${path}: it holds no PEM certificate`);
+  return found;
+}
+
+export class Verifier {
+  readonly #answers = new Map<string, Promise<Answer>>();
+  readonly #limit = pLimit(16);
+
+  private constructor(
+    private readonly dispatcher: Dispatcher,
+    private readonly timeoutMs: number,
+    private readonly report: (text: string) => void,
+  ) {}
+
+  static async open(
+    { registryCa, timeout = 10_000 }: VerifyOptions,
+    report: (text: string) => void,
+  ): Promise<Verifier> {
+    const ca = registryCa === undefined ? undefined : [...rootCertificates, ...(await readCa(registryCa))];
+    // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED cannot send a credential to a stranger.
+    const tls = { secureContext: createSecureContext({ ca }), rejectUnauthorized: true, timeout };
+    const agent = new EnvHttpProxyAgent({
+      connect: tls,
+      requestTls: tls,
+      proxyTls: tls,
+      headersTimeout: timeout,
+      maxResponseSize: 4 * 1024 * 1024,
+    });
+    return new Verifier(agent, timeout, report);
+  }
+
+  close(): Promise<void> {
+    return this.dispatcher.destroy();
+  }
+
+  async uses(uses: readonly Use[]): Promise<Finding[]> {
+    return distinct((await Promise.all(uses.map((use) => this.#use(use)))).flat());
+  }
+
+  /** For a secret in the operator's namespace: whatever the MachineOSConfigs use it for. */
+  async usesOf(secret: Secret, settings: Settings, facts: Facts): Promise<Finding[]> {
+    const { namespace, name } = secret.metadata;
+    const layerings = knownOr(await storedLayerings(settings, facts), []);
+    if (namespace !== MCO_NAMESPACE || !layerings.some((layering) => secretsNamedBy(layering).includes(name)))
+      return [];
+    const findings = await this.uses((await judgeStoredWith(settings, facts, secret)).uses);
+    return findings.filter((found) => found.secret === label(secret.metadata));
+  }
+
+  /** Logs in with every entry. Where that works, also tries the platform's images. */
+  async globalSecret(secret: Secret, settings: Settings, facts: Facts): Promise<Finding[]> {
+    const holder = holderOf(GLOBAL_SECRET, secret);
+    const logins = [...entriesOf(secret)].map(async ([key, { credential }]) => {
+      if (!credential || !isRegistryKey(key) || key.includes('*') || NOT_REGISTRIES.includes(key)) return [];
+      return this.#ask({ scope: normaliseKey(key), action: 'login', credential }, holder);
+    });
+    const [failed, pulls] = await Promise.all([
+      Promise.all(logins).then((all) => all.flat()),
+      readPlatform(settings, facts).then((platform) =>
+        this.uses(platformUses(secret, platform, Date.now()).uses),
+      ),
+    ]);
+    return [
+      ...failed,
+      ...pulls.filter(
+        ({ code, registry }) =>
+          !failed.some((login) => login.code === code && registry?.startsWith(login.registry ?? '')),
+      ),
+    ];
+  }
+
+  /** One working endpoint is enough, so a refusal is certain only if every one refuses. */
+  async #use({ coverage, holders, access, required }: Use): Promise<Finding[]> {
+    const findings: Finding[] = [];
+    for (const endpoint of coverage?.endpoints ?? []) {
+      const { repository: scope, credential, state } = endpoint;
+      if (state === 'anonymous') return [];
+      const holder = state === 'credential' ? supplierOf(holders, endpoint) : undefined;
+      if (!credential || !holder) continue;
+      const found = await this.#ask(
+        { scope, action: access === 'push' ? 'push' : 'pull', credential },
+        holder,
+      );
+      if (found.length === 0) return [];
+      findings.push(...found);
+    }
+    return required && findings.every(({ code }) => code === 'credential-refused')
+      ? findings
+      : findings.map(asWarning);
+  }
+
+  async #ask(question: Question, holder: Holder): Promise<Finding[]> {
+    const { scope: registry, action, credential } = question;
+    const key = [registry, action, credential.auth].join(' ');
+    const asked =
+      this.#answers.get(key) ??
+      this.#limit(() => {
+        this.report(`Asking ${registry}`);
+        return probe(question, this.dispatcher, this.timeoutMs);
+      });
+    this.#answers.set(key, asked);
+    const answer = await asked;
+    if (answer.verdict === 'accepted') return [];
+
+    const secret = label(holder.ref);
+    const what = `the credential in secret ${secret} for ${action === 'login' ? '' : `a ${action} of `}${registry}`;
+    return answer.verdict === 'refused'
+      ? [
+          finding('credential-refused', `${what} was refused: ${answer.reason}`, {
+            secret,
+            registry,
+            fixes: [addCredential(holder.ref, holder.secret, registry)],
+          }),
+        ]
+      : [
+          finding('registry-unreachable', `${what} could not be tried: ${answer.reason}`, {
+            secret,
+            registry,
+          }),
+        ];
+  }
+}
