@@ -1,0 +1,119 @@
+/** A real etcd and kube-apiserver, on loopback. */
+import type { ChildProcess } from 'node:child_process';
+import { generateKeyPairSync, randomBytes, randomInt } from 'node:crypto';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { issue, type KeyPair } from '../src/tls/issue.ts';
+import { Admin } from './admin.ts';
+import { end, freePort, isRunning, launch, until } from './processes.ts';
+import { tool } from './tools.ts';
+
+const HOST = '127.0.0.1';
+const YEAR_MS = 365 * 24 * 60 * 60 * 1000;
+
+export function kubeconfigFor(server: string, ca: string, user: object): string {
+  return JSON.stringify({
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [
+      { name: 'lab', cluster: { server, 'certificate-authority-data': Buffer.from(ca).toString('base64') } },
+    ],
+    users: [{ name: 'lab', user }],
+    contexts: [{ name: 'lab', context: { cluster: 'lab', user: 'lab' } }],
+    'current-context': 'lab',
+  });
+}
+
+export interface ControlPlane {
+  readonly server: string;
+  /** The API server's, good for anything else on 127.0.0.1 too. The certificate is followed by its CA's. */
+  readonly identity: KeyPair;
+  readonly kubeconfig: string;
+  readonly admin: Admin;
+  /** The first two octets of this lab's own loopback addresses. Services have the lower half, and pods the upper. */
+  readonly network: string;
+  restartApiServer(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+export async function startControlPlane(dir: string): Promise<ControlPlane> {
+  const [etcdProgram, apiServerProgram] = [tool('etcd'), tool('kube-apiserver')];
+  const file = (name: string, content: string) => {
+    writeFileSync(join(dir, name), content, { mode: 0o600 });
+    return join(dir, name);
+  };
+  const network = `127.${randomInt(2, 255)}`;
+  const [clients, peers] = [
+    `http://${HOST}:${await freePort(HOST)}`,
+    `http://${HOST}:${await freePort(HOST)}`,
+  ];
+  rmSync(join(dir, 'etcd'), { recursive: true, force: true });
+  const etcd = launch(
+    etcdProgram,
+    [
+      `--data-dir=${join(dir, 'etcd')}`,
+      `--listen-client-urls=${clients}`,
+      `--advertise-client-urls=${clients}`,
+      `--listen-peer-urls=${peers}`,
+      `--initial-advertise-peer-urls=${peers}`,
+      `--initial-cluster=default=${peers}`,
+      '--unsafe-no-fsync',
+    ],
+    join(dir, 'etcd.log'),
+  );
+
+  const identity = await issue([HOST], YEAR_MS);
+  const token = randomBytes(16).toString('hex');
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const signingKey = file(
+    'service-accounts.key',
+    privateKey.export({ type: 'sec1', format: 'pem' }).toString(),
+  );
+  const port = await freePort(HOST);
+  const args = [
+    `--etcd-servers=${clients}`,
+    `--bind-address=${HOST}`,
+    `--advertise-address=${HOST}`,
+    `--secure-port=${port}`,
+    `--tls-cert-file=${file('kube-apiserver.crt', identity.cert)}`,
+    `--tls-private-key-file=${file('kube-apiserver.key', identity.key)}`,
+    `--token-auth-file=${file('tokens.csv', `${token},admin,admin,system:masters\n`)}`,
+    '--authorization-mode=RBAC',
+    '--service-account-issuer=https://kubernetes.default.svc',
+    `--service-account-key-file=${signingKey}`,
+    `--service-account-signing-key-file=${signingKey}`,
+    // Every ClusterIP is then a loopback address, which a local process can serve.
+    `--service-cluster-ip-range=${network}.0.0/17`,
+    '--endpoint-reconciler-type=none',
+    '--kubelet-preferred-address-types=InternalIP',
+    // The first as on OpenShift. The second would wait for a controller to make each default ServiceAccount.
+    '--enable-admission-plugins=OwnerReferencesPermissionEnforcement',
+    '--disable-admission-plugins=ServiceAccount',
+  ];
+  const server = `https://${HOST}:${port}`;
+  const admin = new Admin(server, identity.cert, token);
+  const log = join(dir, 'kube-apiserver.log');
+  let apiServer: ChildProcess | undefined;
+
+  const startApiServer = async () => {
+    const started = (apiServer = launch(apiServerProgram, args, log));
+    await until(
+      `the API server (see ${log})`,
+      async () => !isRunning(started) || (await admin.send('GET', '/readyz')).ok,
+    );
+    if (!isRunning(started)) throw new Error(`the API server stopped; see ${log}`);
+  };
+  await startApiServer();
+
+  return {
+    server,
+    identity,
+    admin,
+    network,
+    kubeconfig: file('kubeconfig', kubeconfigFor(server, identity.cert, { token })),
+    restartApiServer: () => end(apiServer).then(startApiServer),
+    async stop() {
+      await Promise.all([admin.close(), end(apiServer), end(etcd)]);
+    },
+  };
+}

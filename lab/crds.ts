@@ -1,0 +1,50 @@
+/** Minimal CRDs, which take any content, for the kinds that pullguard reads. */
+import * as resources from '../src/ports/resources.ts';
+import type { Manifest } from './admin.ts';
+
+const NAMESPACED: resources.Resource[] = [
+  resources.hosts,
+  resources.machinePools,
+  resources.capiClusters,
+  resources.awsMachinePools,
+];
+const CLUSTER_WIDE: resources.Resource[] = [
+  resources.clusterVersions,
+  resources.clusterOperators,
+  resources.infrastructures,
+  resources.provisionings,
+  resources.machineOSConfigs,
+  ...resources.mirrorSets,
+];
+
+const anything = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+
+export function minimalCrd(
+  resource: resources.Resource,
+  versions: readonly string[] = resource.versions,
+): Manifest {
+  const { group, kind, plural } = resource;
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}` },
+    spec: {
+      group,
+      names: { kind, plural },
+      scope: NAMESPACED.includes(resource) ? 'Namespaced' : 'Cluster',
+      versions: versions.map((name, index) => ({
+        name,
+        served: true,
+        storage: index === 0,
+        subresources: { status: {} },
+        schema: { openAPIV3Schema: { type: 'object', properties: { spec: anything, status: anything } } },
+      })),
+    },
+  };
+}
+
+/** No cluster serves both versions of MachineOSConfig. */
+export const minimalCrds = (): Manifest[] =>
+  [...CLUSTER_WIDE, ...NAMESPACED].map((resource) =>
+    minimalCrd(resource, resource === resources.machineOSConfigs ? ['v1'] : undefined),
+  );
