@@ -17,6 +17,7 @@ const PACKAGES = {
   kubectl: `kubernetes-client=${kubernetes}`,
   helm: `kubernetes-helm=${helm}`,
   skopeo: 'skopeo=1.22.0',
+  oc: 'openshift-cli=4.20.2',
 };
 
 const onPath = (name: string) =>
@@ -32,7 +33,7 @@ const run = (command: string, args: string[], cwd?: string) =>
 function installed(name: string, install: (folder: string) => void): string {
   const link = join(TOOLS, name);
   if (existsSync(link)) return link;
-  console.error(`Installing ${name} into .tools`);
+  process.stderr.write(`Installing ${name} into .tools\n`);
   mkdirSync(TOOLS, { recursive: true });
   const folder = mkdtempSync(`${link}-`);
   install(folder);

@@ -59,15 +59,15 @@ function lineOfField({ lineOf }: Manifest, field = ''): number {
 
 async function verifyManifest(
   { resource, object }: Manifest,
-  { verifier, settings, facts }: Context,
+  { verifier, settings, facts, stored }: Context,
 ): Promise<Finding[]> {
   if (!verifier) return [];
   if (resource === machineOSConfigs)
     return verifier.uses((await judgeConfig(layeringOf(object), settings, facts)).uses);
   if (resource !== secrets) return [];
-  return sameRef(object.metadata, GLOBAL_SECRET)
-    ? verifier.globalSecret(object, settings, facts)
-    : verifier.usesOf(object, settings, facts);
+  if (sameRef(object.metadata, GLOBAL_SECRET)) return verifier.globalSecret(object, settings, facts);
+  // Without a cluster, whatever uses the secret is in the files, and is verified there.
+  return stored ? verifier.usesOf(object, settings, facts) : [];
 }
 
 /** Undefined if no rule applies, as for a secret that is only a fact for the objects that name it. */

@@ -1,3 +1,4 @@
+import { isatty } from 'node:tty';
 import picocolors from 'picocolors';
 import { denies, explain, type Finding } from '../core/findings.ts';
 import { printable } from '../core/text.ts';
@@ -7,7 +8,7 @@ export interface OutputChoice {
 }
 
 /** picocolors on its own would also colour a pipe when CI is set. */
-export const colour = picocolors.createColors(process.stdout.isTTY && picocolors.isColorSupported);
+export const colour = picocolors.createColors(isatty(process.stdout.fd) && picocolors.isColorSupported);
 
 export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(''));

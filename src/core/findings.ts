@@ -94,8 +94,10 @@ export function softenExisting(after: readonly Finding[], before: readonly Findi
   return after.map((found) => (existing.has(identity(found)) ? asWarning(found) : found));
 }
 
+/** A denial is told for each field that needs mending, a warning only once. */
 export function distinct(findings: readonly Finding[]): Finding[] {
-  return [...new Map(findings.map((found) => [`${found.code} ${found.message}`, found])).values()];
+  const key = (found: Finding) => [found.code, found.message, denies(found) && found.field].join();
+  return [...new Map(findings.map((found) => [key(found), found])).values()];
 }
 
 /** The long form, for denials and the CLI. */

@@ -1,8 +1,8 @@
 import { lanes } from './lanes.ts';
 import { retryDelay } from './retry.ts';
 
-/** Brings one thing up to date. May return the milliseconds after which to look again. */
-export type Task = () => Promise<number | undefined>;
+/** Brings one thing up to date, given how often it has just failed to. May return when to look again, in ms. */
+export type Task = (failures: number) => Promise<number | undefined>;
 
 interface Item {
   task: Task;
@@ -69,7 +69,7 @@ export class WorkQueue {
     Object.assign(item, { state: 'running', dueAt: Infinity });
     let againMs: number;
     try {
-      againMs = (await item.task()) ?? Infinity;
+      againMs = (await item.task(item.failures)) ?? Infinity;
       item.failures = 0;
     } catch (error) {
       this.onFailure(key, error, ++item.failures);

@@ -1,7 +1,7 @@
 /** Reads YAML or JSON as people save it. No error quotes the text, which may be a secret. */
 import { createReadStream } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { isNode, LineCounter, parseAllDocuments, type Document } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Document } from 'yaml';
 import { isRecord } from '../core/json.ts';
 
 const MOST_BYTES = 64 * 1024 * 1024;
@@ -75,12 +75,21 @@ function withoutNulls(value: unknown, depth = 0): unknown {
 }
 
 function offsetOf(document: Document.Parsed, path: Path): number {
-  for (let length = path.length; length > 0; length--) {
-    const node = document.getIn(path.slice(0, length), true);
-    if (isNode(node) && node.range) return node.range[0];
+  let node: unknown = document.contents;
+  let offset = document.contents?.range[0] ?? 0;
+  for (const step of path) {
+    const pair = isMap(node)
+      ? node.items.findLast(({ key }) => isScalar(key) && key.value === step)
+      : undefined;
+    node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+    const start = pair?.key ?? node;
+    if (isNode(start) && start.range) offset = start.range[0];
   }
-  return document.contents?.range[0] ?? 0;
+  return offset;
 }
+
+/** kubectl takes JSON objects one after another, as jq prints them. To YAML they need a marker between. */
+const asYaml = (text: string) => (/^\s*\{/.test(text) ? text.replace(/(\}\s*\n)(?=\{)/g, '$1--- ') : text);
 
 export function parseDocuments(text: string, name: string): ParsedDocument[] {
   const lineCounter = new LineCounter();
@@ -92,7 +101,7 @@ export function parseDocuments(text: string, name: string): ParsedDocument[] {
     prettyErrors: false,
     logLevel: 'silent',
   } as const;
-  return parseAllDocuments(text, options).flatMap((document) => {
+  return parseAllDocuments(asYaml(text), options).flatMap((document) => {
     const broken = (offset: number, cause: string) =>
       new Error(`${name}:${lineAt(offset)}: not valid YAML or JSON: ${cause}`);
     const [error] = document.errors;

@@ -24,6 +24,7 @@ export class Watch<T extends KubeObject = KubeObject> {
   failure: string | undefined = 'not listed yet';
   /** When the API server last showed that this watch is alive. */
   heardAt = Date.now();
+  failingSince = 0;
   #failures = 0;
 
   constructor(
@@ -103,6 +104,7 @@ export class Watch<T extends KubeObject = KubeObject> {
   #setFailure(failure: string | undefined): void {
     const changed = (failure === undefined) !== (this.failure === undefined);
     const isFirstTry = this.failure === 'not listed yet';
+    if (changed) this.failingSince = Date.now();
     this.failure = failure;
     if (isFirstTry ? failure !== undefined : changed) this.events.health(failure);
   }

@@ -16,6 +16,8 @@ interface Registration {
 
 /** How long one view of the cache lasts if nothing changes. It may hold answers that no watch keeps fresh. */
 const VIEW_MS = 1000;
+/** While a watch fails, reads go to the API server, so a short failure is no reason to be unready. */
+const HICCUP_MS = 3000;
 
 /** The cluster as the server sees it: the API, and a cache of exactly what the features watch. */
 export class WatchedCluster implements Cluster {
@@ -59,7 +61,8 @@ export class WatchedCluster implements Cluster {
   /** Why this replica cannot see the cluster, if it cannot. */
   blindness(): string | undefined {
     for (const [name, { watch, essential }] of this.#registered) {
-      if (essential && watch.failure) return `cannot watch ${name}: ${watch.failure}`;
+      if (essential && watch.failure && Date.now() - watch.failingSince > HICCUP_MS)
+        return `cannot watch ${name}: ${watch.failure}`;
     }
     return undefined;
   }

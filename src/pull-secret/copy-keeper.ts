@@ -16,6 +16,7 @@ import { planCopy, type CopyPlan } from './copy-plan.ts';
 import { writeCopy } from './write-copy.ts';
 
 const BATCH_MS = 10;
+const PASSING_FAILURES = 3;
 
 export class CopyKeeper {
   #nextFacts?: Promise<Facts>;
@@ -29,7 +30,7 @@ export class CopyKeeper {
   ) {}
 
   /** Returns when to look again. */
-  async reconcile(ref: Ref): Promise<number | undefined> {
+  async reconcile(ref: Ref, failures: number): Promise<number | undefined> {
     const { cluster, tallies } = this.runtime;
     let seen: Secret | undefined;
     try {
@@ -49,7 +50,9 @@ export class CopyKeeper {
         return undefined;
       }
       tallies.staleDependents.add(label(ref));
-      if (!failedWith(error, 409)) this.#announce(ref, seen, { trouble: 'failed', detail: messageOf(error) });
+      // A refusal will last. Anything else is news only once it has.
+      if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES)
+        this.#announce(ref, seen, { trouble: 'failed', detail: messageOf(error) });
       throw error;
     }
   }

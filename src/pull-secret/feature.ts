@@ -52,7 +52,7 @@ export function pullSecretFeature(
 
   const enqueueCopy = (namespace: string, { name, restart }: Dependent, delayMs?: number) => {
     const ref: Ref = { namespace, name };
-    queue.add(`copy ${label(ref)}`, () => keeper.reconcile(ref), delayMs);
+    queue.add(`copy ${label(ref)}`, (failures) => keeper.reconcile(ref, failures), delayMs);
     for (const workload of restart) enqueueWorkload({ namespace, ...workload }, delayMs);
   };
 

@@ -4,11 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { bareMetalFeature } from '../bare-metal/feature.ts';
 import { guardsHosts, guardsLayering } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
-import type { Guard } from '../engine/admission.ts';
+import { ANSWER_BY_MS, type Guard } from '../engine/admission.ts';
 import { within } from '../engine/lanes.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import { keepState } from '../engine/state.ts';
-import { WorkQueue } from '../engine/work-queue.ts';
+import { WorkQueue, type Task } from '../engine/work-queue.ts';
 import { readValues } from '../input/values.ts';
 import { Api } from '../kubernetes/api.ts';
 import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
@@ -75,7 +75,7 @@ function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
   const { settings } = runtime;
   const ensureState = keepState(runtime);
   machinePoolsFeature(runtime);
-  if (!settings.openshift) return { guards: [], firstSteps: [ensureState] };
+  if (!settings.openshift) return { guards: [], ensureState };
 
   const superseded = installed ? watchSuperseded(runtime, log, () => pullSecret.reconcileAll()) : new Set();
   const pullSecret = pullSecretFeature(runtime, (name) => superseded.has(name));
@@ -90,16 +90,23 @@ function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
   return {
     guards,
     stamp: bareMetal?.stamp,
-    firstSteps: [ensureState, ...(bareMetal ? [bareMetal.firstLook] : [])],
+    ensureState,
+    firstLook: bareMetal?.firstLook,
   };
 }
+
+/** Tries twice, in case the other replica got there first. The queue has the task too, and does not give up. */
+const outOfTurn = async (task?: Task) =>
+  task?.(0)
+    .catch(() => task(1))
+    .catch(() => undefined);
 
 export async function serve(options: ServeOptions): Promise<void> {
   const { host, port, metricsPort, installed = false } = options;
   const log = createLog();
   const runtime = await connect(options, log);
   const { settings, cluster, queue, tallies } = runtime;
-  const { guards, stamp, firstSteps } = addFeatures(runtime, log, installed);
+  const { guards, stamp, ensureState, firstLook } = addFeatures(runtime, log, installed);
 
   let identity: Identity | undefined;
   const metrics = new Metrics({
@@ -125,12 +132,9 @@ export async function serve(options: ServeOptions): Promise<void> {
   const address = await webhook.listen({ host, port });
 
   const start = async () => {
+    await outOfTurn(ensureState);
     await cluster.start();
-    // Out of turn, and worth one more try if the other replica got there first. The queue has them too.
-    for (const step of firstSteps)
-      await step()
-        .catch(step)
-        .catch(() => undefined);
+    await outOfTurn(firstLook);
     queue.start();
     await within(FIRST_RECONCILE_MS, queue.idle());
     phase = undefined;
@@ -143,5 +147,5 @@ export async function serve(options: ServeOptions): Promise<void> {
   webhook.drain();
   log.info('Draining');
   if (installed) await sleep(settings.drainSeconds * 1000);
-  await within(5000, webhook.close());
+  await within(ANSWER_BY_MS, webhook.close());
 }

@@ -1,0 +1,157 @@
+import { readFileSync } from 'node:fs';
+import { load, loadAll } from 'js-yaml';
+import { CHART } from '../../lab/lab.ts';
+import { tool } from '../../lab/tools.ts';
+import { parseValues } from '../../src/input/values.ts';
+import { run } from '../support/programs.js';
+import { ACCEPTED, REFUSED } from '../support/refused-values.js';
+
+const asText = (values) => (typeof values === 'string' ? values : JSON.stringify(values));
+const template = (values, kubernetes = '1.34.0') =>
+  run(
+    tool('helm'),
+    ['template', 'pullguard', CHART, '-n', 'pullguard', '--kube-version', kubernetes, '-f', '-'],
+    { input: asText(values) },
+  );
+
+async function render(values = {}, kubernetes = undefined) {
+  const { code, stdout, stderr } = await template(values, kubernetes);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+  const all = loadAll(stdout).filter(Boolean);
+  return Object.assign((kind) => all.find((each) => each.kind === kind), { all });
+}
+
+const policies = (chart) =>
+  Object.fromEntries(
+    chart('ValidatingWebhookConfiguration').webhooks.map(({ name, failurePolicy }) => [
+      name.split('.')[0],
+      failurePolicy,
+    ]),
+  );
+const EVERYTHING = {
+  dependents: [
+    { name: 'regcred', namespaceSelector: { matchLabels: { a: 'b' } }, registries: ['*'] },
+    { name: 'x', namespaces: ['b', 'a', '123'], registries: ['*'] },
+  ],
+  machinePools: { namespaces: ['capi'] },
+  metrics: { serviceMonitor: true, alerts: true },
+};
+
+test.each(REFUSED)('Helm and the server both refuse %j', async (dependents, reason) => {
+  const { code, stderr } = await template({ dependents });
+  expect([code, stderr]).toEqual([1, expect.stringContaining(reason)]);
+  expect(() => parseValues(asText({ dependents }), 'values')).toThrow(reason);
+});
+
+test.each(ACCEPTED.map((dependents) => [dependents]))(
+  'Helm and the server both accept %j',
+  async (dependents) => {
+    const given = (await render({ dependents }))('ConfigMap').data['values.json'];
+    expect(parseValues(given, 'values').dependents).toMatchObject(JSON.parse(asText(dependents)));
+  },
+);
+
+test("the server's defaults are the chart's", async () => {
+  const fromChart = parseValues((await render())('ConfigMap').data['values.json'], 'values');
+  expect(fromChart).toEqual({
+    ...parseValues('', 'values'),
+    tls: expect.objectContaining(parseValues('', 'values').tls),
+  });
+});
+
+test('a bare off, which YAML reads as false, is the mode off, and an empty key is its default', async () => {
+  const chart = await render('machineOSConfig:\n  mode: off\ndependents:\n');
+  expect(parseValues(chart('ConfigMap').data['values.json'], 'values')).toMatchObject({
+    machineOSConfig: { mode: 'off' },
+    dependents: [],
+  });
+  expect(policies(chart)['machine-os-configs']).toBe('Ignore');
+});
+
+test('the output is deterministic, and holds no certificate', async () => {
+  const [first, second] = await Promise.all([template(EVERYTHING), template(EVERYTHING)]);
+  expect(first).toEqual({ ...second, code: 0 });
+  expect(first.stdout).not.toMatch(/caBundle:|kind: Secret/);
+});
+
+test('only MachineOSConfig fails closed, and only where that can be narrowed', async () => {
+  expect(policies(await render())).toEqual({
+    'pull-secret': 'Ignore',
+    'build-secrets': 'Ignore',
+    'machine-os-configs': 'Fail',
+    hosts: 'Ignore',
+  });
+  expect(Object.values(policies(await render({ machineOSConfig: { mode: 'warn' } })))).not.toContain('Fail');
+  expect(JSON.stringify((await render({}, '1.25.3')).all)).not.toMatch(
+    /"Fail"|matchConditions|unhealthyPodEvictionPolicy/,
+  );
+});
+
+test('no values grant a cluster-wide right to secrets that is not limited to a name', async () => {
+  const rules = (await render(EVERYTHING))('ClusterRole').rules.filter(({ resources }) =>
+    resources.includes('secrets'),
+  );
+  expect(rules.map(({ resourceNames }) => resourceNames)).toEqual([['regcred']]);
+});
+
+test("without OpenShift there is nothing of OpenShift's", async () => {
+  const chart = await render({ openshift: false, machinePools: { namespaces: ['capi'] } });
+  expect(JSON.stringify(chart.all.filter(({ kind }) => kind !== 'ConfigMap'))).not.toMatch(
+    /openshift|metal3|WebhookConfiguration/,
+  );
+});
+
+test('the pod can always be evicted, spreads softly, and fixes no UID', async () => {
+  const chart = await render({
+    image: { digest: `sha256:${'a'.repeat(64)}` },
+    nodeSelector: { a: 'b' },
+    imagePullSecrets: [{ name: 'pull' }],
+  });
+  const { replicas, template: pod } = chart('Deployment').spec;
+  expect(chart('PodDisruptionBudget').spec).toMatchObject({
+    maxUnavailable: replicas,
+    unhealthyPodEvictionPolicy: 'AlwaysAllow',
+  });
+  expect(pod.spec).toMatchObject({
+    priorityClassName: 'system-cluster-critical',
+    topologySpreadConstraints: [{ whenUnsatisfiable: 'ScheduleAnyway' }],
+    nodeSelector: { a: 'b' },
+    imagePullSecrets: [{ name: 'pull' }],
+    containers: [{ image: expect.stringMatching(/^[^:]+@sha256:a+$/) }],
+  });
+  expect(JSON.stringify(pod)).not.toMatch(/runAsUser|fsGroup/);
+});
+
+test('the NetworkPolicy lets in the API servers and their operator', async () => {
+  const [{ from }] = (await render())('NetworkPolicy').spec.ingress;
+  expect(JSON.stringify(from)).toMatch(/host-network.*openshift-kube-apiserver-operator/);
+});
+
+test('every alert says what to do, about a metric that exists', async () => {
+  const source = readFileSync(new URL('../../src/server/metrics.ts', import.meta.url), 'utf8');
+  const { rules } = (await render(EVERYTHING))('PrometheusRule').spec.groups[0];
+  expect(rules).toHaveLength(5);
+  for (const { expr, annotations } of rules) {
+    expect(annotations.description).toMatch(/Run|Look|Delete/);
+    for (const [, metric] of expr.matchAll(/pullguard_(\w+)/g)) expect(source).toContain(`'${metric}'`);
+  }
+});
+
+test('cert-manager gets a Certificate for the Service, and injects from it', async () => {
+  const chart = await render({
+    tls: { mode: 'cert-manager', issuerRef: { name: 'mine', kind: 'ClusterIssuer' } },
+  });
+  expect(chart('Certificate').spec).toEqual({
+    secretName: 'pullguard-cert-manager',
+    dnsNames: ['pullguard.pullguard.svc'],
+    issuerRef: { name: 'mine', kind: 'ClusterIssuer' },
+  });
+  expect(chart('MutatingWebhookConfiguration').metadata.annotations).toEqual({
+    'cert-manager.io/inject-ca-from': 'pullguard/pullguard',
+  });
+});
+
+test('the chart and the package have one version', () => {
+  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
+  expect(load(readFileSync(`${CHART}/Chart.yaml`))).toMatchObject({ version, appVersion: version });
+});

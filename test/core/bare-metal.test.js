@@ -1,0 +1,120 @@
+import { hostRule } from '../../src/bare-metal/rule.ts';
+import { bootReason } from '../../src/core/bare-metal/agent-boot.ts';
+import { assess, EMPTY_LEDGER } from '../../src/core/bare-metal/ledger.ts';
+import { globalSecret, host, hostIn, MACHINE_API, secret } from '../support/fixtures.js';
+import { judge, verdicts } from '../support/rules.js';
+
+const PAUSED = { 'baremetalhost.metal3.io/paused': '' };
+const DETACHED = { 'baremetalhost.metal3.io/detached': '' };
+const IMAGE = { image: { url: 'https://images.example.com/a.qcow2' } };
+const DEPLOY = { customDeploy: { method: 'install_coreos' } };
+const NO_CLEANING = { automatedCleaningMode: 'disabled' };
+const at = (state, spec, annotations, has) =>
+  host('h', spec, { metadata: { annotations }, status: hostIn(state, has) });
+
+// prettier-ignore
+test.each([
+  ['creating a host', undefined, at(''), 'inspection'],
+  ['creating it without a BMC', undefined, at('', { bmc: undefined }), undefined],
+  ['adding the BMC', at('unmanaged', { bmc: undefined }), at('unmanaged'), 'inspection'],
+  ['creating it externally provisioned', undefined, at('', { externallyProvisioned: true, ...DEPLOY }), undefined],
+  ['creating it with inspection off', undefined, at('', {}, { 'inspect.metal3.io': 'disabled' }), undefined],
+  ['creating it with out-of-band inspection', undefined, at('', { inspectionMode: 'fast' }), undefined],
+  ['creating it paused', undefined, at('', {}, PAUSED), undefined],
+  ['creating it detached', undefined, at('', {}, DETACHED), 'inspection'],
+  ['asking for an inspection', at('available'), at('available', {}, { 'inspect.metal3.io': '' }), 'inspection'],
+  ['asking a provisioned host for one', at('provisioned'), at('provisioned', {}, { 'inspect.metal3.io': '' }), undefined],
+  ['setting an image', at('available'), at('available', IMAGE), 'provisioning'],
+  ['setting a custom deploy', at('available'), at('available', DEPLOY), 'provisioning'],
+  ['setting a live ISO', at('available'), at('available', { image: { ...IMAGE.image, format: 'live-iso' } }), undefined],
+  ['setting an image while offline', at('available'), at('available', { ...IMAGE, online: false }), undefined],
+  ['then powering on', at('available', { ...IMAGE, online: false }), at('available', IMAGE), 'provisioning'],
+  ['powering on a provisioned host', at('provisioned', { ...IMAGE, online: false }), at('provisioned', IMAGE), undefined],
+  ['setting an image while detached', at('available', {}, DETACHED), at('available', IMAGE, DETACHED), undefined],
+  ['unpausing with an image waiting', at('available', IMAGE, PAUSED), at('available', IMAGE), 'provisioning'],
+  ['unpausing with nothing waiting', at('provisioned', IMAGE, PAUSED, IMAGE), at('provisioned', IMAGE, {}, IMAGE), undefined],
+  ['scaling down', at('provisioned', DEPLOY), at('provisioned', { online: false }), 'deprovisioning'],
+  ['scaling down without cleaning', at('provisioned', DEPLOY), at('provisioned', NO_CLEANING), undefined],
+  ['deleting a provisioned host', at('provisioned', DEPLOY), undefined, 'deprovisioning'],
+  ['deleting it without cleaning', at('provisioned', NO_CLEANING), undefined, undefined],
+  ['deleting an available host', at('available'), undefined, undefined],
+  ['changing RAID', at('available'), at('available', { raid: { hardwareRAIDVolumes: [] } }), 'preparation'],
+  ['changing firmware', at('available'), at('available', { firmware: { sriovEnabled: true } }), 'preparation'],
+  ['clearing externallyProvisioned', at('externally provisioned', { externallyProvisioned: true }), at('externally provisioned'), 'inspection'],
+  ['forcing a reboot', at('inspecting'), at('inspecting', {}, { 'reboot.metal3.io': '{"force":true}' }), 'reboot'],
+  ['asking for a plain reboot', at('provisioned'), at('provisioned', {}, { 'reboot.metal3.io': '' }), undefined],
+  ['adding an annotation', at('provisioned', DEPLOY), at('provisioned', DEPLOY, { note: '' }), undefined],
+])('%s', (_, before, after, reason) => {
+  expect(bootReason(before, after)).toBe(reason);
+});
+
+describe('the host rule', () => {
+  const oci = (url = 'oci://images.example.com:5000/os/disk:1', more) =>
+    at('', { image: { url, ociAuthSecretName: 'disk' }, ...more });
+  const disk = (logins) => secret(`${MACHINE_API}/disk`, logins);
+  // prettier-ignore
+  test.each([
+    ['the key is the host and port', oci(), [disk({ 'images.example.com:5000': { username: 'a', password: 'b' } })], []],
+    ['the key has a path, which nodes would accept', oci(), [disk({ 'images.example.com:5000/os': 'a:b' })], ['deny oci-credential-missing']],
+    ["the key is Docker Hub's", oci('oci://docker.io/os/disk'), [disk({ 'https://index.docker.io/v1/': 'a:b' })], []],
+    ['the key is only docker.io', oci('oci://docker.io/os/disk'), [disk({ 'docker.io': 'a:b' })], ['deny oci-credential-missing']],
+    ['the secret is missing', oci(), [], ['deny secret-missing']],
+    ['the host is offline', oci(undefined, { online: false }), [], ['warn secret-missing']],
+    ['the image is not an OCI one', oci('https://images.example.com/disk'), [], []],
+    ['the agent image has no credential', at(''), [globalSecret({})], ['warn agent-credential-missing']],
+  ])('when %s', async (_, after, objects, expected) => {
+    expect(verdicts(await judge(hostRule, { after }, objects))).toEqual(expected);
+  });
+});
+
+describe('the ledger', () => {
+  const held = (name, writtenAt) => ({ content: name, agent: name[0], writtenAt });
+  /** Each step is [stored, copy, containers]. Content whose name starts with the same letter has the same agent credential. */
+  const play = (steps, busyHosts = []) =>
+    steps.reduce(
+      ({ ledger }, [stored, copy, containers = []]) =>
+        assess(ledger, { stored, copy, containers, busyHosts }),
+      { ledger: EMPTY_LEDGER },
+    );
+  const [A, A2, B, X] = [held('a1', 10), held('a2', 30), held('b1', 30), held('x1', 20)];
+  const pod = (startedAt, seenWith) => [{ id: 'pod', startedAt, seenWith }];
+
+  // prettier-ignore
+  test.each([
+    ['started after the last write', [[A, A, pod(11)]], 'fresh', []],
+    ['started before it', [[A, A, pod(9)]], 'unsure', ['pod']],
+    ['started in its very second', [[A, A, pod(10)]], 'unsure', ['pod']],
+    ['has a copy that is still stale', [[B, A, pod(11)]], 'agent', []],
+    ['missed a change', [[A, A, pod(11)], [A2, A2, pod(11)]], 'other', ['pod']],
+    ['was seen before a lost write of the same second', [[A, A], [A, X, pod(20, 'a1')], [A, held('a1', 24), pod(20)]], 'fresh', []],
+    ['started during a lost write', [[A, A], [A, X], [A, held('a1', 24), pod(22)]], 'agent', ['pod']],
+    ['started while the copy changed and changed back unseen', [[A, A], [A, held('a1', 40), pod(35)]], 'unsure', ['pod']],
+  ])('a container that %s', (_, steps, staleness, restart) => {
+    expect(play(steps)).toMatchObject({ staleness, restart });
+  });
+
+  test('a host is at risk only if it began to boot before the change', () => {
+    const hosts = [
+      { id: 'before', startedAt: 25 },
+      { id: 'after', startedAt: 35 },
+    ];
+    expect(
+      play(
+        [
+          [A, A],
+          [B, B],
+        ],
+        hosts,
+      ).newlyAtRisk,
+    ).toEqual(['before']);
+    expect(
+      play(
+        [
+          [A, A],
+          [A2, A2],
+        ],
+        hosts,
+      ).newlyAtRisk,
+    ).toEqual([]);
+  });
+});

@@ -1,0 +1,117 @@
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
+import { connect } from 'node:tls';
+import fc from 'fast-check';
+import {
+  authFile,
+  base64,
+  globalSecret,
+  host,
+  machineOSConfig,
+  namespace,
+  SAMPLE_LOGINS,
+} from '../support/fixtures.js';
+import { eventually, must, review, sampleCluster, useLab } from '../support/lab.js';
+import { anyJson, forAll } from '../support/seeded.js';
+
+const cluster = useLab({
+  seed: [...sampleCluster(), namespace('ci')],
+  values: { dependents: [{ name: 'whole', namespaces: ['ci'], registries: ['*'] }] },
+});
+let pids;
+beforeAll(() => (pids = cluster.replicas.map(({ pid }) => pid)));
+afterEach(() => expect(cluster.replicas.map(({ pid }) => pid)).toEqual(pids));
+
+test.each([
+  ['text', 'password=hunter2', 400, 'not valid JSON'],
+  ['nothing', '', 400, 'not valid JSON'],
+  ['other JSON', '{"request":{"uid":["hunter2"]}}', 400, 'not an AdmissionReview'],
+  ['deep nesting', `${'['.repeat(3_000_000)}${']'.repeat(3_000_000)}`, 400, 'nested deeper'],
+  ['a string that never ends', `"${'\\"'.repeat(1_500_000)}`, 400, 'not valid JSON'],
+])('a body of %s is refused, and not quoted', async (_, body, status, reason) => {
+  const reply = await cluster.post(body);
+  expect(reply).toEqual({ status, body: { error: expect.stringContaining(reason) } });
+  expect(JSON.stringify(reply) + cluster.logText).not.toContain('hunter2');
+});
+
+test('a body of another type is refused', async () => {
+  expect((await cluster.post('a', { type: 'text/plain' })).status).toBe(415);
+});
+
+test.each([
+  ['an oversized request', 'content-length: 100000000\r\n\r\n{', 413],
+  ['a body that never ends', 'content-length: 100\r\n\r\n{', 408],
+  ['headers that never end', 'x-slow: ', 408],
+])(
+  '%s is refused',
+  async (_, rest, status) => {
+    const socket = connect({
+      host: cluster.replicas[0].ip,
+      port: 9443,
+      servername: 'pullguard.pullguard.svc',
+      ca: await cluster.caBundle(),
+    });
+    await once(socket, 'secureConnect');
+    socket.write(`POST /validate HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\n${rest}`);
+    expect(await text(socket)).toContain(`HTTP/1.1 ${status}`);
+  },
+  15_000,
+);
+
+test('an object of any shape gets an answer, and no fault of ours', async () => {
+  const targets = [
+    [globalSecret(SAMPLE_LOGINS), 'data'],
+    [globalSecret(SAMPLE_LOGINS), 'metadata'],
+    [machineOSConfig('any', 'quay.io/a/b:c', 'push'), 'spec'],
+    [host('any'), 'spec'],
+    [host('any'), 'status'],
+  ];
+  await forAll(
+    [fc.constantFrom(...targets), anyJson, fc.constantFrom('/validate', '/mutate')],
+    async ([object, field], json, path) => {
+      const body = JSON.stringify(review(object, object)).replace(
+        /"object":\{.*?\},"oldObject"/,
+        () =>
+          `"object":${JSON.stringify({ ...object, [field]: '?' }).replace('"?"', () => json)},"oldObject"`,
+      );
+      expect(await cluster.post(body, { path })).toMatchObject({
+        status: 200,
+        body: { response: { uid: 'made-up' } },
+      });
+    },
+    100,
+  );
+  expect(cluster.log({ level: 'error' })).toEqual([]);
+});
+
+test('keys such as __proto__ are stored, judged and copied like any other', async () => {
+  const content = authFile(SAMPLE_LOGINS).replace('{"auths":{', '{"auths":{"__proto__":{"auth":"YTpi"},');
+  const patch = JSON.parse(
+    `{"data":{"__proto__":"","constructor":"",".dockerconfigjson":"${base64(content)}"}}`,
+  );
+  expect((await cluster.admin.patch(globalSecret(), patch)).warnings).toEqual([
+    expect.stringContaining('__proto__'),
+  ]);
+  expect(await cluster.machineApiCopy()).toBe(content);
+});
+
+test('a secret of 1 MiB rotates; its double-encoded copy cannot hold it, which is a warning', async () => {
+  const large = (fill) => authFile({ ...SAMPLE_LOGINS, 'large.example.com': `user:${fill.repeat(785_000)}` });
+  for (const fill of ['a', 'b']) {
+    const reply = await cluster.rotate(large(fill));
+    expect(reply.warnings).toEqual([
+      expect.stringMatching(/dependent-failed.*422.*openshift-machine-api\/pull-secret/),
+    ]);
+    expect((await cluster.content('ci/whole')) === large(fill)).toBe(true);
+  }
+  must(await cluster.rotate());
+  await eventually(async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source()));
+});
+
+test("a user's name and reason stay on their line of the log", async () => {
+  const metadata = { annotations: { 'pullguard.dev/override': 'a\n{"verdict":"forged"}' } };
+  must(await cluster.admin.patch(globalSecret(), { metadata }, { as: 'a"b' }));
+  expect(cluster.log({ user: 'a"b' })).toMatchObject([
+    { verdict: 'allowed', override: metadata.annotations['pullguard.dev/override'] },
+  ]);
+});

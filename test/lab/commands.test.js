@@ -1,0 +1,239 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { freePort } from '../../lab/processes.ts';
+import { ROOT, tool } from '../../lab/tools.ts';
+import {
+  authFile,
+  globalSecret,
+  host,
+  hostIn,
+  imageServicePod,
+  machineOSConfig,
+  MCO,
+  namespace,
+  object,
+  SAMPLE_LOGINS,
+  secret,
+  workload,
+} from '../support/fixtures.js';
+import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { folderWith, pullguard, run } from '../support/programs.js';
+
+const values = {
+  drainSeconds: 0,
+  dependents: [
+    {
+      name: 'regcred',
+      namespaces: ['ci'],
+      registries: ['quay.io'],
+      restart: [{ kind: 'Deployment', name: 'builder' }],
+    },
+    { name: 'content', namespaces: ['ci'], registries: ['registry.redhat.io'] },
+  ],
+};
+const cluster = useLab({
+  values: null,
+  seed: [...sampleCluster(), namespace('ci'), workload('Deployment', 'ci/builder')],
+});
+const cli = (args, options) => pullguard([...args, '--kubeconfig', cluster.lab.plane.kubeconfig], options);
+const json = async (args, options) => JSON.parse((await cli([...args, '-o', 'json'], options)).stdout);
+const everything = async () =>
+  JSON.stringify(
+    await Promise.all(
+      ['secrets', 'events', 'pods'].map(
+        async (kind) => must(await cluster.admin.send('GET', `/api/v1/${kind}`)).items,
+      ),
+    ),
+  );
+
+describe('before pullguard is installed', () => {
+  test('status finds a sound cluster safe', async () => {
+    await cluster.given(imageServicePod('service', Date.now() + 1000));
+    expect(await cli(['status'])).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/not installed[^]*Safe to scale/),
+    });
+  });
+
+  test('status finds every fault, says what installing would change, and writes nothing', async () => {
+    must(await cluster.rotate({ 'quay.io': 'release:rotated' }));
+    await cluster.given(
+      host('booting', {}, { status: hostIn('inspecting') }),
+      machineOSConfig('worker', 'quay.io/acme/os:1', 'absent'),
+    );
+    const before = await everything();
+    const file = join(folderWith({ values: JSON.stringify(values) }), 'values');
+    expect(await json(['status', '--values', file])).toMatchObject({
+      safe: false,
+      dependents: [
+        { name: 'openshift-machine-api/pull-secret', state: 'stale' },
+        { name: 'ci/regcred', state: 'missing' },
+        { state: 'missing' },
+      ],
+      imageService: { state: 'stale', hostsAtRisk: [{ name: 'openshift-machine-api/booting' }] },
+      machineOSConfigs: [{ name: 'worker', roles: { push: 'failing', base: 'ok', node: 'ok' } }],
+      webhook: { installed: false },
+      wouldChange: expect.arrayContaining(['create secret ci/regcred', 'restart the image service at once']),
+    });
+    expect(await cli(['status'])).toMatchObject({ code: 1, stdout: expect.stringContaining('Not safe') });
+    expect(await everything()).toBe(before);
+  });
+
+  test('a cluster that cannot be reached, or a context that is not there, exits 2', async () => {
+    const kubeconfig = readFileSync(cluster.lab.plane.kubeconfig, 'utf8').replace(
+      cluster.lab.plane.server,
+      `https://127.0.0.1:${await freePort('127.0.0.1')}`,
+    );
+    const env = { KUBECONFIG: join(folderWith({ kubeconfig }), 'kubeconfig') };
+    expect(await pullguard(['status'], { env })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('ECONNREFUSED'),
+    });
+    expect(await cli(['status', '--context', 'other'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('no context "other"'),
+    });
+  });
+});
+
+describe.each([
+  [
+    'npm pack',
+    async (source, into) =>
+      join(
+        into,
+        (
+          await run('npm', ['pack', '--silent', '--pack-destination', into], {
+            cwd: source,
+            env: process.env,
+          })
+        ).stdout.trim(),
+      ),
+  ],
+  ['a git URL', async (source) => `git+file://${source}`],
+])('the package from %s', (_, packageIn) => {
+  test('runs check, status and serve outside the checkout', async () => {
+    const [source, cwd] = [folderWith(), folderWith({ 'package.json': '{}', 'auth.json': '{"auths":[]}' })];
+    for (const name of readdirSync(ROOT).filter((each) => !/^(\.|node_modules|dist|bench|test)/.test(each))) {
+      cpSync(join(ROOT, name), join(source, name), { recursive: true });
+    }
+    const git =
+      'git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test';
+    expect(
+      await run('sh', ['-c', `${git} && ln -s "$0/node_modules" .`, ROOT], { cwd: source }),
+    ).toMatchObject({ code: 0 });
+    expect(
+      await run('npm', ['install', '--prefer-offline', '--no-audit', await packageIn(source, cwd)], {
+        cwd,
+        env: process.env,
+      }),
+    ).toMatchObject({ code: 0 });
+
+    const bin = join(cwd, 'node_modules/.bin');
+    const env = { KUBECONFIG: cluster.lab.plane.kubeconfig, PATH: `${bin}:${process.env.PATH}` };
+    expect(await run(join(bin, 'pullguard'), ['check', 'auth.json'], { cwd })).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('secret-unparseable'),
+    });
+    expect(await run(tool('oc'), ['pullguard', 'status'], { cwd, env })).toMatchObject({
+      stdout: expect.stringContaining('Dependents'),
+    });
+
+    const port = await freePort('127.0.0.1');
+    const server = spawn(join(bin, 'pullguard'), ['serve', '--port=0', `--metrics-port=${port}`], {
+      cwd,
+      env,
+      stdio: 'ignore',
+    });
+    try {
+      await eventually(
+        async () => expect((await fetch(`http://127.0.0.1:${port}/readyz`)).status).toBe(200),
+        20_000,
+      );
+      expect(existsSync(join(cwd, 'certs/ca.crt'))).toBe(true);
+    } finally {
+      server.kill('SIGTERM');
+    }
+    expect(await once(server, 'exit')).toEqual([0, null]);
+  }, 300_000);
+});
+
+describe('once it is installed', () => {
+  test('status reads its values, its health and its certificate', async () => {
+    await cluster.admin.apply(secret(`${MCO}/absent`, { 'quay.io': 'push:pw' }));
+    await cluster.admin.apply(host('booting', {}, { status: hostIn('available') }));
+    await cluster.lab.install(values);
+    await cluster.given(imageServicePod('replacement', Date.now() + 1000));
+    expect(await json(['status'])).toMatchObject({
+      safe: true,
+      dependents: [{ state: 'fresh' }, { state: 'fresh' }, { state: 'fresh' }],
+      imageService: { state: 'fresh', hostsAtRisk: [] },
+      webhook: { installed: true, readyReplicas: 2, certificateExpires: expect.any(String), problems: [] },
+      notChecked: [],
+    });
+  });
+
+  test('check --cluster reads what the files lack, and shows what would change and restart', async () => {
+    const before = await everything();
+    const proposed = authFile({ ...SAMPLE_LOGINS, 'quay.io': 'release:next' });
+    expect((await json(['check', '--cluster', '-'], { input: proposed })).impact).toEqual({
+      dependents: ['openshift-machine-api/pull-secret', 'ci/regcred'],
+      restarts: [
+        { workload: expect.stringContaining('image service'), when: expect.stringContaining('at once') },
+        { workload: 'Deployment ci/builder', when: 'at once' },
+      ],
+    });
+    expect(await everything()).toBe(before);
+  });
+
+  test.each([
+    ['the global secret', globalSecret({ 'other.example.com': 'a:b' })],
+    ['a referenced secret', secret(`${MCO}/absent`, { 'other.example.com': 'a:b' })],
+    ['a MachineOSConfig', machineOSConfig('worker', 'other.example.com/os:1', 'absent')],
+  ])('check --cluster and the webhook say the same of %s', async (_, manifest) => {
+    const { results } = await json(['check', '--cluster', '-'], { input: JSON.stringify(manifest) });
+    const { message } = await cluster.admin.patch(manifest, manifest, { as: 'careless' });
+    const denials = results[0].findings.filter(({ severity }) => severity === 'deny');
+    expect(message).toContain(`request: ${denials.length} problem`);
+    for (const denial of denials) expect(message).toContain(denial.message);
+  });
+
+  test("audit reads every replica's pod, and tells each stored change once", async () => {
+    must(await cluster.rotate({ 'quay.io': 'release:audited' }, { as: 'rotator' }));
+    await sleep(1000);
+    const { entries } = await json(['audit']);
+    expect(entries.filter(({ action }) => action === 'source-stored')).toHaveLength(1);
+    expect(entries.filter(({ user }) => user === 'careless')).toHaveLength(3);
+    expect((await cli(['audit'])).stdout).toMatch(
+      /rotator update Secret openshift-config\/pull-secret.*changed quay.io[^]*workload-restarted/,
+    );
+  });
+
+  test('metrics count decisions and time them, with no name in any label', async () => {
+    const text = (await Promise.all(cluster.replicas.map((replica) => cluster.probe('/metrics', replica))))
+      .map((reply) => reply.text)
+      .join('');
+    expect(text).toContain('pullguard_decisions_total{kind="MachineOSConfig",verdict="denied"} 1');
+    expect(text).toMatch(
+      /decision_duration_seconds_count\{kind="Secret"\} [1-9][^]*certificate_expiry_timestamp_seconds \d{10}[^]*watch_age_seconds\{resource="secrets"\}/,
+    );
+    expect(new Set(text.match(/\w+(?==")/g))).toEqual(new Set(['kind', 'verdict', 'le', 'resource']));
+  });
+
+  test('status lists a copy whose entry was removed, and fails when no replica is ready', async () => {
+    await cluster.lab.install({ ...values, dependents: values.dependents.slice(0, 1) }, 'upgrade');
+    await cluster.scale(0);
+    await eventually(async () =>
+      expect(
+        (await cluster.read(object('apps/v1', 'Deployment', 'pullguard/pullguard'))).status.readyReplicas,
+      ).toBeUndefined(),
+    );
+    expect(await json(['status'])).toMatchObject({
+      safe: false,
+      leftBehind: ['ci/content'],
+      webhook: { problems: ['no replica is ready'] },
+    });
+  });
+});

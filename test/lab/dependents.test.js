@@ -1,0 +1,332 @@
+import {
+  authEntries,
+  authFile,
+  base64,
+  encodingsOf,
+  globalSecret,
+  KEY,
+  namespace,
+  object,
+  SAMPLE_LOGINS,
+  secret,
+  workload,
+} from '../support/fixtures.js';
+import { eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { otherWebhook, REFUSE } from '../support/other-webhook.js';
+
+const KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'];
+const SLOW = Array.from({ length: 40 }, (_, index) => `slow-${index}`);
+const PASSWORD = 'a-password-that-must-never-be-logged';
+const restart = KINDS.map((kind) => ({ kind, name: 'builder' }));
+const everything = (name, more) => ({ name, namespaces: ['ci'], registries: ['*'], ...more });
+const values = {
+  dependents: [
+    {
+      name: 'narrow',
+      namespaces: ['ci'],
+      registries: ['quay.io/acme'],
+      serviceAccounts: ['default', 'later'],
+      restart,
+    },
+    { name: 'legacy', namespaces: ['ci'], registries: ['quay.io'], format: 'dockercfg', restart },
+    {
+      name: 'merged',
+      namespaces: ['ci'],
+      registries: ['quay.io'],
+      mergeWith: ['one', 'two'].map((name) => ({ namespace: 'extras', name })),
+    },
+    { name: 'slow', namespaces: SLOW, registries: ['*'] },
+    {
+      name: 'team',
+      namespaceSelector: { matchLabels: { team: 'yes' } },
+      registries: ['*'],
+      serviceAccounts: ['default'],
+    },
+    everything('whole'),
+    everything('adopted', { adopt: true }),
+    everything('awkward', { namespaces: ['ci', 'closing'] }),
+  ],
+};
+const account = (ref, ...names) =>
+  object('v1', 'ServiceAccount', ref, { imagePullSecrets: names.map((name) => ({ name })) });
+
+const other = { slow: false, refuses: undefined };
+const cluster = useLab({
+  values,
+  seed: [
+    ...sampleCluster(),
+    globalSecret(SAMPLE_LOGINS, {
+      metadata: { labels: { 'app.kubernetes.io/instance': 'argo' }, annotations: { note: 'private' } },
+    }),
+    ...['ci', 'extras', 'closing', ...SLOW].map((name) => namespace(name)),
+    account('ci/default', 'theirs'),
+    secret('extras/one', { 'quay.io': 'one:pw', 'one.example.com': 'one:pw' }),
+    secret('extras/two', { 'one.example.com': 'two:pw' }),
+    secret('ci/adopted', { 'old.example.com': 'a:b' }),
+    ...KINDS.map((kind) => workload(kind, 'ci/builder')),
+  ],
+  prepare: (started) =>
+    otherWebhook(started, async ({ name, object: { metadata } }) => {
+      if (other.slow && name === 'slow') await sleep(4000);
+      return name !== other.refuses && !metadata.annotations?.['example.com/refuse'];
+    }),
+});
+
+const rotateQuay = () => cluster.rotate({ 'quay.io': `release:${PASSWORD}${Math.random()}` });
+const links = async (ref) =>
+  (await cluster.read(account(ref))).imagePullSecrets?.map(({ name }) => name) ?? [];
+const follows = (ref) =>
+  eventually(async () => expect(await cluster.content(ref)).toBe(await cluster.source()));
+const restartCounts = () =>
+  KINDS.map(
+    (kind) =>
+      cluster.log({ action: 'workload-restarted' }).filter((line) => line.object.kind === kind).length,
+  );
+const templates = () =>
+  Promise.all(
+    KINDS.map(
+      async (kind) => (await cluster.read(workload(kind, 'ci/builder'))).spec.template.metadata.annotations,
+    ),
+  );
+
+test("copies inherit none of the source's labels or annotations, and installing restarts nothing", async () => {
+  const { labels, annotations } = (await cluster.read(secret('ci/whole'))).metadata;
+  expect({ ...labels, ...annotations }).toEqual({
+    'app.kubernetes.io/managed-by': 'pullguard',
+    'pullguard.dev/created-as': 'ci/whole',
+  });
+  expect(await templates()).toEqual([undefined, undefined, undefined]);
+});
+
+test('every dependent has its part of a rotation when the write returns', async () => {
+  const logins = { 'quay.io': 'host:pw', 'quay.io/acme/app': 'app:pw', 'quay.io/other': 'other:pw' };
+  expect((await cluster.rotate(logins)).warnings).toEqual([]);
+  expect(await cluster.content('ci/narrow')).toBe(
+    authFile({ 'quay.io/acme': 'host:pw', 'quay.io/acme/app': 'app:pw' }),
+  );
+  expect(JSON.parse(await cluster.content('ci/legacy', '.dockercfg'))).toEqual(authEntries(logins));
+  for (const ref of ['ci/whole', 'ci/adopted', 'slow-39/slow'])
+    expect(await cluster.content(ref)).toBe(await cluster.source());
+});
+
+test('a workload is rolled once for a stored change, though two of its secrets changed', async () => {
+  await eventually(() => expect(restartCounts()).toEqual([1, 1, 1]));
+  const before = await templates();
+  expect(before).toEqual(KINDS.map(() => ({ 'pullguard.dev/restarted-at': expect.any(String) })));
+  await cluster.restartReplicas();
+  await steadily(async () => expect(await templates()).toEqual(before));
+});
+
+test('a dependent whose content would not change is not written, and nothing is rolled for it', async () => {
+  must(await rotateQuay());
+  await eventually(() => expect(restartCounts()).toEqual([2, 2, 2]));
+  const before = await cluster.read(secret('ci/narrow'));
+  const { auths } = JSON.parse(await cluster.source());
+  must(await cluster.rotate({ ...auths, 'other.example.com': 'a:b' }));
+  await steadily(async () =>
+    expect([await cluster.read(secret('ci/narrow')), restartCounts()]).toEqual([before, [2, 2, 2]]),
+  );
+});
+
+test('a lost write and an edited copy roll nothing', async () => {
+  const before = await cluster.content('ci/narrow');
+  await cluster.admin.patch(globalSecret(), {
+    metadata: REFUSE,
+    data: globalSecret({ ...SAMPLE_LOGINS, 'quay.io': 'lost:pw' }).data,
+  });
+  await eventually(async () => expect(await cluster.content('ci/narrow')).toBe(before));
+  must(await cluster.admin.patch(secret('ci/narrow'), { data: { [KEY]: base64('{}') } }));
+  await eventually(async () => expect(await cluster.content('ci/narrow')).toBe(before));
+  await steadily(() => expect(restartCounts()).toEqual([2, 2, 2]));
+});
+
+test('merged secrets win in order, and are followed', async () => {
+  const holds = (logins) =>
+    eventually(async () => expect(await cluster.content('ci/merged')).toBe(authFile(logins)));
+  await holds({ 'one.example.com': 'two:pw', 'quay.io': 'one:pw' });
+  await cluster.admin.apply(secret('extras/two', { 'quay.io': 'two:new' }));
+  await holds({ 'one.example.com': 'one:pw', 'quay.io': 'two:new' });
+  must(await cluster.admin.delete(secret('extras/two')));
+  await holds({ 'one.example.com': 'one:pw', 'quay.io': 'one:pw' });
+  expect((await cluster.rotate()).warnings).toEqual([
+    expect.stringMatching(/dependent-incomplete.*extras\/two.*ci\/merged/),
+  ]);
+  await cluster.given(secret('extras/two'));
+});
+
+test('a ServiceAccount keeps its other entries, and one that appears later is linked', async () => {
+  expect(await links('ci/default')).toEqual(['theirs', 'narrow']);
+  await cluster.admin.apply(account('ci/later'));
+  await eventually(async () => expect(await links('ci/later')).toEqual(['narrow']));
+});
+
+describe('by selector', () => {
+  const relabel = (name, team) => cluster.admin.patch(namespace(name), { metadata: { labels: { team } } });
+
+  test('a namespace gets the copy and the link when it matches, and loses them when it stops', async () => {
+    await cluster.given(namespace('red'), account('red/default', 'theirs'));
+    expect(await cluster.content('red/team')).toBeUndefined();
+    await relabel('red', 'yes');
+    await eventually(async () => expect(await links('red/default')).toEqual(['theirs', 'team']));
+    must(await cluster.rotate());
+    expect(await cluster.content('red/team')).toBe(await cluster.source());
+    await relabel('red', null);
+    await eventually(async () =>
+      expect([await cluster.content('red/team'), await links('red/default')]).toEqual([
+        undefined,
+        ['theirs'],
+      ]),
+    );
+  });
+
+  test("a link that was there before, and someone's duplicate of our copy, stay", async () => {
+    await cluster.given(namespace('blue'), account('blue/default', 'team'));
+    await relabel('blue', 'yes');
+    await follows('blue/team');
+    const { labels, annotations } = (await cluster.read(secret('blue/team'))).metadata;
+    await cluster.admin.apply(secret('red/team', {}, { metadata: { labels, annotations } }));
+    await relabel('blue', null);
+    await eventually(async () => expect(await cluster.content('blue/team')).toBeUndefined());
+    expect([await links('blue/default'), await cluster.content('red/team')]).toEqual([
+      ['team'],
+      authFile({}),
+    ]);
+  });
+
+  test('a secret that we did not create is neither overwritten, linked nor deleted', async () => {
+    await relabel('red', 'yes');
+    await sleep(300);
+    expect((await cluster.rotate()).warnings).toEqual([
+      expect.stringMatching(/dependent-foreign.*red\/team/),
+    ]);
+    expect(await links('red/default')).toEqual(['theirs']);
+    await relabel('red', null);
+    await steadily(async () => expect(await cluster.content('red/team')).toBe(authFile({})));
+  });
+
+  test('a terminating namespace is no error', async () => {
+    await cluster.given(namespace('going', { team: 'yes' }));
+    for (const [name, copy] of [
+      ['going', 'team'],
+      ['closing', 'awkward'],
+    ]) {
+      await follows(`${name}/${copy}`);
+      must(await cluster.admin.delete(namespace(name)));
+      must(await cluster.admin.delete(secret(`${name}/${copy}`)));
+    }
+    await sleep(300);
+    expect((await cluster.rotate()).warnings).toEqual([]);
+    await steadily(() =>
+      expect(
+        ['going', 'closing'].flatMap((name) => cluster.log({ action: 'dependent-failing', namespace: name })),
+      ).toEqual([]),
+    );
+  });
+});
+
+describe('a dependent that cannot be written', () => {
+  const AWKWARD = secret('ci/awkward');
+  async function isNamed(code) {
+    const reply = await rotateQuay();
+    expect(reply.warnings).toEqual([expect.stringMatching(new RegExp(`\\[${code}\\].*ci/awkward`))]);
+    expect(await cluster.content('ci/whole')).toBe(await cluster.source());
+    await eventually(async () => {
+      expect(
+        cluster.log({ action: 'dependent-failing', name: 'awkward' }).flatMap(({ codes }) => codes),
+      ).toContain(code);
+      expect(await cluster.events('awkward', 'DependentFailing')).not.toEqual([]);
+    });
+  }
+  async function recovers() {
+    await cluster.admin.delete(AWKWARD);
+    await follows('ci/awkward');
+  }
+
+  test('because it is immutable is named, counted, and not written again', async () => {
+    must(await cluster.admin.patch(AWKWARD, { immutable: true }));
+    await isNamed('dependent-immutable');
+    await eventually(async () =>
+      expect((await cluster.probe('/metrics')).text).toContain('pullguard_stale_dependents 1'),
+    );
+    expect(cluster.log({ task: 'copy ci/awkward' })).toEqual([]);
+    await recovers();
+  });
+
+  test('because it is of the wrong type is named', async () => {
+    const { metadata } = await cluster.read(AWKWARD);
+    // Again, if the reconciler is quicker to fill the gap.
+    await eventually(async () => {
+      await cluster.admin.delete(AWKWARD);
+      must(
+        await cluster.admin.create(
+          secret('ci/awkward', {}, { type: 'Opaque', metadata: { annotations: metadata.annotations } }),
+        ),
+      );
+    });
+    await isNamed('dependent-wrong-type');
+    await recovers();
+  });
+
+  test('because it is refused is named without the refusal, retried with back-off, and follows in the end', async () => {
+    other.refuses = 'awkward';
+    await isNamed('dependent-failed');
+    await sleep(2000);
+    expect(cluster.log({ task: 'copy ci/awkward' }).length).toBeLessThan(25);
+    other.refuses = undefined;
+    await follows('ci/awkward');
+    for (const form of encodingsOf(PASSWORD)) expect(cluster.logText).not.toContain(form);
+  });
+
+  test('because it is forbidden is named', async () => {
+    const role = await cluster.read(object('rbac.authorization.k8s.io/v1', 'Role', 'ci/pullguard'));
+    must(
+      await cluster.admin.patch(role, {
+        rules: role.rules.filter(({ resourceNames }) => resourceNames[0] !== 'awkward'),
+      }),
+    );
+    await sleep(200);
+    await isNamed('dependent-failed');
+    must(await cluster.admin.patch(role, { rules: role.rules }));
+    await follows('ci/awkward');
+  });
+
+  test('because another controller fights for it is given up on, until the source changes', async () => {
+    const started = cluster.log({ action: 'dependent-repaired', name: 'awkward' }).length;
+    const theirs = base64(authFile({}));
+    for (let quietSince = Date.now(); Date.now() - quietSince < 1500; await sleep(20)) {
+      if ((await cluster.read(AWKWARD)).data[KEY] === theirs) continue;
+      await cluster.admin.patch(AWKWARD, { data: { [KEY]: theirs } });
+      quietSince = Date.now();
+    }
+    const repairs = cluster.log({ action: 'dependent-repaired', name: 'awkward' }).length - started;
+    expect(repairs).toBeGreaterThanOrEqual(20);
+    expect(repairs).toBeLessThanOrEqual(40);
+    await isNamed('dependent-contested');
+    await cluster.admin.patch(AWKWARD, { data: { [KEY]: theirs } });
+    await follows('ci/awkward');
+  });
+
+  test('because it is slow, with 39 like it, delays no other, is named, and follows', async () => {
+    other.slow = true;
+    const started = Date.now();
+    const { warnings } = await rotateQuay();
+    expect(Date.now() - started).toBeLessThan(3500);
+    other.slow = false;
+    expect(await cluster.content('ci/whole')).toBe(await cluster.source());
+    expect(warnings.every((warning) => warning.startsWith('[dependent-pending]'))).toBe(true);
+    for (const name of SLOW) expect(warnings.join()).toContain(`${name}/slow`);
+    for (const name of SLOW) await follows(`${name}/slow`);
+  });
+});
+
+test('an upgrade that changes an entry rolls its workloads once, though old and new replicas overlap', async () => {
+  await sleep(500);
+  const before = restartCounts();
+  const [first, ...rest] = values.dependents;
+  await cluster.lab.install(
+    { drainSeconds: 2, dependents: [{ ...first, registries: ['registry.redhat.io'] }, ...rest] },
+    'upgrade',
+  );
+  expect(await cluster.content('ci/narrow')).toBe(authFile({ 'registry.redhat.io': 'content:sample' }));
+  await eventually(() => expect(restartCounts()).toEqual(before.map((count) => count + 1)));
+});

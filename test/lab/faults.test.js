@@ -1,0 +1,248 @@
+import fc from 'fast-check';
+import { FaultyProxy } from '../support/faulty-proxy.js';
+import {
+  authFile,
+  awsMachinePool,
+  base64,
+  bootstrapSecret,
+  cloudConfig,
+  encodingsOf,
+  globalSecret,
+  host,
+  imageServicePod,
+  KEY,
+  machineOSConfig,
+  machinePool,
+  namespace,
+  SAMPLE_LOGINS,
+  secret,
+  workload,
+} from '../support/fixtures.js';
+import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
+import { SEED } from '../support/seeded.js';
+
+const ROUNDS = Number(process.env.FAULT_ROUNDS ?? 16);
+const TEAMS = Array.from({ length: 10 }, (_, index) => `team-${index}`);
+const PASSWORD = 'a-password-that-faults-must-not-spill';
+const BUILDER = workload('Deployment', 'ci/builder');
+const AWS_POOL = awsMachinePool('ci/pool');
+// The promise, and the time to notice a silent watch: twice watchSeconds here, and 70 s by default.
+const CONVERGE_MS = 5000 + 4000;
+
+const proxy = new FaultyProxy();
+const bootstrap = (round, content) =>
+  bootstrapSecret('ci/pool', cloudConfig(`abcdef.${String(round).padStart(16, '0')}`, content));
+const cluster = useLab({
+  interpose: (plane) => proxy.start(plane),
+  prepare: refusingWebhook,
+  seed: [
+    ...sampleCluster(),
+    namespace('ci'),
+    ...TEAMS.map((name) => namespace(name, { team: 'yes' })),
+    BUILDER,
+    bootstrap(0, 'first'),
+    AWS_POOL,
+    machinePool('ci/pool'),
+  ],
+  values: {
+    watchSeconds: 2,
+    machinePools: { namespaces: ['ci'], settleSeconds: 0 },
+    dependents: [
+      {
+        name: 'narrow',
+        namespaces: ['ci'],
+        registries: ['quay.io/acme'],
+        restart: [{ kind: 'Deployment', name: 'builder' }],
+      },
+      { name: 'team', namespaceSelector: { matchLabels: { team: 'yes' } }, registries: ['*'] },
+    ],
+  },
+});
+
+let serial = 0;
+const nextSecret = (more) =>
+  globalSecret({ ...SAMPLE_LOGINS, 'quay.io': `release:${PASSWORD}${++serial}` }, more);
+const stored = (replies) => replies.filter(({ ok }) => ok).length;
+const patchSource = (next, metadata) => cluster.admin.patch(next, { metadata, data: next.data });
+
+/** Each returns how many changes it stored. */
+const WRITES = {
+  rotation: async () => stored([await patchSource(nextSecret())]),
+  'racing patches': async () => stored(await Promise.all([1, 2, 3].map(() => patchSource(nextSecret())))),
+  'racing replacements': async () => {
+    const { metadata } = await cluster.read(globalSecret());
+    return stored(await Promise.all([1, 2, 3].map(() => cluster.admin.replace(nextSecret({ metadata })))));
+  },
+  'refused write': async () => stored([await patchSource(nextSecret(), REFUSE)]),
+  'edited copies': async (dice) => {
+    for (const ref of ['openshift-machine-api/pull-secret', 'ci/narrow'])
+      await cluster.admin.patch(secret(ref), { data: { [KEY]: base64('{}') } });
+    await cluster.admin.delete(secret(`${TEAMS[dice % TEAMS.length]}/team`));
+    return 0;
+  },
+};
+
+const failSome = (fault) => async (dice) => {
+  let count = dice;
+  proxy.fault = () => (count++ % 3 === 0 ? undefined : fault);
+  await sleep(200 + (dice % 600));
+  proxy.fault = () => undefined;
+};
+
+/** Each strikes within milliseconds of the write, and returns once it is over. */
+const FAULTS = {
+  killed: async (dice) => process.kill(cluster.replicas[dice % 2].pid, 'SIGKILL'),
+  'both killed': async () => cluster.replicas.forEach(({ pid }) => process.kill(pid, 'SIGKILL')),
+  frozen: async (dice) => {
+    const { pid } = cluster.replicas[dice % 2];
+    process.kill(pid, 'SIGSTOP');
+    // Now and then for longer than the API server waits for a webhook.
+    await sleep(dice % 8 === 0 ? 5500 : dice % 1000);
+    process.kill(pid, 'SIGCONT');
+  },
+  429: failSome(429),
+  500: failSome(500),
+  503: failSome(503),
+  'lost replies': failSome('lost reply'),
+  410: async () => proxy.expireWatches(),
+  silence: async () => proxy.silenceWatches(),
+};
+
+const generation = async (manifest) => (await cluster.read(manifest)).metadata.generation;
+
+async function everyDependentIsFresh() {
+  const source = await cluster.source();
+  expect(await cluster.machineApiCopy()).toBe(source);
+  expect(await cluster.content('ci/narrow')).toBe(
+    authFile({ 'quay.io/acme': JSON.parse(source).auths['quay.io'] }),
+  );
+  for (const team of TEAMS) expect(await cluster.content(`${team}/team`)).toBe(source);
+}
+
+/** Stands in for the Deployment controller. Returns once the pod is in the ledger, as any real one would long be. */
+async function startImageService(name) {
+  const startedAt = Math.ceil(Date.now() / 1000) * 1000;
+  await sleep(startedAt - Date.now());
+  const { metadata } = await cluster.admin.apply(imageServicePod(name, startedAt));
+  await eventually(
+    async () =>
+      expect(await cluster.content('pullguard/pullguard-state', 'image-service.json')).toContain(
+        metadata.uid,
+      ),
+    CONVERGE_MS,
+  );
+  return imageServicePod(name);
+}
+
+test(
+  `${ROUNDS} rounds of faults: every dependent follows the stored source, and nothing is restarted or rolled twice`,
+  async () => {
+    const dice = fc.sample(fc.noBias(fc.nat(1_000_000)), { seed: SEED, numRuns: ROUNDS * 3 });
+    const expected = { restarts: await generation(BUILDER), rolls: await generation(AWS_POOL) };
+    let [pod, content, slowest] = [await startImageService('service-0'), 'first', 0];
+
+    for (let round = 1; round <= ROUNDS; round++) {
+      const [which, how, luck] = dice.splice(0, 3);
+      const write = Object.keys(WRITES)[which % 5];
+      // In turn at first, so that a short run has every fault.
+      const fault = Object.keys(FAULTS)[(round <= 9 ? round : how) % 9];
+      const restartsApiServer = round % 50 === 10;
+      const changesPool = luck % 3 === 0;
+      if (changesPool) content = `changed in ${round}`;
+      await cluster.admin.apply(bootstrap(round, content));
+
+      const [changes] = await Promise.all([
+        WRITES[write](luck),
+        sleep(luck % 15).then(() => FAULTS[fault](luck)),
+      ]);
+      if (restartsApiServer) await cluster.lab.plane.restartApiServer();
+      const calmAt = Date.now();
+      try {
+        await eventually(async () => {
+          await everyDependentIsFresh();
+          expect(await generation(AWS_POOL)).toBe(expected.rolls + Number(changesPool));
+          if (changes > 0) {
+            expect(await cluster.read(pod)).toBeUndefined();
+            expect(await generation(BUILDER)).toBeGreaterThan(expected.restarts);
+          }
+        }, CONVERGE_MS);
+        slowest = Math.max(slowest, Date.now() - calmAt);
+        await eventually(
+          () => expect(cluster.replicas.map(({ ready }) => ready)).toEqual([true, true]),
+          20_000,
+        );
+        if (changes > 0) pod = await startImageService(`service-${round}`);
+
+        // A late second restart or roll would fail here, or in the next round.
+        await sleep(200);
+        expect(await cluster.read(pod)).toBeDefined();
+        const restarts = await generation(BUILDER);
+        expect(restarts - expected.restarts).toBeLessThanOrEqual(changes);
+        Object.assign(expected, { restarts, rolls: expected.rolls + Number(changesPool) });
+      } catch (error) {
+        error.message = `round ${round} of seed ${SEED} (${write}; ${fault}; ${changes} stored): ${error.message}`;
+        throw error;
+      }
+    }
+    expect(Object.keys(proxy.struck).sort()).toEqual(['410', '429', '500', '503', 'lost reply', 'silence']);
+    expect(cluster.log({ level: 'error' })).toEqual([]);
+    for (const form of encodingsOf(PASSWORD)) expect(cluster.logText.includes(form)).toBe(false);
+    process.stderr.write(
+      `${ROUNDS} rounds; the slowest converged in ${slowest} ms; faults: ${JSON.stringify(proxy.struck)}\n`,
+    );
+  },
+  60_000 + ROUNDS * 20_000,
+);
+
+test('a watch that has gone silent is noticed', async () => {
+  proxy.silenceWatches();
+  must(await cluster.admin.patch(secret('ci/narrow'), { data: { [KEY]: base64('{}') } }));
+  await eventually(everyDependentIsFresh, CONVERGE_MS);
+});
+
+test('a replica that is cut off answers in time, denies nothing that it could not read, and says why it is unready', async () => {
+  proxy.fault = () => 'hang';
+  const started = Date.now();
+  const replies = await Promise.all([
+    patchSource(nextSecret()),
+    cluster.admin.create(machineOSConfig('unread', 'registry.example.com/os:1', 'absent')),
+    cluster.admin.create(host('unread')),
+  ]);
+  expect(Date.now() - started).toBeLessThan(5000);
+  expect(replies.map(({ ok, warnings }) => [ok, /^\[[\w-]+\]/.exec(warnings[0])?.[0]])).toEqual([
+    [true, '[dependent-pending]'],
+    [true, '[not-checked]'],
+    [true, '[not-checked]'],
+  ]);
+  await eventually(
+    async () =>
+      expect(await cluster.probe('/readyz')).toEqual({
+        status: 503,
+        text: expect.stringMatching(/cannot watch .*no reply/),
+      }),
+    15_000,
+  );
+  expect((await cluster.probe('/healthz')).status).toBe(200);
+
+  proxy.fault = () => undefined;
+  await eventually(everyDependentIsFresh, 30_000);
+  await cluster.lab.ready();
+});
+
+test('a rotated ServiceAccount token is picked up', async () => {
+  const account = {
+    apiVersion: 'v1',
+    kind: 'ServiceAccount',
+    metadata: { namespace: 'pullguard', name: 'pullguard' },
+  };
+  // A new account of the same name voids the old tokens, once the API server's cache lets go of them.
+  must(await cluster.admin.delete(account));
+  must(await cluster.admin.create(account));
+  await eventually(() => expect(cluster.log({ reason: '401 Unauthorized' })).not.toHaveLength(0), 30_000);
+  const pids = cluster.replicas.map(({ pid }) => pid);
+  for (const replica of cluster.replicas) await replica.rotateToken();
+  must(await patchSource(nextSecret()));
+  await eventually(everyDependentIsFresh, CONVERGE_MS);
+  expect(cluster.replicas.map(({ pid }) => pid)).toEqual(pids);
+});

@@ -1,0 +1,68 @@
+import { once } from 'node:events';
+import { Agent, createServer, request } from 'node:https';
+
+/** Sits between the replicas and the API server. `fault(isWatch)` says what goes wrong with each request, if anything. */
+export class FaultyProxy {
+  fault = () => undefined;
+  /** How often each fault has struck. */
+  struck = {};
+  #watches = new Set();
+
+  async start({ server, identity }) {
+    const agent = new Agent({ ca: identity.cert, keepAlive: true });
+    const proxy = createServer({ ...identity, keepAliveTimeout: 120_000 }, (incoming, reply) =>
+      this.#handle(server, agent, incoming, reply),
+    );
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    proxy.unref();
+    return `https://127.0.0.1:${proxy.address().port}`;
+  }
+
+  /** The open watches stay open, and say nothing more. */
+  silenceWatches() {
+    for (const { upstream, reply } of this.#watches) upstream.unpipe(reply).resume();
+    this.#watches.clear();
+    this.#count('silence');
+  }
+
+  /** Ends the open watches as the API server does when its history has moved on. */
+  expireWatches() {
+    for (const { upstream, reply } of this.#watches) {
+      upstream.unpipe(reply).resume();
+      reply.end(
+        `${JSON.stringify({ type: 'ERROR', object: { kind: 'Status', code: 410, reason: 'Expired' } })}\n`,
+      );
+    }
+    this.#watches.clear();
+    this.#count(410);
+  }
+
+  #count(fault) {
+    this.struck[fault] = (this.struck[fault] ?? 0) + 1;
+  }
+
+  #handle(server, agent, incoming, reply) {
+    const isWatch = incoming.url.includes('watch=true');
+    const fault = this.fault(isWatch);
+    if (fault) this.#count(fault);
+    if (typeof fault === 'number')
+      return reply.writeHead(fault, fault === 429 ? { 'retry-after': '1' } : {}).end('{"kind":"Status"}');
+    if (fault === 'hang') return undefined;
+
+    const outgoing = request(
+      server + incoming.url,
+      { agent, method: incoming.method, headers: incoming.headers },
+      (upstream) => {
+        // The request took effect, and the replica never hears of it.
+        if (fault === 'lost reply') return reply.destroy();
+        reply.writeHead(upstream.statusCode, upstream.headers).flushHeaders();
+        const watch = { upstream: upstream.on('error', () => reply.destroy()), reply };
+        if (isWatch) this.#watches.add(watch);
+        reply.on('close', () => this.#watches.delete(watch));
+        return upstream.pipe(reply);
+      },
+    );
+    reply.on('close', () => reply.writableFinished || outgoing.destroy());
+    return incoming.pipe(outgoing.on('error', () => reply.destroy()));
+  }
+}

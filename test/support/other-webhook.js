@@ -1,0 +1,56 @@
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { json } from 'node:stream/consumers';
+import { until } from '../../lab/processes.ts';
+import { base64, object } from './fixtures.js';
+
+/** Someone else's validating webhook on secrets. `answer(request)` resolves to whether it allows the write. */
+export async function otherWebhook({ lab, admin }, answer) {
+  let called = false;
+  const server = createServer(lab.plane.identity, async (incoming, reply) => {
+    const { request } = await json(incoming);
+    called = true;
+    const allowed = request.dryRun || (await answer(request));
+    // It quotes the object, as careless webhooks do.
+    const response = { uid: request.uid, allowed, status: { message: JSON.stringify(request.object.data) } };
+    reply.setHeader('content-type', 'application/json');
+    reply.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response }));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  server.unref();
+
+  await admin.apply(
+    object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'other', {
+      webhooks: [
+        {
+          name: 'other.example.com',
+          admissionReviewVersions: ['v1'],
+          sideEffects: 'None',
+          timeoutSeconds: 30,
+          clientConfig: {
+            url: `https://127.0.0.1:${server.address().port}`,
+            caBundle: base64(lab.plane.identity.cert),
+          },
+          rules: [
+            {
+              apiGroups: [''],
+              apiVersions: ['v1'],
+              resources: ['secrets'],
+              operations: ['CREATE', 'UPDATE'],
+            },
+          ],
+        },
+      ],
+    }),
+  );
+  await until('the other webhook', () =>
+    admin.create(object('v1', 'Secret', 'default/probe'), { dryRun: true }).then(() => called),
+  );
+  return () => server.close().closeAllConnections();
+}
+
+export const REFUSE = { annotations: { 'example.com/refuse': 'true' } };
+
+/** Refuses every secret that carries the REFUSE annotation. */
+export const refusingWebhook = (cluster) =>
+  otherWebhook(cluster, (request) => !request.object.metadata.annotations?.['example.com/refuse']);

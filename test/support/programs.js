@@ -1,0 +1,56 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { BUNDLE } from '../../lab/replica.ts';
+import { tool } from '../../lab/tools.ts';
+import { scratchFolder } from './lab.js';
+
+/** Never with the caller's own cluster or proxy. */
+const isolated = () => ({
+  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name))),
+  KUBECONFIG: '/nonexistent',
+});
+
+export async function run(command, args, { input = '', env, ...options } = {}) {
+  const child = spawn(command, args, { env: { ...isolated(), ...env }, ...options });
+  child.stdin.on('error', () => {}).end(input);
+  const [stdout, stderr, [code]] = await Promise.all([
+    text(child.stdout),
+    text(child.stderr),
+    once(child, 'close'),
+  ]);
+  return { code, stdout, stderr };
+}
+
+export const pullguard = (args, options) => run(process.execPath, [BUNDLE, ...args], options);
+
+const folders = [];
+afterAll(() => folders.forEach((folder) => rmSync(folder, { recursive: true, force: true })));
+
+export function folderWith(files = {}) {
+  const folder = scratchFolder();
+  folders.push(folder);
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content, { mode: 0o700 });
+  }
+  return folder;
+}
+
+// Registries in fixtures are never contacted, so logging in only writes the entry.
+const PODMAN = `#!${process.execPath}
+const fs = require('node:fs');
+const [file, scope] = process.argv.slice(4);
+const { auths } = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : {};
+fs.writeFileSync(file, JSON.stringify({ auths: { ...auths, [scope]: { auth: btoa('logged:in') } } }));
+`;
+
+/** Runs a suggested command with the real oc, as an admin who pastes it would. */
+export async function runFix(cluster, command, files) {
+  const cwd = folderWith({ ...files, 'bin/podman': PODMAN });
+  symlinkSync(tool('oc'), join(cwd, 'bin/oc'));
+  const env = { KUBECONFIG: cluster.lab.plane.kubeconfig, HOME: cwd, PATH: `${cwd}/bin:${process.env.PATH}` };
+  expect(await run('sh', ['-c', command], { cwd, env })).toMatchObject({ code: 0 });
+}
