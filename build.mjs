@@ -1,28 +1,62 @@
 // Bundles the program into the one file that the image, the npm package and the lab all run.
-import { mkdir, rename, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 
 const root = import.meta.dirname;
-const target = join(root, 'dist/pullguard.mjs');
 
-const { outputFiles } = await build({
-  entryPoints: [join(root, 'src/main.ts')],
+// We take only KubeConfig from client-node. Its generated API and its fetch would be a quarter of the bundle.
+const onlyKubeConfig = {
+  name: 'only-kube-config',
+  setup(bundler) {
+    const instead = {
+      './gen/index.js': 'export let createConfiguration, ServerConfiguration;',
+      'node-fetch': 'export const { Headers } = globalThis;',
+    };
+    bundler.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch)$/ }, ({ path, importer }) =>
+      importer.endsWith(join('client-node/dist/config.js')) ? { path, namespace: 'unused' } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: 'unused' }, ({ path }) => ({ contents: instead[path] }));
+  },
+};
+
+const { outputFiles, metafile } = await build({
+  absWorkingDir: root,
+  entryPoints: ['src/main.ts'],
   bundle: true,
   platform: 'node',
   format: 'esm',
   target: 'node20',
-  // V8 keeps the source text in memory. Names stay, for the sake of stack traces.
+  plugins: [onlyKubeConfig],
+  // V8 keeps the source in memory, at two bytes a character if a comment has one beyond ASCII.
+  // Names stay, for the sake of stack traces.
   minifyWhitespace: true,
   minifySyntax: true,
+  legalComments: 'none',
   lineLimit: 200,
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },
+  metafile: true,
   write: false,
 });
 
-// Renamed into place, since another lab may be starting a replica from this file.
+async function licenceOf(folder) {
+  const name = (await readdir(join(root, folder))).find((file) => /^licen[cs]e/i.test(file));
+  const text = name
+    ? await readFile(join(root, folder, name), 'utf8')
+    : JSON.parse(await readFile(join(root, folder, 'package.json'))).license;
+  return `# ${folder.split('node_modules/').at(-1)}\n\n${text}\n`;
+}
+
+const packages = new Set(
+  Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []),
+);
+const notices = (await Promise.all([...packages].sort().map(licenceOf))).join('\n');
+
 await mkdir(join(root, 'dist'), { recursive: true });
+await writeFile(join(root, 'dist/NOTICES.txt'), notices);
+// Renamed into place, since another lab may be starting a replica from this file.
+const target = join(root, 'dist/pullguard.mjs');
 await writeFile(`${target}.${process.pid}`, outputFiles[0].contents, { mode: 0o755 });
 await rename(`${target}.${process.pid}`, target);

@@ -23,9 +23,11 @@ export async function applyAll(admin: Admin, manifests: readonly Manifest[]): Pr
   const limit = pLimit(16);
   for (const kind of new Set([CRD, 'Namespace', ...manifests.map((manifest) => manifest.kind)])) {
     const ofKind = manifests.filter((manifest) => manifest.kind === kind);
-    await limit.map(ofKind, (manifest) =>
-      admin.apply(kind === CRD ? { ...manifest, status: undefined } : manifest),
-    );
+    await limit.map(ofKind, (manifest) => {
+      // A dump of another cluster has its resourceVersions, and a CRD's status is the API server's to write.
+      const metadata = { ...manifest.metadata, resourceVersion: undefined };
+      return admin.apply({ ...manifest, metadata, status: kind === CRD ? undefined : manifest.status });
+    });
     if (kind === CRD)
       await limit.map(ofKind, (crd) =>
         until(`the CRD ${crd.metadata.name}`, () => isEstablished(admin, crd)),

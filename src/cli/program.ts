@@ -43,11 +43,6 @@ function port(text: string): number {
   return Number(text);
 }
 
-const withCluster = (command: Command) =>
-  command
-    .option('--kubeconfig <file>', 'the kubeconfig to use')
-    .option('--context <name>', "the kubeconfig's context to use");
-
 const withOutput = (command: Command) =>
   command.addOption(
     new Option('-o, --output <format>', 'the output format').choices(['text', 'json']).default('text'),
@@ -73,6 +68,9 @@ function define(finish: (code: ExitCode) => void): Command {
   const program = new Command('pullguard')
     .description('No machine boots with a stale or missing registry credential.')
     .version(manifest.version)
+    .option('--kubeconfig <file>', 'the kubeconfig to use')
+    .option('--context <name>', "the kubeconfig's context to use")
+    .configureHelp({ showGlobalOptions: true })
     .exitOverride()
     .showHelpAfterError('Add --help to see how it is used.')
     .addHelpText(
@@ -83,8 +81,9 @@ function define(finish: (code: ExitCode) => void): Command {
       'afterAll',
       '\nExit status: 0 when clean, 1 for what would be denied or is stale, 2 when it could not run.',
     );
+  const withGlobals = <T>(options: T): T => ({ ...program.opts(), ...options });
 
-  withOutput(withCluster(withJudging(program.command('check'))))
+  withOutput(withJudging(program.command('check')))
     .description('Judge manifests as the webhook would, with or without a cluster.')
     .argument('<path...>', 'files or folders of YAML or JSON, a bare auth file, or - for standard input')
     .option('--cluster', 'read what the files lack from the cluster, and show what would change there')
@@ -98,10 +97,10 @@ function define(finish: (code: ExitCode) => void): Command {
       ),
     )
     .action(async (paths: string[], options: CheckOptions) =>
-      finish(await (await import('./check.ts')).check(paths, options)),
+      finish(await (await import('./check.ts')).check(paths, withGlobals(options))),
     );
 
-  withOutput(withCluster(withJudging(program.command('status'))))
+  withOutput(withJudging(program.command('status')))
     .description(
       'Tell whether this cluster is safe to scale or roll out. Read-only; works before pullguard is installed.',
     )
@@ -114,9 +113,11 @@ function define(finish: (code: ExitCode) => void): Command {
         'pullguard status --verify -o json',
       ),
     )
-    .action(async (options: StatusOptions) => finish(await (await import('./status.ts')).status(options)));
+    .action(async (options: StatusOptions) =>
+      finish(await (await import('./status.ts')).status(withGlobals(options))),
+    );
 
-  withOutput(withCluster(program.command('audit')))
+  withOutput(program.command('audit'))
     .description('Print a timeline of who changed what, what was denied or overridden, and what followed.')
     .argument('[file...]', "log files, or - for standard input (default: the replicas' pods)")
     .option('-n, --namespace <name>', 'where pullguard is installed (default: where its webhook points)')
@@ -134,10 +135,11 @@ function define(finish: (code: ExitCode) => void): Command {
       ),
     )
     .action(async (files: string[], options: AuditOptions) =>
-      finish(await (await import('./audit.ts')).audit(files, options)),
+      finish(await (await import('./audit.ts')).audit(files, withGlobals(options))),
     );
 
-  withCluster(program.command('serve'))
+  program
+    .command('serve')
     .description('Run the admission webhook and the reconciler.')
     .option('--values <file>', "the chart's values (default: the chart's defaults)")
     .option('-n, --namespace <name>', "the namespace for pullguard's own Secrets", 'pullguard')
@@ -151,7 +153,7 @@ function define(finish: (code: ExitCode) => void): Command {
     )
     .addHelpText('after', examples('pullguard serve --kubeconfig .lab/kubeconfig --values my-values.yaml'))
     .action(async (options: ServeOptions) => {
-      await (await import('../server/serve.ts')).serve(options);
+      await (await import('../server/serve.ts')).serve(withGlobals(options));
       // The watches would run for ever.
       process.exit(EXIT.clean);
     });

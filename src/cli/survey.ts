@@ -6,7 +6,7 @@ import { describeProblem, weCreated } from '../core/dependents/copy.ts';
 import { denies, finding, type Finding } from '../core/findings.ts';
 import { layeringOf } from '../core/layering.ts';
 import { GLOBAL_SECRET, label, MANAGED_BY } from '../core/names.ts';
-import type { Secret } from '../core/objects.ts';
+import type { MachinePool, Secret } from '../core/objects.ts';
 import { judgeContent, platformUses } from '../core/rules/global-secret.ts';
 import type { Role, Use } from '../core/rules/use.ts';
 import type { Dependent, Settings } from '../core/settings.ts';
@@ -134,12 +134,16 @@ export async function surveyConfigs({ settings, facts, verifier }: Surveyor) {
 }
 
 export async function surveyPools({ settings, facts, state }: Surveyor) {
-  const lists = await Promise.all(
-    settings.machinePools.namespaces.map((namespace) => facts.list({ resource: machinePools, namespace })),
+  const isListed = ({ metadata }: MachinePool) =>
+    settings.machinePools.namespaces.includes(metadata.namespace ?? '');
+  const pools = (await facts.list({ resource: machinePools })).filter(
+    (pool) => isListed(pool) || isOptedIn(pool),
   );
-  return inLanes(lists.flat(), async (pool) => {
+  return inLanes(pools, async (pool) => {
     const name = label(pool.metadata);
     if (!isOptedIn(pool)) return { name, state: 'not opted in', note: undefined };
+    if (!isListed(pool))
+      return { name, state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
     const { news, waitMs, secret } = await surveyPool(pool, state, settings, facts);
     if (waitMs)
       return {

@@ -55,11 +55,11 @@ export async function reconcilePool(runtime: Runtime, ref: Ref): Promise<number 
   if (record || forget) await cluster.patch(machinePools, pool, annotationsFor(record));
   if (tag) await writeTag(runtime, step);
   if (forget) {
-    journal.record({
-      ...subject,
-      action: 'bootstrap-forgotten',
-      message: 'The pool opted out; nothing is rolled',
-    });
+    const message = 'The pool opted out; nothing is rolled';
+    journal.announce(
+      { ...subject, action: 'bootstrap-forgotten', message },
+      pool.metadata.resourceVersion ?? '',
+    );
     return undefined;
   }
   if (news) {

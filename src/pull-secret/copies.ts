@@ -58,7 +58,6 @@ export async function copyAt(
   return undefined;
 }
 
-/** Nothing can be written to a namespace that is going or gone, and that is no error. */
 export async function isClosed(name: string, facts: Facts): Promise<boolean> {
   const namespace = await facts.get(namespaces, { name });
   return !namespace || isBeingDeleted(namespace);

@@ -8,15 +8,15 @@ import { messageOf } from '../core/text.ts';
 import { changeLink } from '../engine/link.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import { failedWith, isOutdated } from '../ports/cluster.ts';
-import { known, type Facts } from '../ports/facts.ts';
+import type { Facts } from '../ports/facts.ts';
 import { secrets } from '../ports/resources.ts';
 import type { Contention } from './contention.ts';
-import { isClosed } from './copies.ts';
 import { planCopy, type CopyPlan } from './copy-plan.ts';
-import { writeCopy } from './write-copy.ts';
+import { isClosedTo, writeCopy } from './write-copy.ts';
 
 const BATCH_MS = 10;
 const PASSING_FAILURES = 3;
+const SLOW_MS = 2000;
 
 export class CopyKeeper {
   #nextFacts?: Promise<Facts>;
@@ -33,6 +33,7 @@ export class CopyKeeper {
   async reconcile(ref: Ref, failures: number): Promise<number | undefined> {
     const { cluster, tallies } = this.runtime;
     let seen: Secret | undefined;
+    let slow: NodeJS.Timeout | undefined;
     try {
       const cached = cluster.cached();
       seen = await cached.get(secrets, ref);
@@ -42,10 +43,11 @@ export class CopyKeeper {
         this.#conclude(ref, { ...plan, problems: [{ trouble: 'contested' }] });
         return pauseMs;
       }
-      return this.#conclude(ref, plan.action || plan.links.length > 0 ? await this.#repair(ref, seen) : plan)
-        .waitMs;
+      if (!plan.action && plan.links.length === 0) return this.#conclude(ref, plan);
+      slow = setTimeout(() => this.#announce(ref, seen, { trouble: 'pending' }), SLOW_MS);
+      return this.#conclude(ref, await this.#repair(ref, seen));
     } catch (error) {
-      if (failedWith(error, 403, 404) && (await known(isClosed(ref.namespace, cluster.live()))) === true) {
+      if (await isClosedTo(error, ref.namespace, cluster)) {
         tallies.staleDependents.delete(label(ref));
         return undefined;
       }
@@ -54,6 +56,8 @@ export class CopyKeeper {
       if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES)
         this.#announce(ref, seen, { trouble: 'failed', detail: messageOf(error) });
       throw error;
+    } finally {
+      clearTimeout(slow);
     }
   }
 
@@ -111,14 +115,14 @@ export class CopyKeeper {
     return writes ? { ...plan, state: 'fresh' } : plan;
   }
 
-  #conclude(ref: Ref, plan: CopyPlan): CopyPlan {
+  #conclude(ref: Ref, plan: CopyPlan): number | undefined {
     const { staleDependents } = this.runtime.tallies;
     const stale = plan.state ? plan.state !== 'fresh' && !plan.waitMs : plan.problems.length > 0;
     if (stale) staleDependents.add(label(ref));
     else staleDependents.delete(label(ref));
     const worst = plan.problems.at(-1);
     if (worst) this.#announce(ref, plan.seen, worst);
-    return plan;
+    return plan.waitMs;
   }
 
   #announce(ref: Ref, seen: Secret | undefined, problem: Omit<Problem, 'copy'>): void {

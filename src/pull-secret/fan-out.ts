@@ -11,21 +11,21 @@ import {
   type Problem,
 } from '../core/dependents/copy.ts';
 import { stampFor } from '../core/dependents/pending-write.ts';
-import { finding } from '../core/findings.ts';
-import { GLOBAL_SECRET, label } from '../core/names.ts';
+import { Unknown } from '../core/known.ts';
+import { GLOBAL_SECRET, label, type Ref } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Dependent } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import type { Write } from '../core/verdict.ts';
-import { ANSWER_BY_MS, type Effects } from '../engine/admission.ts';
+import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../engine/admission.ts';
 import { lanes, within } from '../engine/lanes.ts';
 import { retryDelay } from '../engine/retry.ts';
 import { failedWith, isOutdated, type Cluster } from '../ports/cluster.ts';
 import { known, type Facts } from '../ports/facts.ts';
 import { secrets } from '../ports/resources.ts';
 import type { Contention } from './contention.ts';
-import { copiesOf, isClosed, renderWith } from './copies.ts';
-import { writeCopy } from './write-copy.ts';
+import { copiesOf, renderWith } from './copies.ts';
+import { isClosedTo, writeCopy } from './write-copy.ts';
 
 const ATTEMPTS = 3;
 
@@ -40,8 +40,10 @@ function provesKnowledge(claimed: Secret, stored: Secret): boolean {
 
 type Outcome = 'patched' | 'skipped' | Omit<Problem, 'copy'>;
 
+const PENDING: Outcome = { trouble: 'pending' };
+
 export class FanOut {
-  readonly #outcomes = new Map<Copy, Outcome>();
+  readonly #outcomes = new Map<Ref, Outcome>();
   readonly #notes: Problem[] = [];
   readonly #run = lanes();
   readonly #deadline: number;
@@ -61,52 +63,64 @@ export class FanOut {
   async run({ before, after, dryRun }: Write<Secret>, dependents: readonly Dependent[]): Promise<Effects> {
     if (dryRun || !before || !after || contentOf(before) === contentOf(after))
       return { warnings: [], details: {} };
-    const ending = await within(this.#deadline - Date.now(), known(this.#spread(before, after, dependents)));
-    const unstarted = this.#proven === undefined || (ending !== true && this.#outcomes.size === 0);
-    return this.#report(before, unstarted);
-  }
-
-  async #spread(before: Secret, after: Secret, dependents: readonly Dependent[]): Promise<true> {
-    const stored = await this.cluster.live(ANSWER_BY_MS).get(secrets, GLOBAL_SECRET);
-    this.#proven = stored !== undefined && provesKnowledge(before, stored);
-    if (!stored || !this.#proven) return true;
-    const stamp = stampFor(stored, this.arrivedAt);
-    await Promise.all(
-      dependents.map((dependent) =>
-        this.#spreadTo(dependent, before, after, stamp).catch((error: unknown) => {
-          const copy = { namespace: dependent.namespaces?.join() ?? '*', name: dependent.name };
-          this.#notes.push({ copy, trouble: 'failed', detail: messageOf(error) });
-        }),
-      ),
+    const proof = this.#prove(before);
+    await within(
+      this.#deadline - Date.now(),
+      Promise.all([proof, ...dependents.map((dependent) => this.#spread(dependent, before, after, proof))]),
     );
-    return true;
+    // A stranger learns nothing about the dependents.
+    return this.#proven === false ? { warnings: [], details: { proven: false } } : this.#report(before);
   }
 
-  async #spreadTo(dependent: Dependent, before: Secret, after: Secret, stamp: string): Promise<void> {
-    const copies = await copiesOf(dependent, this.#facts);
-    for (const copy of copies) this.#outcomes.set(copy, { trouble: 'pending' });
-    const old = await renderWith(this.#facts, before, dependent);
-    const { content, problems } = await renderWith(this.#facts, after, dependent);
-    for (const detail of problems)
-      this.#notes.push(...copies.map((copy): Problem => ({ copy, trouble: 'incomplete', detail })));
+  /** Returns the stamp to write with, if the review is genuine. The read is live: a cache would accept a replay. */
+  async #prove(before: Secret): Promise<string | undefined> {
+    const stored = await known(
+      this.#persist(() => this.cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)),
+    );
+    if (stored instanceof Unknown) return undefined;
+    this.#proven = stored !== undefined && provesKnowledge(before, stored);
+    return stored && this.#proven ? stampFor(stored, this.arrivedAt) : undefined;
+  }
 
-    // A copy is skipped only if the change means nothing to it, never on the cache's word that it is fresh.
-    if (content === undefined || content === old.content) {
-      for (const copy of copies) this.#outcomes.delete(copy);
+  async #spread(
+    dependent: Dependent,
+    before: Secret,
+    after: Secret,
+    proof: Promise<string | undefined>,
+  ): Promise<void> {
+    // Stands for all of the dependent's copies, until they are known.
+    const whole = { namespace: dependent.namespaces?.join() ?? '*', name: dependent.name };
+    this.#outcomes.set(whole, PENDING);
+    const inputs = await known(
+      Promise.all([
+        copiesOf(dependent, this.#facts),
+        renderWith(this.#facts, before, dependent),
+        renderWith(this.#facts, after, dependent),
+      ]),
+    );
+    if (inputs instanceof Unknown) {
+      this.#outcomes.set(whole, { trouble: 'failed', detail: inputs.reason });
       return;
     }
-    await Promise.all(
-      copies.map((copy) =>
-        this.#run(async () => {
-          if (Date.now() < this.#deadline) this.#outcomes.set(copy, await this.#write(copy, content, stamp));
-        }),
-      ),
-    );
+    this.#outcomes.delete(whole);
+    const [copies, old, { content, problems }] = inputs;
+    for (const detail of problems)
+      this.#notes.push(...copies.map((copy): Problem => ({ copy, trouble: 'incomplete', detail })));
+    // A copy is skipped only if the change means nothing to it, never on the cache's word that it is fresh.
+    if (content === undefined || content === old.content) return;
+
+    for (const copy of copies) this.#outcomes.set(copy, PENDING);
+    const stamp = await proof;
+    if (stamp === undefined) return;
+    const write = async (copy: Copy) => {
+      if (Date.now() < this.#deadline) this.#outcomes.set(copy, await this.#write(copy, content, stamp));
+    };
+    await Promise.all(copies.map((copy) => this.#run(() => write(copy))));
   }
 
   async #write(copy: Copy, content: string, stamp: string): Promise<Outcome> {
-    for (let attempt = 1; ; attempt++) {
-      try {
+    try {
+      return await this.#persist(async (attempt) => {
         let seen = await (attempt === 1 ? this.#facts : this.cluster.live()).get(secrets, copy);
         if (seen && obstacleTo(copy, seen)) {
           seen = await this.cluster.live().get(secrets, copy);
@@ -116,49 +130,42 @@ export class FanOut {
         }
         await writeCopy(this.cluster, copy, seen, content, stamp);
         return 'patched';
+      });
+    } catch (error) {
+      const closed = await isClosedTo(error, copy.namespace, this.cluster);
+      return closed ? 'skipped' : { trouble: 'failed', detail: messageOf(error) };
+    }
+  }
+
+  /** Tries again while there is time, unless the answer was a refusal. */
+  async #persist<T>(work: (attempt: number) => Promise<T>): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await work(attempt);
       } catch (error) {
-        const refused = failedWith(error, 400, 403);
-        if (
-          failedWith(error, 403, 404) &&
-          (await known(isClosed(copy.namespace, this.cluster.live()))) === true
-        )
-          return 'skipped';
+        // 422 is also how the API server says that the UID is no longer the cached one.
         const delay =
           isOutdated(error) || failedWith(error, 422) ? 0 : retryDelay(attempt, error, ANSWER_BY_MS);
-        if (refused || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline) {
-          return { trouble: 'failed', detail: messageOf(error) };
-        }
+        if (failedWith(error, 400, 403) || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline)
+          throw error;
         await sleep(delay);
       }
     }
   }
 
-  #report(before: Secret, unstarted: boolean): Effects {
-    const patched: string[] = [];
-    const failures: Problem[] = [];
+  #report(before: Secret): Effects {
+    const dependents = { patched: [] as string[], failed: [] as string[], pending: [] as string[] };
+    const problems = [...this.#notes];
     const now = Date.now();
     for (const [copy, outcome] of this.#outcomes) {
-      if (outcome === 'patched') patched.push(label(copy));
-      else if (outcome !== 'skipped') failures.push({ copy, ...outcome });
-      if (this.contention.pauseLeft(label(copy), now) > 0) this.#notes.push({ copy, trouble: 'contested' });
+      if (outcome === 'skipped') continue;
+      dependents[outcome === 'patched' ? 'patched' : outcome === PENDING ? 'pending' : 'failed'].push(
+        label(copy),
+      );
+      if (outcome !== 'patched') problems.push({ copy, ...outcome });
+      if (this.contention.pauseLeft(label(copy), now) > 0) problems.push({ copy, trouble: 'contested' });
     }
-    const named = (pending: boolean) =>
-      failures.filter(({ trouble }) => (trouble === 'pending') === pending).map(({ copy }) => label(copy));
-    const warnings = unstarted
-      ? [
-          finding(
-            'dependent-pending',
-            'the cluster did not answer in time, so no dependent was written; all will follow',
-          ),
-        ]
-      : problemFindings([...failures, ...this.#notes]);
-    return {
-      warnings,
-      details: {
-        proven: this.#proven,
-        replaces: this.#proven ? before.metadata.resourceVersion : undefined,
-        dependents: { patched, failed: named(false), pending: named(true) },
-      },
-    };
+    const replaces = this.#proven && before.metadata.resourceVersion;
+    return { warnings: problemFindings(problems), details: { proven: this.#proven, replaces, dependents } };
   }
 }

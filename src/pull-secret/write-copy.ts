@@ -2,9 +2,10 @@ import type { Copy } from '../core/dependents/copy.ts';
 import { MACHINE_API_DEPENDENT, shapeOf } from '../core/dependents/render.ts';
 import { ANNOTATION, label, MANAGED_BY } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
-import type { Cluster } from '../ports/cluster.ts';
+import { failedWith, type Cluster } from '../ports/cluster.ts';
+import { known } from '../ports/facts.ts';
 import { apiVersionOf, provisionings, secrets } from '../ports/resources.ts';
-import { readProvisioning } from './copies.ts';
+import { isClosed, readProvisioning } from './copies.ts';
 
 /** Without `blockOwnerDeletion`, which would take rights on the Provisioning's finalizers. */
 async function ownersOf({ dependent }: Copy, cluster: Cluster) {
@@ -40,3 +41,7 @@ export async function writeCopy(
   };
   return cluster.create(secrets, { metadata, type, data });
 }
+
+/** Whether a write failed only because its namespace is going or gone, which is no error. */
+export const isClosedTo = async (error: unknown, namespace: string, cluster: Cluster): Promise<boolean> =>
+  failedWith(error, 403, 404) && (await known(isClosed(namespace, cluster.live()))) === true;

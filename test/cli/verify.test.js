@@ -53,6 +53,7 @@ describe.each(['Basic', 'Bearer'])('against a real registry with %s authenticati
     async (login) => {
       const seen = registry.log().length;
       const { codes } = await verify(withConfig(login, 'reader:right'), flags);
+      expect(registry.log().slice(seen)).toContain('"GET /v2/');
       expect(registry.log().slice(seen)).not.toMatch(/"(POST|PUT) /);
       expect(codes).toEqual(
         (await registry.push('team/os:2', authFile({ [registry.host]: login })))

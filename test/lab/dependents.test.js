@@ -311,10 +311,11 @@ describe('a dependent that cannot be written', () => {
     const started = Date.now();
     const { warnings } = await rotateQuay();
     expect(Date.now() - started).toBeLessThan(3500);
-    other.slow = false;
     expect(await cluster.content('ci/whole')).toBe(await cluster.source());
     expect(warnings.every((warning) => warning.startsWith('[dependent-pending]'))).toBe(true);
     for (const name of SLOW) expect(warnings.join()).toContain(`${name}/slow`);
+    await eventually(async () => expect(await cluster.events('slow', 'DependentFailing')).not.toEqual([]));
+    other.slow = false;
     for (const name of SLOW) await follows(`${name}/slow`);
   });
 });

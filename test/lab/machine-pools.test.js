@@ -9,6 +9,7 @@ import {
   object,
 } from '../support/fixtures.js';
 import { crdsFor, eventually, must, sleep, steadily, useLab } from '../support/lab.js';
+import { pullguard } from '../support/programs.js';
 
 const TAG = 'pullguard.dev/bootstrap-revision';
 const FINGERPRINT = 'pullguard.dev/bootstrap-fingerprint';
@@ -172,7 +173,7 @@ describe('each in a pool of its own', () => {
       await givenPool('azure', { kind: 'AzureMachinePool' });
       const before = await fingerprint('azure');
       await setData('azure', 'changed');
-      await says('azure', 'RollUnsupported', 'nothing will be rolled for a AzureMachinePool');
+      await says('azure', 'RollUnsupported', 'nothing will be rolled');
       expect(await fingerprint('azure')).not.toBe(before);
       await staysPut('azure');
     },
@@ -182,6 +183,16 @@ describe('each in a pool of its own', () => {
     await cluster.admin.apply(bootstrapSecret('unlisted/pool', cloudConfig(token(), '')));
     const pool = await cluster.admin.apply(machinePool('unlisted/pool'));
     await steadily(async () => expect(await cluster.read(pool)).toEqual(pool));
+    const { stdout } = await pullguard([
+      '--kubeconfig',
+      cluster.lab.plane.kubeconfig,
+      'status',
+      '-o',
+      'json',
+    ]);
+    expect(JSON.parse(stdout).machinePools).toContainEqual(
+      expect.objectContaining({ name: 'unlisted/pool', state: 'not watched' }),
+    );
   });
 });
 

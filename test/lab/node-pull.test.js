@@ -43,7 +43,7 @@ test("the nodes cannot pull before delivery, and afterwards pull each pool's ima
         registry
           .log()
           .slice(seen)
-          .match(/(?<=auth\.user\.name=)\w+/g),
+          .match(/(?<=auth\.user\.name="?)\w+/g),
       ),
     ).toEqual(new Set([pool]));
   }

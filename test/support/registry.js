@@ -108,6 +108,7 @@ export async function startRegistry(mode, users) {
   const host = `127.0.0.1:${port}`;
   const config = {
     version: 0.1,
+    log: { level: 'info' },
     storage: { inmemory: {} },
     auth,
     http: { addr: host, tls: { certificate: join(dir, 'tls.crt'), key: join(dir, 'tls.key') } },

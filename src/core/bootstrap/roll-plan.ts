@@ -60,6 +60,9 @@ export const referencesOf = ({ spec }: MachinePool): { secret?: string; kind?: s
   name: spec?.template?.spec?.infrastructureRef?.name,
 });
 
+const canRoll = (pool: MachinePool) => referencesOf(pool).kind === 'AWSMachinePool';
+const CANNOT_ROLL = 'nothing will be rolled, since this is not an AWSMachinePool';
+
 /** The time is part of the tag, so that returning to earlier data is still a change of tag. */
 const tagFor = ({ value, since }: NonNullable<PoolState['pending']>) => `${value}-${since}`;
 
@@ -89,7 +92,6 @@ function whyRecord(
 
 function planChange(state: PoolState, fingerprint: Fingerprint, facts: PoolFacts): Step {
   const { pending } = state;
-  const { kind = 'pool of no kind' } = referencesOf(facts.pool);
   const changed = changedParts(state.current, fingerprint);
   const news = (reason: PoolReason, outcome: string) => ({
     reason,
@@ -97,9 +99,9 @@ function planChange(state: PoolState, fingerprint: Fingerprint, facts: PoolFacts
     message: `Bootstrap data changed (${someOf(changed, 6)}); ${outcome}`,
   });
 
-  if (kind !== 'AWSMachinePool') {
+  if (!canRoll(facts.pool)) {
     const record = { ...state, current: fingerprint, pending: undefined };
-    return { record, news: news('roll-unsupported', `nothing will be rolled for a ${kind}`) };
+    return { record, news: news('roll-unsupported', CANNOT_ROLL) };
   }
   if (pending?.value !== fingerprint.value) {
     const record = { ...state, pending: { ...fingerprint, since: facts.now } };
@@ -142,10 +144,7 @@ export function planRoll(facts: PoolFacts): Step {
 
   const reason = whyRecord(state, subject, fingerprint);
   if (reason !== undefined || !state) {
-    const outlook =
-      kind === 'AWSMachinePool'
-        ? 'nothing is rolled now'
-        : `nothing will be rolled for a ${kind ?? 'pool of no kind'}`;
+    const outlook = canRoll(pool) ? 'nothing is rolled now' : CANNOT_ROLL;
     return {
       record: { version: 1, subject, current: fingerprint },
       news: { reason: 'bootstrap-recorded', message: `${reason ?? ''}; ${outlook}` },

@@ -1,0 +1,42 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { ROOT } from '../lab/tools.ts';
+import { CATALOGUE } from '../src/core/findings.ts';
+import { parseValues } from '../src/input/values.ts';
+import { ACTIONS } from '../src/ports/journal.ts';
+
+const read = (path) => readFileSync(join(ROOT, path), 'utf8');
+const filesIn = (folder, ending) =>
+  readdirSync(join(ROOT, folder), { recursive: true })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => join(folder, name));
+const rows = (text) =>
+  [...text.matchAll(/^\| `([\w-]+)` +\| (\w*)/gm)].map(([, first, second]) => [first, second]);
+
+test('the table of findings is the catalogue', () => {
+  expect(Object.fromEntries(rows(read('docs/findings.md')))).toEqual(CATALOGUE);
+});
+
+test('every finding code is in a test', () => {
+  const tests = filesIn('test', '.test.js').map(read).join();
+  expect(Object.keys(CATALOGUE).filter((code) => !tests.includes(code))).toEqual([]);
+});
+
+test('the table of actions is complete', () => {
+  expect(rows(read('docs/audit.md').split('## Actions')[1]).map(([action]) => action)).toEqual(
+    Object.keys(ACTIONS),
+  );
+});
+
+test('the recipes are valid values', () => {
+  const recipes = [...read('docs/dependents.md').matchAll(/```yaml\n([^`]*)```/g)];
+  expect(recipes.map(([, text]) => parseValues(text, 'recipe').dependents.length)).toEqual([1, 1, 2]);
+});
+
+test.each(['README.md', 'certs/README.md', ...filesIn('docs', '.md')])(
+  'the links of %s lead somewhere',
+  (page) => {
+    const links = [...read(page).matchAll(/\]\(([^)#:]+)[)#]/g)].map(([, target]) => target);
+    expect(links.filter((target) => !existsSync(join(ROOT, dirname(page), target)))).toEqual([]);
+  },
+);
