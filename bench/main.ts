@@ -1,0 +1,16 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { cpus, tmpdir, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { compare } from './compare.ts';
+import { scale } from './scale.ts';
+
+const wanted = process.argv.slice(2);
+const dir = mkdtempSync(join(tmpdir(), 'pullguard-bench-'));
+console.log(
+  `${cpus().length} cores (${cpus()[0]?.model ?? ''}), ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
+);
+for (const [name, part] of Object.entries({ compare, scale })) {
+  if (wanted.length === 0 || wanted.includes(name)) await part(dir);
+}
+rmSync(dir, { recursive: true });
+process.exit(0);

@@ -1,0 +1,132 @@
+/** A tour of pullguard with real kubectl. Every step is checked, so the demo fails rather than misleads. */
+import { execFile } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { dump } from 'js-yaml';
+import colour from 'picocolors';
+import type { Manifest } from './admin.ts';
+import { Lab, sampleCluster } from './lab.ts';
+import * as make from './objects.ts';
+import { until } from './processes.ts';
+import { BUNDLE } from './replica.ts';
+import { tool } from './tools.ts';
+
+const dir = mkdtempSync(join(tmpdir(), 'pullguard-demo-'));
+process.on('SIGINT', () => process.exit(130)).on('SIGTERM', () => process.exit(143));
+const programs = { kubectl: [tool('kubectl')], pullguard: [process.execPath, BUNDLE] };
+const env = { ...process.env, KUBECONFIG: join(dir, 'kubeconfig'), KUBECACHEDIR: join(dir, 'cache') };
+
+function run(program: keyof typeof programs, args: string[]): Promise<string> {
+  const [file = '', ...first] = programs[program];
+  return new Promise((resolve) =>
+    execFile(file, [...first, ...args], { cwd: dir, env }, (_, out, err) => resolve((err + out).trimEnd())),
+  );
+}
+
+async function show(
+  program: keyof typeof programs,
+  line: string,
+  expected: RegExp,
+  tidy = (text: string) => text,
+): Promise<void> {
+  console.log(colour.cyan(`$ ${program} ${line}`));
+  const output = tidy(
+    await run(
+      program,
+      line.split(' ').map((word) => word.replaceAll("'", '')),
+    ),
+  );
+  console.log(output || colour.dim('(nothing)'));
+  if (!expected.test(output)) throw new Error(`expected ${String(expected)}`);
+}
+
+function apply(name: string, manifest: Manifest, expected: RegExp): Promise<void> {
+  writeFileSync(join(dir, name), dump(manifest, { skipInvalid: true }));
+  return show('kubectl', `apply --server-side --force-conflicts -f ${name}`, expected);
+}
+
+async function scene(title: string, play: () => Promise<void>): Promise<void> {
+  console.log(`\n${colour.bold(title)}`);
+  const since = new Date().toISOString();
+  await play();
+  const [, ...lines] = (await run('pullguard', ['audit', 'pullguard.log', '--since', since])).split('\n');
+  console.log(colour.dim(['The audit log:', ...lines].join('\n')));
+}
+
+const bootstrap = (token: string, content: string) =>
+  make.bootstrapSecret('capi/workers', make.cloudConfig(`${token}.0123456789abcdef`, content));
+const pushSecret = (key: string) => make.secret(`${make.MCO}/push`, { [key]: 'builder:sample' });
+const config = make.machineOSConfig('worker', 'quay.io/acme/os:latest', 'push');
+const TAGS = "-n capi get awsmachinepool workers -o 'jsonpath={.spec.additionalTags}'";
+
+console.log('Starting etcd and kube-apiserver with a sample OpenShift cluster, and installing the chart...');
+const pool = [
+  make.namespace('capi'),
+  bootstrap('first0', 'password = "old"'),
+  make.awsMachinePool('capi/workers'),
+  make.machinePool('capi/workers'),
+];
+const lab = await Lab.start({ dir, seed: [...sampleCluster(), ...pool] });
+const logged = (action: string) =>
+  until(action, () => readFileSync(lab.logFile, 'utf8').includes(`"${action}"`));
+await lab.install({ machinePools: { namespaces: ['capi'], settleSeconds: 1 } });
+await lab.admin.apply(make.imageServicePod('metal3-image-customization-old'));
+
+await scene(
+  "1. A rotation is in the Machine API's copy when the write returns, and the image service restarts",
+  async () => {
+    await show('kubectl', `-n ${make.MACHINE_API} get pods -o name`, /old/);
+    await apply('pull-secret.yaml', make.globalSecret({ 'quay.io': 'rotated:sample' }), /applied/);
+    const whose = (copy: string) =>
+      atob(/"auth":"(.*?)"/.exec(atob(atob(copy)))?.[1] ?? '').replace(/:.*/, '');
+    const getCopy = `-n ${make.MACHINE_API} get secret pull-secret -o 'jsonpath={.data.\\.dockerconfigjson}'`;
+    await show(
+      'kubectl',
+      getCopy,
+      /rotated/,
+      (copy) => `(decoded twice, it logs in to quay.io as "${whose(copy)}")`,
+    );
+    await logged('image-service-restarted');
+    await show('kubectl', `-n ${make.MACHINE_API} get pods -o name`, /^$/);
+  },
+);
+// No Deployment controller runs here.
+await lab.admin.apply(make.imageServicePod('metal3-image-customization-new'));
+
+await scene('2. A MachineOSConfig is denied, and admitted once its secret is fixed', async () => {
+  await apply('push-secret.yaml', pushSecret('quay.io/acme/'), /applied/);
+  await apply('machineosconfig.yaml', config, /trailing slash/);
+  await apply('push-secret-fixed.yaml', pushSecret('quay.io/acme'), /applied/);
+  await apply('machineosconfig.yaml', config, /applied/);
+});
+
+await scene(
+  '3. A host that will boot the agent is stamped with the revision of the pull secret',
+  async () => {
+    await apply('host.yaml', make.host('worker-3'), /applied/);
+    await show(
+      'kubectl',
+      `-n ${make.MACHINE_API} get baremetalhost worker-3 -o 'jsonpath={.metadata.annotations}'`,
+      /pull-secret-revision/,
+    );
+  },
+);
+
+await scene('4. A new join token rolls nothing, and a changed file rolls the machine pool', async () => {
+  await apply('new-token.yaml', bootstrap('second', 'password = "old"'), /applied/);
+  await sleep(2000);
+  await show('kubectl', TAGS, /^$/);
+  await apply('new-file.yaml', bootstrap('third0', 'password = "new"'), /applied/);
+  await logged('pool-rolled');
+  await show('kubectl', TAGS, /bootstrap-revision/);
+});
+
+console.log(`\n${colour.bold('5. Is it safe to scale?')}`);
+await show('pullguard', 'status', /Safe to scale/);
+await lab.stop();
+rmSync(dir, { recursive: true });
+console.log(
+  '\nTo keep a lab running to play in:\n\n  npm run lab -- --dir .lab\n  export KUBECONFIG=$PWD/.lab/kubeconfig   # in another terminal',
+);
