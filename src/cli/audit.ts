@@ -81,7 +81,7 @@ export async function audit(files: readonly string[], options: AuditOptions): Pr
   });
   const { entries, from, to, lines, skipped } = timeline;
   if (lines === 0 && skipped > 0)
-    throw new Error(`none of the ${plural(skipped, 'line')} is a line of pullguard's log`);
+    throw new Error("this is not pullguard's log, which has one JSON object a line");
   entries.sort((a, b) => a.at - b.at);
   const period = lines > 0 ? { from: new Date(from).toISOString(), to: new Date(to).toISOString() } : null;
 

@@ -93,9 +93,10 @@ function manifestsIn(
     );
   }
   const broken = (reason: string) => new Error(`${file}:${lineOf([])}: not a valid ${kind}: ${reason}`);
-  const ofKind = READ.find((resource) => resource.kind === kind);
+  const ofKind = READ.find((resource) => resource.kind.toLowerCase() === kind.trim().toLowerCase());
   if (ofKind && typeof apiVersion !== 'string') throw broken('it has no apiVersion');
   if (!ofKind || String(apiVersion).replace(/\/?[^/]*$/, '') !== ofKind.group) return [];
+  if (kind !== ofKind.kind) throw broken(`the kind is spelt ${ofKind.kind}`);
 
   if (isRecord(metadata)) {
     metadata.name ??= metadata.generateName;
@@ -107,17 +108,14 @@ function manifestsIn(
   return [{ resource: ofKind, object, file, lineOf }];
 }
 
-async function readFile(path: string, named: boolean, namespace?: string): Promise<Manifest[]> {
+/** Undefined if the file holds no document at all. */
+async function readFile(path: string, named: boolean, namespace?: string): Promise<Manifest[] | undefined> {
   const file = displayName(path);
   const text = await readText(path);
   const documents = parseDocuments(text, file);
   const [first] = documents;
-  if (
-    documents.length === 1 &&
-    isRecord(first?.value) &&
-    'auths' in first.value &&
-    !('kind' in first.value)
-  ) {
+  if (!first) return undefined;
+  if (documents.length === 1 && isRecord(first.value) && 'auths' in first.value && !('kind' in first.value)) {
     return [
       { resource: resources.secrets, object: asPullSecret(text), file, lineOf: () => first.lineOf([]) },
     ];
@@ -144,5 +142,8 @@ export async function readManifests(
     report(`Reading ${displayName(path)}`);
     return readFile(path, named.has(path), namespace);
   });
-  return read.flat();
+  // Most likely a command before ours in the pipeline failed, and that must not pass for clean.
+  if (!read.some(Boolean))
+    throw new Error(`${paths.map(displayName).join(', ')}: it is empty, so there is nothing to check`);
+  return read.flatMap((manifests) => manifests ?? []);
 }

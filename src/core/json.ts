@@ -18,3 +18,14 @@ export function parseAs<S extends TSchema>(schema: S, text: string | undefined):
 export const toBase64 = (text: string): string => Buffer.from(text).toString('base64');
 
 export const fromBase64 = (encoded: string): string => Buffer.from(encoded, 'base64').toString();
+
+/** Without parsing, so that a refusal is quick. */
+export function nestsDeeperThan(limit: number, json: string): boolean {
+  if (json.length <= limit) return false;
+  let depth = 0;
+  for (const [token] of json.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"?|[[\]{}]/gs)) {
+    if (token === ']' || token === '}') depth--;
+    else if ((token === '[' || token === '{') && ++depth > limit) return true;
+  }
+  return false;
+}

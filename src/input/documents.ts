@@ -2,10 +2,11 @@
 import { createReadStream } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, type Document } from 'yaml';
-import { isRecord } from '../core/json.ts';
+import { isRecord, nestsDeeperThan } from '../core/json.ts';
 
 const MOST_BYTES = 64 * 1024 * 1024;
 const DEEPEST = 200;
+const TOO_DEEP = `it is nested deeper than ${DEEPEST} levels`;
 
 const FILE_ERRORS = new Map([
   ['ENOENT', 'no such file or folder'],
@@ -60,7 +61,7 @@ const CAUSES = new Map([
   ['MISSING_CHAR', 'a quote, bracket, comma or colon is missing'],
   ['BLOCK_AS_IMPLICIT_KEY', 'wrong indentation, or a value with ": " that needs quotes'],
   ['MULTILINE_IMPLICIT_KEY', 'a colon is missing, or the indentation is wrong'],
-  ['RESOURCE_EXHAUSTION', `it is nested deeper than ${DEEPEST} levels`],
+  ['RESOURCE_EXHAUSTION', TOO_DEEP],
 ]);
 
 function withoutNulls(value: unknown, depth = 0): unknown {
@@ -88,10 +89,14 @@ function offsetOf(document: Document.Parsed, path: Path): number {
   return offset;
 }
 
-/** kubectl takes JSON objects one after another, as jq prints them. To YAML they need a marker between. */
-const asYaml = (text: string) => (/^\s*\{/.test(text) ? text.replace(/(\}\s*\n)(?=\{)/g, '$1--- ') : text);
+/** What kubectl takes and this parser does not: a lone CR, and JSON objects one after another, as jq prints them. */
+function asYaml(text: string): string {
+  const lines = text.replace(/\r(?!\n)/g, '\n');
+  return /^\s*\{/.test(lines) ? lines.replace(/(\}\s*\n)(?=\{)/g, '$1--- ') : lines;
+}
 
 export function parseDocuments(text: string, name: string): ParsedDocument[] {
+  if (/^\s*[[{]/.test(text) && nestsDeeperThan(DEEPEST, text)) throw new Error(`${name}: ${TOO_DEEP}`);
   const lineCounter = new LineCounter();
   const lineAt = (offset: number) => lineCounter.linePos(offset).line;
   const options = {
@@ -112,10 +117,7 @@ export function parseDocuments(text: string, name: string): ParsedDocument[] {
       value = withoutNulls(document.toJS());
     } catch (thrown) {
       const tooDeep = String(thrown).startsWith('RangeError');
-      throw broken(
-        document.range[0],
-        tooDeep ? `it is nested deeper than ${DEEPEST} levels` : 'an alias has no anchor, or expands too far',
-      );
+      throw broken(document.range[0], tooDeep ? TOO_DEEP : 'an alias has no anchor, or expands too far');
     }
     return value === null ? [] : [{ value, lineOf: (path: Path) => lineAt(offsetOf(document, path)) }];
   });

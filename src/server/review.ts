@@ -1,7 +1,7 @@
 /** The AdmissionReview wire format. */
 import { Type, type Static } from '@sinclair/typebox';
 import { denies, explain, summarise } from '../core/findings.ts';
-import { isRecord, toBase64 } from '../core/json.ts';
+import { isRecord, nestsDeeperThan, toBase64 } from '../core/json.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { plural } from '../core/text.ts';
 import type { Decision, Write } from '../core/verdict.ts';
@@ -34,20 +34,11 @@ export class BadRequest extends Error {
 /** The API server stores nothing deeper than 10,000 levels, and a review adds a few. */
 const DEEPEST = 10_100;
 
-function isTooDeep(text: string): boolean {
-  if (text.length < 2 * DEEPEST) return false;
-  let depth = 0;
-  for (const [token] of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"?|[[\]{}]/gs)) {
-    if (token === ']' || token === '}') depth--;
-    else if ((token === '[' || token === '{') && ++depth > DEEPEST) return true;
-  }
-  return false;
-}
-
 const isReview = ajv.compile<Static<typeof Review>>(Review);
 
 export function parseReview(text: string): ReviewRequest {
-  if (isTooDeep(text)) throw new BadRequest(`the body is nested deeper than ${DEEPEST} levels`);
+  if (nestsDeeperThan(DEEPEST, text))
+    throw new BadRequest(`the body is nested deeper than ${DEEPEST} levels`);
   let body: unknown;
   try {
     body = JSON.parse(text);

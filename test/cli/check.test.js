@@ -58,6 +58,7 @@ test.each([
   ['UTF-16, as PowerShell writes', Buffer.from(`\ufeff${DENIED}`, 'utf16le')],
   ['empty documents and comments', `# a\n---\n---\n# b\n${DENIED}---\n...\n`],
   ['a List', yaml(list)],
+  ['CR alone', DENIED.replaceAll('\n', '\r')],
   ['JSON indented with tabs', JSON.stringify(list, null, '\t')],
   ['one JSON object after another', list.items.map((item) => JSON.stringify(item, null, 2)).join('\n')],
 ])('a file with %s gives the same result', async (_, content) => {
@@ -107,6 +108,8 @@ test.each([
   ['kind: A\nb: *hunter2', 'an alias has no anchor'],
   ['{"auths":{"quay.io":{"auth":"hunter2"', 'not valid YAML or JSON'],
   ['hunter2', 'neither a manifest'],
+  ['# hunter2\n---\n', 'it is empty'],
+  [push('a').replace('kind: Secret', 'kind: secret'), 'the kind is spelt Secret'],
   [
     yaml({ ...globalSecret(), data: { '.dockerconfigjson': 'hunter2!' } }),
     'data..dockerconfigjson is not base64',

@@ -36,15 +36,7 @@ test("the nodes cannot pull before delivery, and afterwards pull each pool's ima
 
   for (const pool of pools) {
     await eventually(async () => expect(await nodesFile()).toContain(`/${pool}/os`));
-    const seen = registry.log().length;
     expect(await registry.pull(`${pool}/os:latest`, await nodesFile())).toBe(true);
-    expect(
-      new Set(
-        registry
-          .log()
-          .slice(seen)
-          .match(/(?<=auth\.user\.name="?)\w+/g),
-      ),
-    ).toEqual(new Set([pool]));
+    await eventually(() => expect(registry.pullersOf(`${pool}/os`)).toEqual(new Set([pool])));
   }
 });

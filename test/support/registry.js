@@ -2,9 +2,11 @@
 import { createHash, randomUUID, sign, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer as createPlainServer } from 'node:http';
 import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { hashSync } from 'bcryptjs';
 import { end, freePort, launch, until } from '../../lab/processes.ts';
@@ -104,6 +106,11 @@ export async function startRegistry(mode, users) {
             rootcertbundle: caFile,
           },
         };
+  const events = [];
+  const listener = createPlainServer(async (request, reply) =>
+    reply.end(String(events.push(...(await json(request)).events))),
+  );
+  const notifications = { endpoints: [{ name: 'test', url: `http://${await listening(listener)}` }] };
   const port = await freePort('127.0.0.1');
   const host = `127.0.0.1:${port}`;
   const config = {
@@ -111,6 +118,7 @@ export async function startRegistry(mode, users) {
     log: { level: 'info' },
     storage: { inmemory: {} },
     auth,
+    notifications,
     http: { addr: host, tls: { certificate: join(dir, 'tls.crt'), key: join(dir, 'tls.key') } },
   };
   const logFile = join(dir, 'registry.log');
@@ -142,6 +150,13 @@ export async function startRegistry(mode, users) {
   return {
     host,
     caFile,
+    /** Who has pulled from a repository, as the registry saw it. */
+    pullersOf: (path) =>
+      new Set(
+        events
+          .filter(({ action, target }) => action === 'pull' && target.repository === path)
+          .map(({ actor }) => actor.name),
+      ),
     log: () => readFileSync(logFile, 'utf8'),
     push: (path, authFile) => copy(`dir:${emptyImage()}`, `docker://${host}/${path}`, 'dest', authFile),
     pull: (path, authFile) => copy(`docker://${host}/${path}`, `dir:${folderWith()}`, 'src', authFile),
