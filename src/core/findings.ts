@@ -1,4 +1,5 @@
 import type { Unknown } from './known.ts';
+import { MCO_NAMESPACE } from './names.ts';
 import { printable, shorten } from './text.ts';
 
 export type Severity = 'deny' | 'warn';
@@ -107,6 +108,6 @@ export const explain = ({ code, field, message, fixes = [] }: Finding): string[]
     ...fixes.map((fix, index) => `  ${index === 0 ? 'fix' : ' or'}: ${fix}`),
   ].map(printable);
 
-/** The API server may cut a warning at 256 characters. */
+/** The short form, for warnings, which the API server may cut at 256 characters. */
 export const summarise = ({ code, message }: Finding): string =>
-  shorten(printable(`[${code}] ${message}`), 256);
+  shorten(printable(`[${code}] ${message.replaceAll(`secret ${MCO_NAMESPACE}/`, 'secret ')}`), 256);

@@ -1,3 +1,4 @@
+import { isPassing } from '../ports/cluster.ts';
 import { lanes } from './lanes.ts';
 import { retryDelay } from './retry.ts';
 
@@ -12,7 +13,9 @@ interface Item {
   failures: number;
 }
 
-const LONGEST_RETRY_MS = 30_000;
+/** An API server in trouble is usually back within a minute, and we promise to follow within seconds of that. */
+const longestRetryMs = (error: unknown, failures: number) =>
+  isPassing(error) && failures <= 30 ? 2500 : 30_000;
 
 /** Long enough for our own writes to come back through the watches, and for a burst to become one run. */
 export const SETTLE_MS = 100;
@@ -73,7 +76,7 @@ export class WorkQueue {
       item.failures = 0;
     } catch (error) {
       this.onFailure(key, error, ++item.failures);
-      againMs = retryDelay(item.failures, error, LONGEST_RETRY_MS);
+      againMs = retryDelay(item.failures, error, longestRetryMs(error, item.failures));
     }
 
     const addedMeanwhile = item.dueAt < Infinity;

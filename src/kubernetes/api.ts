@@ -8,7 +8,9 @@ import { apiVersionOf, secrets, type Resource } from '../ports/resources.ts';
 import { NotServed, type Connection, type Request } from './connection.ts';
 import { trim } from './trim.ts';
 
-const TIMEOUT_MS = 10_000;
+const GET_TIMEOUT_MS = 4000;
+/** A write may have to wait for other people's webhooks. */
+const WRITE_TIMEOUT_MS = 15_000;
 const LIST_TIMEOUT_MS = 15_000;
 const PAGE = '500';
 
@@ -62,7 +64,7 @@ export class Api {
   async get<T extends KubeObject>(
     resource: Resource<T>,
     key: Key,
-    timeoutMs = TIMEOUT_MS,
+    timeoutMs = GET_TIMEOUT_MS,
   ): Promise<T | undefined> {
     try {
       return trim(resource, parse(await this.#send(resource, key, '', { method: 'GET', timeoutMs })) as T);
@@ -183,7 +185,7 @@ export class Api {
       method,
       headers,
       body: JSON.stringify(body),
-      timeoutMs: TIMEOUT_MS,
+      timeoutMs: WRITE_TIMEOUT_MS,
     });
   }
 

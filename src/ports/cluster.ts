@@ -19,6 +19,10 @@ export const failedWith = (error: unknown, ...statuses: number[]): boolean =>
 /** The object changed, appeared or went since it was read. */
 export const isOutdated = (error: unknown): boolean => failedWith(error, 404, 409);
 
+/** No reply, too many requests or a server error: the same request may well succeed later. */
+export const isPassing = (error: unknown): boolean =>
+  error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
+
 /** A JSON merge patch. */
 export interface Patch {
   readonly metadata?: object;

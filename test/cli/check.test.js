@@ -145,7 +145,7 @@ test.each([
     mode: 'pullSecret: {mode: block}',
     broken: 'token: "hunter2',
   });
-  const { code, stderr } = await pullguard(args, { cwd });
+  const { code, stderr } = await pullguard(args, { cwd, input: DENIED });
   expect([code, stderr]).toEqual([2, expect.stringContaining(reason)]);
   expect(stderr).not.toContain('hunter2');
 });

@@ -1,5 +1,6 @@
 import { jest } from '@jest/globals';
 import { WorkQueue } from '../../src/engine/work-queue.ts';
+import { ApiError } from '../../src/ports/cluster.ts';
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let queue;
@@ -34,6 +35,15 @@ test('a failing task backs off, and is retried at once when the cluster comes ba
   queue.retryNow();
   await jest.advanceTimersByTimeAsync(110);
   expect(task.mock.calls.length).toBeGreaterThan(attempts);
+});
+
+test("an API server's passing trouble is retried every few seconds for a minute", async () => {
+  const task = jest.fn(() => Promise.reject(new ApiError('503', 503)));
+  queue.add('key', task);
+  await jest.advanceTimersByTimeAsync(40_000);
+  task.mockClear();
+  await jest.advanceTimersByTimeAsync(2600);
+  expect(task).toHaveBeenCalled();
 });
 
 test('tasks that hang delay no other for long', async () => {

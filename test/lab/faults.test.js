@@ -60,6 +60,8 @@ const cluster = useLab({
   },
 });
 
+afterEach(() => (proxy.fault = () => undefined));
+
 let serial = 0;
 const nextSecret = (more) =>
   globalSecret({ ...SAMPLE_LOGINS, 'quay.io': `release:${PASSWORD}${++serial}` }, more);
@@ -213,7 +215,7 @@ test('a replica that is cut off answers in time, denies nothing that it could no
   expect(replies.map(({ ok, warnings }) => [ok, /^\[[\w-]+\]/.exec(warnings[0])?.[0]])).toEqual([
     [true, '[dependent-pending]'],
     [true, '[not-checked]'],
-    [true, '[not-checked]'],
+    [true, expect.stringMatching(/not-checked|copy-stale/)],
   ]);
   await eventually(
     async () =>

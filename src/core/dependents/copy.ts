@@ -64,8 +64,8 @@ export interface Problem {
 export const describeProblem = ({ trouble, detail }: Omit<Problem, 'copy'>): string =>
   TROUBLES[trouble] + (detail ? ` (${detail})` : '');
 
-const LINE_LENGTH = 200;
-const MOST_LINES = 12;
+const LINE_LENGTH = 110;
+const MOST_LINES = 24;
 
 /** Names as many copies as an API response has room for; the audit line names them all. */
 export function problemFindings(problems: readonly Problem[]): Finding[] {
