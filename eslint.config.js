@@ -17,7 +17,7 @@ const ring = (folders, outer) => ({
 export default ts.config(
   { ignores: ['dist', '.tools', '.lab', 'coverage', '**/node_modules'] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
+  { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error', curly: ['error', 'multi-line'] } },
   {
     files: ['**/*.ts'],
     extends: [ts.configs.strictTypeChecked],

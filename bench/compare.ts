@@ -55,8 +55,9 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
       'regcred',
       async (data) => {
         const reply = await admin.patch(globalSecret(), { data });
-        if (!reply.ok || reply.warnings.length > 0)
+        if (!reply.ok || reply.warnings.length > 0) {
           throw new Error(`pullguard fell short: ${reply.message} ${reply.warnings.join()}`);
+        }
       },
     ],
     [
@@ -93,8 +94,12 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
       const data = dataOf(globalSecret(nextLogins()));
       const ms = await timed(() => rotate(data));
       if (round >= 0) times[index]?.push(ms);
-      if (round === -1 && (await copiesNamed(copies, admin)).some((copy) => dataOf(copy)[KEY] !== data[KEY]))
+      if (
+        round === -1 &&
+        (await copiesNamed(copies, admin)).some((copy) => dataOf(copy)[KEY] !== data[KEY])
+      ) {
         throw new Error(`a ${copies} secret is stale`);
+      }
       // Nobody is timed during someone else's aftermath.
       await sleep(150 + count / 2);
     }
@@ -116,8 +121,9 @@ async function reviewRates(targets: readonly Target[]): Promise<number[]> {
   const review = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
   const rates = targets.map((): number[] => []);
   for (let round = 0; round < 5; round++) {
-    for (const [index, target] of targets.entries())
+    for (const [index, target] of targets.entries()) {
       rates[index]?.push(await reviewsPerSecond(target, review, 2000));
+    }
   }
   return rates.map(median);
 }

@@ -67,8 +67,9 @@ export async function reviewsPerSecond(
       socket.on('data', (chunk: Buffer) => {
         reply += chunk.toString('latin1');
         if (!reply.endsWith('}')) return;
-        if (!reply.includes('"allowed":true') || reply.includes('"warnings":["'))
+        if (!reply.includes('"allowed":true') || reply.includes('"warnings":["')) {
           socket.destroy(new Error(`not plainly admitted: ${reply}`));
+        }
         reply = '';
         answered++;
         if (performance.now() < end) socket.write(request);

@@ -48,8 +48,9 @@ async function files(dir: string): Promise<void> {
         ] ?? []
       );
     });
-    for (const [index, manifest] of manifests.entries())
+    for (const [index, manifest] of manifests.entries()) {
       writeFileSync(join(folder, `${index}.yaml`), dump(manifest, { skipInvalid: true }));
+    }
     report(`\`check\`, ${show(count)} file${count > 1 ? 's' : ''}`, await command('check', folder));
   }
   for (const count of [1000, 100_000, 1_000_000]) {
@@ -74,8 +75,9 @@ async function files(dir: string): Promise<void> {
       return `${JSON.stringify({ level: 'info', time: new Date(1.8e12 + index * 1000), replica: 'pullguard-1', ...decision, ...details })}\n`;
     };
     writeFileSync(file, '');
-    for (let start = 0; start < count; start += 1000)
+    for (let start = 0; start < count; start += 1000) {
       appendFileSync(file, times(1000, (index) => line(start + index)).join(''));
+    }
     report(`\`audit\`, ${show(count)} lines`, await command('audit', file));
   }
 }

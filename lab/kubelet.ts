@@ -82,8 +82,9 @@ export class Kubelet {
     this.settled = isUp && this.replicas.length === wanted;
 
     // The old replicas go only when the new ones are ready.
-    if (isUp)
+    if (isUp) {
       for (const replica of alive.filter((each) => !current.includes(each))) void this.#retire(replica);
+    }
     if (!spec) return;
     if (!this.settled) await this.#serveService();
     for (let count = current.length; count < wanted; count++) await this.#add(spec.template);

@@ -114,8 +114,9 @@ export class Lab {
       'GET',
       '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/pullguard',
     );
-    if (webhooks.ok && this.kubelet.replicas.length > 0)
+    if (webhooks.ok && this.kubelet.replicas.length > 0) {
       await until(`admission (see ${this.logFile})`, () => this.#isAdmitting());
+    }
   }
 
   async stop(): Promise<void> {
@@ -140,9 +141,10 @@ export class Lab {
   /** A dry run with a stray key, which draws a warning in every mode. */
   async #isAdmitting(): Promise<boolean> {
     const stringData = { 'lab-probe': '' };
-    const patched = await this.admin.patch(PROBE, { stringData }, { dryRun: true });
+    const options = { dryRun: true, as: 'lab' };
+    const patched = await this.admin.patch(PROBE, { stringData }, options);
     const reply =
-      patched.status === 404 ? await this.admin.create({ ...PROBE, stringData }, { dryRun: true }) : patched;
+      patched.status === 404 ? await this.admin.create({ ...PROBE, stringData }, options) : patched;
     return reply.warnings.some((warning) => warning.includes('stray-key'));
   }
 }

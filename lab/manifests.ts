@@ -28,10 +28,11 @@ export async function applyAll(admin: Admin, manifests: readonly Manifest[]): Pr
       const metadata = { ...manifest.metadata, resourceVersion: undefined };
       return admin.apply({ ...manifest, metadata, status: kind === CRD ? undefined : manifest.status });
     });
-    if (kind === CRD)
+    if (kind === CRD) {
       await limit.map(ofKind, (crd) =>
         until(`the CRD ${crd.metadata.name}`, () => isEstablished(admin, crd)),
       );
+    }
   }
 }
 

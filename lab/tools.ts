@@ -17,6 +17,7 @@ const PACKAGES = {
   kubectl: `kubernetes-client=${kubernetes}`,
   helm: `kubernetes-helm=${helm}`,
   skopeo: 'skopeo=1.22.0',
+  jq: 'jq=1.8.2',
   oc: 'openshift-cli=4.20.2',
 };
 
@@ -73,8 +74,9 @@ export function registryTool(): string {
   const found = onPath('docker-registry') ?? onPath('registry');
   if (found) return found;
   const folder = installed('docker-registry', (into) => {
-    if (!onPath('apt-get'))
+    if (!onPath('apt-get')) {
       throw new Error('docker-registry is not on PATH. Install the CNCF Distribution registry.');
+    }
     mkdirSync(join(into, 'lists/partial'), { recursive: true });
     const options = ['-qq', '-o', `Dir::State::Lists=${into}/lists`, '-o', `Dir::Cache=${into}/lists`];
     run('apt-get', [...options, 'update']);

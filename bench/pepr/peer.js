@@ -26,8 +26,9 @@ When(a.Secret)
 
 const cached = new Map();
 async function authsIn(name) {
-  if (!cached.has(name))
+  if (!cached.has(name)) {
     cached.set(name, await K8s(kind.Secret).InNamespace('openshift-machine-config-operator').Get(name));
+  }
   return JSON.parse(Buffer.from(cached.get(name).data[KEY], 'base64').toString()).auths;
 }
 

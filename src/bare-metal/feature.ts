@@ -127,8 +127,9 @@ export function bareMetalFeature(
         !write.after ||
         !bootReason(write.before, write.after) ||
         !(await isServed(write, cluster.cached()))
-      )
+      ) {
         return undefined;
+      }
       const source = await known(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET));
       const revision = source instanceof Unknown ? undefined : source?.metadata.resourceVersion;
       return revision === undefined ? undefined : { [ANNOTATION.hostRevision]: revision };

@@ -61,8 +61,9 @@ export async function reconcileImageService(
 
   announce(runtime, service);
   // The ledger goes first. If this replica dies next, the other still finds the pod marked as stale.
-  if (!isDeepStrictEqual(service.ledger, service.recorded))
+  if (!isDeepStrictEqual(service.ledger, service.recorded)) {
     await saveRecord(cluster, service.state, LEDGER_RECORD, service.ledger);
+  }
   const { restart, staleness } = service;
   if (staleness === 'fresh') return;
   for (const pod of service.pods.filter((each) => restart.includes(containerOf(each)?.id ?? ''))) {

@@ -62,7 +62,7 @@ const holdingOf = (content: string, secret: Secret, platform: Platform, digest: 
   writtenAt: dataWrittenAt(secret) ?? Date.parse(secret.metadata.creationTimestamp ?? ''),
 });
 
-export async function readBusyHosts(facts: Facts): Promise<Host[]> {
+async function readBusyHosts(facts: Facts): Promise<Host[]> {
   const [all, everywhere] = await Promise.all([facts.list({ resource: hosts }), watchesAllNamespaces(facts)]);
   return all.filter((host) => isRunningAgent(host) && isServedHost(host, everywhere));
 }

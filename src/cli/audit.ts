@@ -48,8 +48,9 @@ class Timeline {
     this.lines++;
     this.from = Math.min(this.from, at);
     this.to = Math.max(this.to, at);
-    if (this.#wants(parsed.line, at))
+    if (this.#wants(parsed.line, at)) {
       this.entries.push({ at, text: this.options.output === 'json' ? parsed.json : showLine(parsed.line) });
+    }
   }
 
   #wants(line: Line, at: number): boolean {
@@ -80,8 +81,9 @@ export async function audit(files: readonly string[], options: AuditOptions): Pr
     return files.length > 0 ? readLogFiles(files, onLine).then(() => []) : readPodLogs(options, onLine);
   });
   const { entries, from, to, lines, skipped } = timeline;
-  if (lines === 0 && skipped > 0)
+  if (lines === 0 && skipped > 0) {
     throw new Error("this is not pullguard's log, which has one JSON object a line");
+  }
   entries.sort((a, b) => a.at - b.at);
   const period = lines > 0 ? { from: new Date(from).toISOString(), to: new Date(to).toISOString() } : null;
 

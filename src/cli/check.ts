@@ -62,8 +62,9 @@ async function verifyManifest(
   { verifier, settings, facts, stored }: Context,
 ): Promise<Finding[]> {
   if (!verifier) return [];
-  if (resource === machineOSConfigs)
+  if (resource === machineOSConfigs) {
     return verifier.uses((await judgeConfig(layeringOf(object), settings, facts)).uses);
+  }
   if (resource !== secrets) return [];
   if (sameRef(object.metadata, GLOBAL_SECRET)) return verifier.globalSecret(object, settings, facts);
   // Without a cluster, whatever uses the secret is in the files, and is verified there.

@@ -31,8 +31,9 @@ export async function impactOf(settings: Settings, stored: Facts, proposed: Fact
       impact.dependents.push(label(copy));
       for (const { kind, name } of dependent.restart) {
         const workload = `${kind} ${label({ namespace: copy.namespace, name })}`;
-        if (!impact.restarts.some((restart) => restart.workload === workload))
+        if (!impact.restarts.some((restart) => restart.workload === workload)) {
           impact.restarts.push({ workload, when: 'at once' });
+        }
       }
     }
     if (

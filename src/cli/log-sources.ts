@@ -20,8 +20,9 @@ async function readLines(name: string, chunks: AsyncIterable<Buffer>, onLine: Li
     const lines = decoder.decode(chunk, { stream: true }).split('\n');
     lines[0] = rest + (lines[0] ?? '');
     rest = lines.pop() ?? '';
-    if (rest.length > LONGEST_LINE)
+    if (rest.length > LONGEST_LINE) {
       throw new Error(`${name}: it has a line longer than 16 MiB, so it is not a log`);
+    }
     for (const line of lines) onLine(line);
   }
   onLine(rest);
@@ -43,10 +44,11 @@ export async function readPodLogs(
       namespace,
       label: 'app.kubernetes.io/name=pullguard',
     });
-    if (replicas.length === 0)
+    if (replicas.length === 0) {
       throw new Error(
         `there are no pullguard pods in the namespace ${namespace}; pass a saved log, or --namespace`,
       );
+    }
     const gaps: string[] = [];
     for (const { metadata, status } of replicas) {
       const restarted = status?.containerStatuses?.some(({ restartCount = 0 }) => restartCount > 0);
@@ -57,8 +59,9 @@ export async function readPodLogs(
             readLines(metadata.name, body, onLine),
           )
           .catch((error: unknown) => {
-            if (!(previous && failedWith(error, 400)))
+            if (!(previous && failedWith(error, 400))) {
               gaps.push(`the log of pod ${metadata.name}: ${messageOf(error)}`);
+            }
           });
       }
     }

@@ -124,10 +124,11 @@ async function readFile(path: string, named: boolean, namespace?: string): Promi
   const stranger = named
     ? documents.find(({ value }) => !isRecord(value) || typeof value.kind !== 'string')
     : undefined;
-  if (stranger)
+  if (stranger) {
     throw new Error(
       `${file}:${stranger.lineOf([])}: neither a manifest (it has no "kind") nor an auth file (it has no "auths")`,
     );
+  }
   return documents.flatMap(({ value, lineOf }) => manifestsIn(value, file, lineOf, namespace));
 }
 
@@ -143,7 +144,8 @@ export async function readManifests(
     return readFile(path, named.has(path), namespace);
   });
   // Most likely a command before ours in the pipeline failed, and that must not pass for clean.
-  if (!read.some(Boolean))
+  if (!read.some(Boolean)) {
     throw new Error(`${paths.map(displayName).join(', ')}: it is empty, so there is nothing to check`);
+  }
   return read.flatMap((manifests) => manifests ?? []);
 }

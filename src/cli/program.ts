@@ -33,8 +33,9 @@ function duration(text: string): number {
 function time(text: string): number {
   const ago = durationMs(text);
   const at = ago === undefined ? (/^\d{4}-/.test(text) ? Date.parse(text) : NaN) : Date.now() - ago;
-  if (Number.isNaN(at))
+  if (Number.isNaN(at)) {
     throw new InvalidArgumentError('Give a duration, such as 2h, or a time, such as 2026-05-01T09:00:00Z.');
+  }
   return at;
 }
 

@@ -22,7 +22,7 @@ export interface StatusOptions extends ClusterChoice, OutputChoice, VerifyOption
 export type Report = Awaited<ReturnType<typeof gather>>;
 
 /** A copy in one of these states holds what it should, or has no place to be. */
-export const SOUND_STATES = ['fresh', 'rotating', 'no-namespace'];
+const SOUND_STATES = ['fresh', 'rotating', 'no-namespace'];
 
 async function gather(installation: Installation, options: StatusOptions, progress: (text: string) => void) {
   const { facts, namespace } = installation;
@@ -31,8 +31,9 @@ async function gather(installation: Installation, options: StatusOptions, progre
     settingsFor(undefined, installation),
   ]);
   const source = settings.openshift ? await known(facts.get(secrets, GLOBAL_SECRET)) : undefined;
-  if (source instanceof Unknown)
+  if (source instanceof Unknown) {
     throw new Error(`cannot read secret ${label(GLOBAL_SECRET)}: ${source.reason}`);
+  }
 
   const state = knownOr(await known(readState(facts, namespace)), undefined) ?? blankState();
   const verifier = options.verify ? await Verifier.open(options, progress) : undefined;

@@ -2,7 +2,8 @@
 import { recoveryAdvice, STALENESS } from '../bare-metal/image-service.ts';
 import { observeImageService } from '../bare-metal/observation.ts';
 import { isOptedIn } from '../core/bootstrap/roll-plan.ts';
-import { describeProblem, weCreated } from '../core/dependents/copy.ts';
+import { weCreated } from '../core/dependents/copy.ts';
+import { describeProblem } from '../core/dependents/problems.ts';
 import { denies, finding, type Finding } from '../core/findings.ts';
 import { layeringOf } from '../core/layering.ts';
 import { GLOBAL_SECRET, label, MANAGED_BY } from '../core/names.ts';
@@ -142,19 +143,23 @@ export async function surveyPools({ settings, facts, state }: Surveyor) {
   return inLanes(pools, async (pool) => {
     const name = label(pool.metadata);
     if (!isOptedIn(pool)) return { name, state: 'not opted in', note: undefined };
-    if (!isListed(pool))
+    if (!isListed(pool)) {
       return { name, state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
+    }
     const { news, waitMs, secret } = await surveyPool(pool, state, settings, facts);
-    if (waitMs)
+    if (waitMs) {
       return {
         name,
         state: 'stale',
         note: `its data changed, and it rolls in ${Math.ceil(waitMs / 1000)} s`,
       };
-    if (!news || news.reason === 'bootstrap-change-undone')
+    }
+    if (!news || news.reason === 'bootstrap-change-undone') {
       return { name, state: 'current', note: undefined };
-    if (news.reason === 'bootstrap-recorded')
+    }
+    if (news.reason === 'bootstrap-recorded') {
       return { name, state: 'not recorded', note: 'its first fingerprint rolls nothing' };
+    }
     if (!secret || !news.changed) return { name, state: 'unknown', note: news.message };
     return {
       name,

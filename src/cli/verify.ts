@@ -78,8 +78,12 @@ export class Verifier {
   async usesOf(secret: Secret, settings: Settings, facts: Facts): Promise<Finding[]> {
     const { namespace, name } = secret.metadata;
     const layerings = knownOr(await storedLayerings(settings, facts), []);
-    if (namespace !== MCO_NAMESPACE || !layerings.some((layering) => secretsNamedBy(layering).includes(name)))
+    if (
+      namespace !== MCO_NAMESPACE ||
+      !layerings.some((layering) => secretsNamedBy(layering).includes(name))
+    ) {
       return [];
+    }
     const findings = await this.uses((await judgeStoredWith(settings, facts, secret)).uses);
     return findings.filter((found) => found.secret === label(secret.metadata));
   }

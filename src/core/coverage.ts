@@ -32,8 +32,9 @@ export function coverageOf(entries: Entries, image: Image, access: Access, route
     if (credential && (expiryOf(credential) ?? Infinity) > routes.now) {
       return { repository, credential, state: 'credential' };
     }
-    if (routes.anonymous.some((scope) => isWithin(repository, scope)))
+    if (routes.anonymous.some((scope) => isWithin(repository, scope))) {
       return { repository, state: 'anonymous' };
+    }
     return { repository, credential, state: credential ? 'expired' : 'none' };
   });
   return {

@@ -85,14 +85,17 @@ export const denies = ({ severity }: Finding): boolean => severity === 'deny';
 
 export const asWarning = (found: Finding): Finding => ({ ...found, severity: 'warn' });
 
-/** What makes two findings the same problem, whatever their wording. */
-const identity = ({ code, field, secret, registry }: Finding): string =>
-  [code, field, secret, registry].join('\n');
+/** Tells whether a finding is among these, whatever its wording. */
+export function isAmong(findings: readonly Finding[]): (found: Finding) => boolean {
+  const identity = ({ code, field, secret, registry }: Finding) => [code, field, secret, registry].join('\n');
+  const identities = new Set(findings.map(identity));
+  return (found) => identities.has(identity(found));
+}
 
 /** A write answers only for what it introduces: a problem that was there before becomes a warning. */
 export function softenExisting(after: readonly Finding[], before: readonly Finding[]): Finding[] {
-  const existing = new Set(before.filter(denies).map(identity));
-  return after.map((found) => (existing.has(identity(found)) ? asWarning(found) : found));
+  const existed = isAmong(before.filter(denies));
+  return after.map((found) => (existed(found) ? asWarning(found) : found));
 }
 
 /** A denial is told for each field that needs mending, a warning only once. */

@@ -10,7 +10,7 @@ export const shorten = (text: string, limit: number): string =>
   text.length > limit ? `${text.slice(0, limit - 3)}...` : text;
 
 const shellWord = (word: string): string =>
-  /^[\w.][\w./:@=-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  /^[\w./:@=-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
 /** A template tag that makes each interpolated value exactly one shell word. */
 export const sh = (parts: TemplateStringsArray, ...words: string[]): string =>

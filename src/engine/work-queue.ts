@@ -18,7 +18,7 @@ const longestRetryMs = (error: unknown, failures: number) =>
   isPassing(error) && failures <= 30 ? 2500 : 30_000;
 
 /** Long enough for our own writes to come back through the watches, and for a burst to become one run. */
-export const SETTLE_MS = 100;
+const SETTLE_MS = 100;
 
 /** Runs each key's task once at a time, however often it is added, and retries it until it succeeds. */
 export class WorkQueue {

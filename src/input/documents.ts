@@ -34,15 +34,17 @@ export async function readText(path: string): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of readBytes(path)) {
-    if ((size += chunk.length) > MOST_BYTES)
+    if ((size += chunk.length) > MOST_BYTES) {
       throw new Error(`${displayName(path)}: it is larger than 64 MiB`);
+    }
     chunks.push(chunk);
   }
   const text = legacyHookDecode(Buffer.concat(chunks), 'utf-8');
-  if (text.includes('\0'))
+  if (text.includes('\0')) {
     throw new Error(
       `${displayName(path)}: it holds NUL bytes, so it is binary, or UTF-16 without a byte-order mark`,
     );
+  }
   return text;
 }
 
@@ -110,8 +112,9 @@ export function parseDocuments(text: string, name: string): ParsedDocument[] {
     const broken = (offset: number, cause: string) =>
       new Error(`${name}:${lineAt(offset)}: not valid YAML or JSON: ${cause}`);
     const [error] = document.errors;
-    if (error)
+    if (error) {
       throw broken(error.pos[0], CAUSES.get(error.code) ?? error.code.toLowerCase().replaceAll('_', ' '));
+    }
     let value: unknown;
     try {
       value = withoutNulls(document.toJS());

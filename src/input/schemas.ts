@@ -18,8 +18,9 @@ export function describeErrors(errors: readonly ErrorObject[] | null | undefined
     additionalProperty?: string;
     allowedValues?: unknown[];
   };
-  if (additionalProperty !== undefined)
+  if (additionalProperty !== undefined) {
     return `${place ? `${place}.` : ''}${additionalProperty} is not a known key`;
+  }
   const choices = allowedValues?.filter((value) => typeof value === 'string').join(', ');
   return `${place || 'it'} ${choices ? `must be one of ${choices}` : message}`;
 }

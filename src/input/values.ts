@@ -16,8 +16,9 @@ const compile = () =>
 
 export function parseValues(text: string, name: string): Settings {
   const documents = parseDocuments(text, name);
-  if (documents.length > 1)
+  if (documents.length > 1) {
     throw new Error(`${name}: values are one YAML document, and this has ${documents.length}`);
+  }
   const values = documents[0]?.value ?? {};
   // Helm reads a bare `off` as false.
   for (const section of isRecord(values)

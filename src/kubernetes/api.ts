@@ -126,8 +126,9 @@ export class Api {
   async create(resource: Resource, object: KubeObject & Patch): Promise<void> {
     const whole = { apiVersion: apiVersionOf(resource), kind: resource.kind, ...object };
     const { metadata } = object;
-    if (resource !== secrets)
+    if (resource !== secrets) {
       return this.#write(resource, { namespace: metadata.namespace }, 'POST', JSON_BODY, whole);
+    }
     // RBAC can limit an apply to one name, and a POST it cannot. The resourceVersion is ignored where there
     // is no such object, and conflicts where there is, which makes this apply a plain create.
     return this.#write(resource, metadata, 'PATCH', APPLY, {
@@ -166,8 +167,9 @@ export class Api {
       list: (scope) =>
         once(scopeName(scope), async () => {
           const { items } = await this.list(scope, timeoutMs);
-          for (const item of items)
+          for (const item of items) {
             void once(`${scope.resource.kind} ${label(item.metadata)}`, () => Promise.resolve(item));
+          }
           return items;
         }),
     };

@@ -35,8 +35,10 @@ const Status = Type.Partial(
 function loadConfig({ kubeconfig, context }: ClusterChoice): KubeConfig {
   const config = new KubeConfig();
   try {
-    if (kubeconfig) config.loadFromFile(kubeconfig);
-    else config.loadFromDefault();
+    // As kubectl does: an incomplete entry is no obstacle, and of several files the first names the context.
+    const lenient = { onInvalidEntry: 'filter' } as const;
+    if (kubeconfig) config.loadFromFile(kubeconfig, lenient);
+    else config.loadFromDefault(lenient, true);
   } catch (error) {
     // The YAML parser's own message quotes the file, tokens and all.
     const reason =
@@ -48,8 +50,9 @@ function loadConfig({ kubeconfig, context }: ClusterChoice): KubeConfig {
   const server = config.getCurrentCluster()?.server;
   if (context && !server) throw new Error(`the kubeconfig has no context "${context}"`);
   // The second is what client-node makes up when it finds nothing.
-  if (!server || server === 'http://localhost:8080')
+  if (!server || server === 'http://localhost:8080') {
     throw new Error('no cluster is configured: log in, or pass --kubeconfig');
+  }
   return config;
 }
 

@@ -21,7 +21,8 @@ export function trim<T extends KubeObject>(resource: Resource<T>, object: T): T 
   if (metadata.name !== GLOBAL_SECRET.name) metadata.managedFields = undefined;
   if (resource.kind === secrets.kind) shareContent(object);
   // A list of webhooks is written back whole.
-  else if (![validatingWebhooks.kind, mutatingWebhooks.kind].includes(resource.kind))
+  else if (![validatingWebhooks.kind, mutatingWebhooks.kind].includes(resource.kind)) {
     Clean(resource.schema, object);
+  }
   return object;
 }

@@ -66,8 +66,9 @@ export class Watch<T extends KubeObject = KubeObject> {
       if (!this.objects.has(key)) this.events.changed(object, true);
     }
     for (const [key, object] of this.objects) {
-      if (before.get(key)?.metadata.resourceVersion !== object.metadata.resourceVersion)
+      if (before.get(key)?.metadata.resourceVersion !== object.metadata.resourceVersion) {
         this.events.changed(object, false);
+      }
     }
     return resourceVersion;
   }
@@ -75,8 +76,9 @@ export class Watch<T extends KubeObject = KubeObject> {
   async #follow(listedAt: string): Promise<never> {
     let resourceVersion = listedAt;
     const onEvent = (event: WatchEvent<T>) => {
-      if (event.type === 'ERROR')
+      if (event.type === 'ERROR') {
         throw new ApiError(`the watch ended with ${event.object.code}`, event.object.code);
+      }
       const { type, object } = event;
       resourceVersion = object.metadata.resourceVersion ?? resourceVersion;
       this.heardAt = Date.now();

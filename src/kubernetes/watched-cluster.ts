@@ -61,8 +61,9 @@ export class WatchedCluster implements Cluster {
   /** Why this replica cannot see the cluster, if it cannot. */
   blindness(): string | undefined {
     for (const [name, { watch, essential }] of this.#registered) {
-      if (essential && watch.failure && Date.now() - watch.failingSince > HICCUP_MS)
+      if (essential && watch.failure && Date.now() - watch.failingSince > HICCUP_MS) {
         return `cannot watch ${name}: ${watch.failure}`;
+      }
     }
     return undefined;
   }

@@ -70,8 +70,9 @@ async function plan(facts: Facts) {
 export async function deliver(runtime: Runtime): Promise<undefined> {
   const { cluster, journal } = runtime;
   const { seen, write, link } = (await confirmed(cluster, plan)) ?? {};
-  if (seen && formatOf(seen) !== 'dockercfg')
+  if (seen && formatOf(seen) !== 'dockercfg') {
     throw new Error(`secret ${label(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
+  }
   if (write) {
     const { type, key } = FORMATS.dockercfg;
     const data = { [key]: write.content };

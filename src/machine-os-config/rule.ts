@@ -15,8 +15,7 @@ const judgedPart = (config: MachineOSConfig) => [
 ];
 
 /** The operator rewrites references itself, and must never be refused. */
-export const isOperator = (user: string): boolean =>
-  user.startsWith(`system:serviceaccount:${MCO_NAMESPACE}:`);
+const isOperator = (user: string): boolean => user.startsWith(`system:serviceaccount:${MCO_NAMESPACE}:`);
 
 export const machineOSConfigRule = (settings: Settings): Rule<MachineOSConfig> => ({
   resource: machineOSConfigs,

@@ -48,8 +48,9 @@ async function judgeUpdate(
   ]);
   const losses = guardCoverage(old, proposed, ref, after);
   const file = authFileOf(after);
-  if (!(file instanceof Unparseable))
+  if (!(file instanceof Unparseable)) {
     return [...losses, ...hygieneOfChange(label(ref), entriesOf(before), file)];
+  }
   const cause = proposed.findings.find(
     ({ code, secret }) => code === 'secret-unparseable' && secret === label(ref),
   );

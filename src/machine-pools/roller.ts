@@ -17,8 +17,9 @@ type Plan = PoolSurvey & { readonly pool: MachinePool; readonly forget?: boolean
 async function plan({ settings, namespace }: Runtime, ref: Ref, facts: Facts): Promise<Plan | undefined> {
   const pool = await facts.get(machinePools, ref);
   if (!pool || isBeingDeleted(pool)) return undefined;
-  if (isOptedIn(pool))
+  if (isOptedIn(pool)) {
     return { pool, ...(await surveyPool(pool, await readState(facts, namespace), settings, facts)) };
+  }
   // Forgetting makes the next opt-in a first sight. The tag stays, since removing it would start a refresh.
   return annotation(pool, ANNOTATION.bootstrapState) === undefined ? undefined : { pool, forget: true };
 }
@@ -36,8 +37,9 @@ async function writeTag({ cluster }: Runtime, { pool, awsPool, tag }: Plan): Pro
   if (!awsPool) return;
   // The pool was read before the AWSMachinePool. If it has moved on since, this tag may be an old one.
   const again = await cluster.live().get(machinePools, pool.metadata);
-  if (again?.metadata.resourceVersion !== pool.metadata.resourceVersion)
+  if (again?.metadata.resourceVersion !== pool.metadata.resourceVersion) {
     throw new ApiError('the pool changed', 409);
+  }
   await cluster.patch(awsMachinePools, awsPool, { spec: { additionalTags: { [BOOTSTRAP_TAG]: tag } } });
 }
 

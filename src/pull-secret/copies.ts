@@ -52,8 +52,9 @@ export async function copyAt(
   facts: Facts,
 ): Promise<Copy | undefined> {
   for (const dependent of dependents) {
-    if (dependent.name === ref.name && (await hasCopyIn(ref.namespace, dependent, facts)))
+    if (dependent.name === ref.name && (await hasCopyIn(ref.namespace, dependent, facts))) {
       return copyIn(ref.namespace, dependent);
+    }
   }
   return undefined;
 }

@@ -1,6 +1,6 @@
 /** Keeps one copy at a time equal to what the stored source says. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describeProblem, type Problem } from '../core/dependents/copy.ts';
+import { describeProblem, type Problem } from '../core/dependents/problems.ts';
 import { label, type Ref } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Dependent } from '../core/settings.ts';
@@ -53,8 +53,9 @@ export class CopyKeeper {
       }
       tallies.staleDependents.add(label(ref));
       // A refusal will last. Anything else is news only once it has.
-      if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES)
+      if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
         this.#announce(ref, seen, { trouble: 'failed', detail: messageOf(error) });
+      }
       throw error;
     } finally {
       clearTimeout(slow);

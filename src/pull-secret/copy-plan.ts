@@ -1,12 +1,6 @@
 /** What one secret, and its links, need in order to follow the stored source. */
-import {
-  isObstacle,
-  stateOf,
-  weCreated,
-  type Copy,
-  type CopyState,
-  type Problem,
-} from '../core/dependents/copy.ts';
+import { isObstacle, stateOf, weCreated, type Copy, type CopyState } from '../core/dependents/copy.ts';
+import type { Problem } from '../core/dependents/problems.ts';
 import { linkChange, type LinkChange } from '../core/dependents/links.ts';
 import { graceLeft } from '../core/dependents/pending-write.ts';
 import { GLOBAL_SECRET, type Ref } from '../core/names.ts';

@@ -2,14 +2,8 @@
 import { timingSafeEqual, createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { contentOf } from '../core/credentials/auth-file.ts';
-import {
-  isObstacle,
-  obstacleTo,
-  problemFindings,
-  stateOf,
-  type Copy,
-  type Problem,
-} from '../core/dependents/copy.ts';
+import { isObstacle, obstacleTo, stateOf, type Copy } from '../core/dependents/copy.ts';
+import { problemFindings, type Problem } from '../core/dependents/problems.ts';
 import { stampFor } from '../core/dependents/pending-write.ts';
 import { Unknown } from '../core/known.ts';
 import { GLOBAL_SECRET, label, type Ref } from '../core/names.ts';
@@ -61,8 +55,9 @@ export class FanOut {
 
   /** A create has no `before` to prove itself with, and is left to the reconciler. */
   async run({ before, after, dryRun }: Write<Secret>, dependents: readonly Dependent[]): Promise<Effects> {
-    if (dryRun || !before || !after || contentOf(before) === contentOf(after))
+    if (dryRun || !before || !after || contentOf(before) === contentOf(after)) {
       return { warnings: [], details: {} };
+    }
     const proof = this.#prove(before);
     await within(
       this.#deadline - Date.now(),
@@ -104,8 +99,9 @@ export class FanOut {
     }
     this.#outcomes.delete(whole);
     const [copies, old, { content, problems }] = inputs;
-    for (const detail of problems)
+    for (const detail of problems) {
       this.#notes.push(...copies.map((copy): Problem => ({ copy, trouble: 'incomplete', detail })));
+    }
     // A copy is skipped only if the change means nothing to it, never on the cache's word that it is fresh.
     if (content === undefined || content === old.content) return;
 
@@ -146,8 +142,9 @@ export class FanOut {
         // 422 is also how the API server says that the UID is no longer the cached one.
         const delay =
           isOutdated(error) || failedWith(error, 422) ? 0 : retryDelay(attempt, error, ANSWER_BY_MS);
-        if (failedWith(error, 400, 403) || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline)
+        if (failedWith(error, 400, 403) || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline) {
           throw error;
+        }
         await sleep(delay);
       }
     }

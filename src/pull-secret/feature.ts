@@ -58,8 +58,9 @@ export function pullSecretFeature(
 
   const enqueueDependent = (dependent: Dependent, index: number) =>
     queue.add(`dependent ${index} ${dependent.name}`, async () => {
-      for (const { namespace } of shuffled(await copiesOf(dependent, cluster.cached())))
+      for (const { namespace } of shuffled(await copiesOf(dependent, cluster.cached()))) {
         enqueueCopy(namespace, dependent, 0);
+      }
       return undefined;
     });
   const reconcileAll = () => all.forEach(enqueueDependent);

@@ -37,8 +37,9 @@ async function plan(
   const copies = [];
   for (const dependent of dependents) {
     const lists = dependent.restart.some(({ kind, name }) => kind === ref.kind && name === ref.name);
-    if (lists && (await hasCopyIn(ref.namespace, dependent, facts)))
+    if (lists && (await hasCopyIn(ref.namespace, dependent, facts))) {
       copies.push({ namespace: ref.namespace, name: dependent.name });
+    }
   }
   const seen = await Promise.all(copies.map((copy) => facts.get(secrets, copy)));
   const plans = await Promise.all(

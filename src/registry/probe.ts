@@ -55,8 +55,9 @@ const sender =
     const text = await body.text();
     const who = new URL(url).host;
     if (authorization && (status === 401 || status === 403)) throw new Refusal(`${who} answered ${status}`);
-    if (status >= 300 && status < 400)
+    if (status >= 300 && status < 400) {
       throw new NoAnswer(`${who} redirected, and a credential never follows a redirect`);
+    }
     return { status, headers, text, unexpected: new NoAnswer(`${who} answered ${status}`) };
   };
 type Send = ReturnType<typeof sender>;
@@ -68,8 +69,9 @@ async function fetchToken(
   scope?: string,
 ): Promise<string> {
   const realm = URL.parse(challenge.get('realm') ?? '');
-  if (realm?.protocol !== 'https:')
+  if (realm?.protocol !== 'https:') {
     throw new NoAnswer('its token service is not behind TLS, so no credential was sent');
+  }
   for (const [key, value] of Object.entries({ service: challenge.get('service'), scope })) {
     if (value) realm.searchParams.set(key, value);
   }
@@ -98,8 +100,9 @@ async function converse({ scope, action, credential }: Question, send: Send): Pr
   const proof = proofOf(action, path);
   const reply = await send(`https://${host}${proof.path}`, proof.method, authorization);
   // Past the access check, a repository or an upload that does not exist is as good as one that does.
-  if (reply.status >= 300 && (action === 'login' || ![400, 404, 416].includes(reply.status)))
+  if (reply.status >= 300 && (action === 'login' || ![400, 404, 416].includes(reply.status))) {
     throw reply.unexpected;
+  }
 }
 
 export async function probe(question: Question, dispatcher: Dispatcher, timeoutMs: number): Promise<Answer> {
@@ -111,8 +114,9 @@ export async function probe(question: Question, dispatcher: Dispatcher, timeoutM
     if (error instanceof Refusal) return { verdict: 'refused', reason: error.message };
     if (error instanceof NoAnswer) return { verdict: 'unreachable', reason: error.message };
     const { code = 'the connection failed' } = error as { code?: string };
-    if (signal.aborted || code === 'UND_ERR_CONNECT_TIMEOUT')
+    if (signal.aborted || code === 'UND_ERR_CONNECT_TIMEOUT') {
       return { verdict: 'unreachable', reason: `no answer in ${timeoutMs / 1000} s` };
+    }
     const hint = /CERT|VERIFY/.test(code) ? '; a private CA goes in --registry-ca' : '';
     return { verdict: 'unreachable', reason: `${code}${hint}` };
   }

@@ -27,7 +27,7 @@ const Review = Type.Object({
 });
 export type ReviewRequest = Static<typeof Review>['request'];
 
-export class BadRequest extends Error {
+class BadRequest extends Error {
   readonly statusCode = 400;
 }
 
@@ -37,16 +37,18 @@ const DEEPEST = 10_100;
 const isReview = ajv.compile<Static<typeof Review>>(Review);
 
 export function parseReview(text: string): ReviewRequest {
-  if (nestsDeeperThan(DEEPEST, text))
+  if (nestsDeeperThan(DEEPEST, text)) {
     throw new BadRequest(`the body is nested deeper than ${DEEPEST} levels`);
+  }
   let body: unknown;
   try {
     body = JSON.parse(text);
   } catch {
     throw new BadRequest('the body is not valid JSON');
   }
-  if (!isReview(body))
+  if (!isReview(body)) {
     throw new BadRequest(`the body is not an AdmissionReview: ${describeErrors(isReview.errors)}`);
+  }
   return body.request;
 }
 
@@ -76,16 +78,22 @@ export const admitted = ({ uid }: ReviewRequest): string => reply({ uid, allowed
 
 export const codesOf = ({ findings }: Decision): string[] => [...new Set(findings.map(({ code }) => code))];
 
+/** Only a file of thousands of broken entries has more, and the API server limits a response's size. */
+const MOST_SHOWN = 100;
+
 export function answer({ uid }: ReviewRequest, decision: Decision): string {
   const { verdict, findings, override } = decision;
   const problems = findings.filter(denies);
   const warnings = findings.filter((found) => !denies(found)).map(summarise);
-  const message = [plural(problems.length, 'problem'), ...problems.flatMap(explain)].join('\n');
+  const count =
+    plural(problems.length, 'problem') +
+    (problems.length > MOST_SHOWN ? `, of which the first ${MOST_SHOWN}` : '');
+  const message = [count, ...problems.slice(0, MOST_SHOWN).flatMap(explain)].join('\n');
   return reply({
     uid,
     allowed: verdict !== 'denied',
     status: verdict === 'denied' ? { code: 403, reason: 'Forbidden', message } : undefined,
-    warnings: warnings.length > 0 ? warnings : undefined,
+    warnings: warnings.length > 0 ? warnings.slice(0, MOST_SHOWN) : undefined,
     auditAnnotations: { verdict, findings: codesOf(decision).join() || undefined, override },
   });
 }

@@ -45,8 +45,9 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
   const settings = await readValues(options.values);
   const queue = new WorkQueue((task, error, failures) => {
     // Losing a race to the other replica is the design at work.
-    if (!isOutdated(error) || failures > 3)
+    if (!isOutdated(error) || failures > 3) {
       log.warn({ task, failures, reason: messageOf(error) }, 'Will try again');
+    }
   });
   const cluster = new WatchedCluster(
     new Api(await Connection.open(options)),

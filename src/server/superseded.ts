@@ -34,11 +34,12 @@ export function watchSuperseded(
           const entries = (all: readonly Dependent[]) => all.filter((dependent) => dependent.name === name);
           if (!isDeepStrictEqual(entries(stored), entries(settings.dependents))) superseded.add(name);
         }
-        if (superseded.size > 0)
+        if (superseded.size > 0) {
           log.warn(
             { dependents: [...superseded] },
             'Leaving these dependents to replicas with the newer values',
           );
+        }
         onChange();
       },
     },

@@ -73,8 +73,9 @@ export function planRenewal({ secret, serving, published, host, lifetimeMs, now 
       },
     };
   }
-  if (![current, next ?? current].every((each) => bundle.includes(caOf(each))))
+  if (![current, next ?? current].every((each) => bundle.includes(caOf(each)))) {
     return stage(current, 'Mended the CA bundle');
+  }
 
   const overlapMs = Math.min(LONGEST_OVERLAP_MS, lifetimeMs / 10);
   const overlapLeft = (Date.parse(annotation(secret, ANNOTATION.tlsStepAt) ?? '') || 0) + overlapMs - now;

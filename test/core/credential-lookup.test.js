@@ -139,8 +139,9 @@ test('any text parses or is refused, without being quoted and without polluting 
     ],
     (text) => {
       const file = parseAuthFile(text);
-      if (file instanceof Unparseable)
+      if (file instanceof Unparseable) {
         expect(file.message).toMatch(/^(it |an entry|"auths"|"credHelpers")[\w "'()-]+$/);
+      }
       expect(Object.keys(Object.prototype)).toEqual([]);
     },
     1000,

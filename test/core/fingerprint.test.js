@@ -198,8 +198,9 @@ test('a replica that dies between the tag and its record causes no second roll',
   const awsPool = awsMachinePool('capi/pool');
   const step = (fingerprint, now) => {
     const planned = planRoll({ pool, awsPool, fingerprint, settleMs: 10, now });
-    if (planned.record)
+    if (planned.record) {
       pool.metadata.annotations['pullguard.dev/bootstrap-state'] = JSON.stringify(planned.record);
+    }
     if (planned.tag) awsPool.spec.additionalTags = { 'pullguard.dev/bootstrap-revision': planned.tag };
     return planned;
   };

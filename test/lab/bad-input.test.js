@@ -108,6 +108,13 @@ test('a secret of 1 MiB rotates; its double-encoded copy cannot hold it, which i
   await eventually(async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source()));
 });
 
+test('a secret of twenty thousand broken entries is denied, with a message of sane size', async () => {
+  const broken = Array.from({ length: 20_000 }, (_, index) => [`r${index}.example.com`, { auth: '!' }]);
+  const { status, message } = await cluster.rotate(Object.fromEntries(broken));
+  expect([status, message.split('\n').length]).toEqual([403, 201]);
+  expect(message).toContain('20000 problems');
+});
+
 test("a user's name and reason stay on their line of the log", async () => {
   const metadata = { annotations: { 'pullguard.dev/override': 'a\n{"verdict":"forged"}' } };
   must(await cluster.admin.patch(globalSecret(), { metadata }, { as: 'a"b' }));

@@ -81,6 +81,19 @@ describe('before pullguard is installed', () => {
     expect(await everything()).toBe(before);
   });
 
+  test('of several kubeconfigs, the first names the context', async () => {
+    const other = readFileSync(cluster.lab.plane.kubeconfig, 'utf8')
+      .replaceAll('"lab"', '"other"')
+      .replace(/"token":"\w+"/, '"token":"wrong"');
+    const files = [cluster.lab.plane.kubeconfig, join(folderWith({ other }), 'other')];
+    expect((await pullguard(['status'], { env: { KUBECONFIG: files.join(':') } })).stdout).toContain(
+      'Dependents',
+    );
+    expect(
+      (await pullguard(['status'], { env: { KUBECONFIG: files.reverse().join(':') } })).stderr,
+    ).toContain('not logged in');
+  });
+
   test('a cluster that cannot be reached, or a context that is not there, exits 2', async () => {
     const kubeconfig = readFileSync(cluster.lab.plane.kubeconfig, 'utf8').replace(
       cluster.lab.plane.server,

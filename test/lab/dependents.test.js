@@ -105,8 +105,9 @@ test('every dependent has its part of a rotation when the write returns', async 
     authFile({ 'quay.io/acme': 'host:pw', 'quay.io/acme/app': 'app:pw' }),
   );
   expect(JSON.parse(await cluster.content('ci/legacy', '.dockercfg'))).toEqual(authEntries(logins));
-  for (const ref of ['ci/whole', 'ci/adopted', 'slow-39/slow'])
+  for (const ref of ['ci/whole', 'ci/adopted', 'slow-39/slow']) {
     expect(await cluster.content(ref)).toBe(await cluster.source());
+  }
 });
 
 test('a workload is rolled once for a stored change, though two of its secrets changed', async () => {

@@ -78,8 +78,9 @@ const WRITES = {
   },
   'refused write': async () => stored([await patchSource(nextSecret(), REFUSE)]),
   'edited copies': async (dice) => {
-    for (const ref of ['openshift-machine-api/pull-secret', 'ci/narrow'])
+    for (const ref of ['openshift-machine-api/pull-secret', 'ci/narrow']) {
       await cluster.admin.patch(secret(ref), { data: { [KEY]: base64('{}') } });
+    }
     await cluster.admin.delete(secret(`${TEAMS[dice % TEAMS.length]}/team`));
     return 0;
   },

@@ -73,6 +73,17 @@ test('a denial gives every problem at once, and its command fixes it', async () 
   must(await setContent('push', { 'registry.example.com': 'push:pw' }));
 });
 
+test.each([
+  ['missing', []],
+  ['opaque', [secret(`${MCO}/opaque`, {}, { type: 'Opaque' })]],
+  ['legacy', [dockercfg(`${MCO}/legacy`, { 'other.example.com': 'a:b' })]],
+])('the command for a %s push secret fixes it', async (name, given) => {
+  await cluster.given(...given);
+  const config = machineOSConfig(name, 'quay.io/acme/os:latest', name);
+  await runFix(cluster, /fix: (.*)/.exec((await cluster.admin.create(config)).message)[1]);
+  expect(await cluster.admin.create(config, { dryRun: true })).toMatchObject({ status: 201, warnings: [] });
+});
+
 describe('node credentials', () => {
   test('are not delivered for an object that is only admitted', async () => {
     await cluster.given(

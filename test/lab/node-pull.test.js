@@ -27,12 +27,13 @@ test("the nodes cannot pull before delivery, and afterwards pull each pool's ima
   }
 
   await cluster.given(...['pusher', ...pools].map((user) => secret(`${MCO}/${user}`, login(user))));
-  for (const pool of pools)
+  for (const pool of pools) {
     must(
       await cluster.admin.create(
         machineOSConfig(pool, `${registry.host}/${pool}/os:latest`, 'pusher', {}, { [NODE_PULL]: pool }),
       ),
     );
+  }
 
   for (const pool of pools) {
     await eventually(async () => expect(await nodesFile()).toContain(`/${pool}/os`));

@@ -161,8 +161,9 @@ test('a forged review changes nothing, whichever half of the proof it has', asyn
     { ...stored, metadata: { ...stored.metadata, uid: 'guessed' } },
     { ...stored, data: globalSecret(SAMPLE_LOGINS).data },
   ];
-  for (const claim of claims)
+  for (const claim of claims) {
     expect((await cluster.post(review(claim, forged))).body.response.allowed).toBe(true);
+  }
   expect(await cluster.read(COPY)).toEqual(before);
   expect(cluster.log({ uid: 'made-up', proven: false })).toHaveLength(2);
 });
@@ -247,6 +248,7 @@ test("no credential in any encoding, and not the source's UID, is in the log, an
     (await cluster.probe('/metrics')).text,
     JSON.stringify((await cluster.read(COPY)).metadata),
   ].join();
-  for (const form of [...encodingsOf(PASSWORD), (await cluster.read(globalSecret())).metadata.uid])
+  for (const form of [...encodingsOf(PASSWORD), (await cluster.read(globalSecret())).metadata.uid]) {
     expect(published).not.toContain(form);
+  }
 });

@@ -45,8 +45,9 @@ export class FaultyProxy {
     const isWatch = incoming.url.includes('watch=true');
     const fault = this.fault(isWatch);
     if (fault) this.#count(fault);
-    if (typeof fault === 'number')
+    if (typeof fault === 'number') {
       return reply.writeHead(fault, fault === 429 ? { 'retry-after': '1' } : {}).end('{"kind":"Status"}');
+    }
     if (fault === 'hang') return undefined;
 
     const outgoing = request(

@@ -18,8 +18,9 @@ export { isOldest, must, sampleCluster, sleep };
 /** UPSTREAM_CRDS names a folder with common/, v1/ and v1alpha1/. They are too new for the oldest Kubernetes. */
 export function crdsFor(version = 'v1') {
   const upstream = process.env.UPSTREAM_CRDS;
-  if (upstream && !isOldest)
+  if (upstream && !isOldest) {
     return ['common', version].flatMap((folder) => loadManifests(join(upstream, folder)));
+  }
   const others = minimalCrds().filter(({ spec }) => spec.names.kind !== machineOSConfigs.kind);
   return [...others, minimalCrd(machineOSConfigs, [version])];
 }

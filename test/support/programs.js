@@ -50,7 +50,7 @@ fs.writeFileSync(file, JSON.stringify({ auths: { ...auths, [scope]: { auth: btoa
 /** Runs a suggested command with the real oc, as an admin who pastes it would. */
 export async function runFix(cluster, command, files) {
   const cwd = folderWith({ ...files, 'bin/podman': PODMAN });
-  symlinkSync(tool('oc'), join(cwd, 'bin/oc'));
+  for (const name of ['oc', 'jq']) symlinkSync(tool(name), join(cwd, 'bin', name));
   const env = { KUBECONFIG: cluster.lab.plane.kubeconfig, HOME: cwd, PATH: `${cwd}/bin:${process.env.PATH}` };
   expect(await run('sh', ['-c', command], { cwd, env })).toMatchObject({ code: 0 });
 }

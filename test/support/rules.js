@@ -17,7 +17,7 @@ const stored = ({ stringData, ...object }) =>
     : object;
 
 /** The sample cluster, with these objects added or replaced. `unknown` makes whatever it lacks unknown instead of absent. */
-export function factsWith(objects, { without = [], unknown = false } = {}) {
+function factsWith(objects, { without = [], unknown = false } = {}) {
   const all = [...sampleCluster().filter(({ kind }) => !without.includes(kind)), ...objects].map(stored);
   const manifests = all.map((object) => ({
     resource: KINDS.find(({ kind }) => kind === object.kind),
@@ -26,7 +26,7 @@ export function factsWith(objects, { without = [], unknown = false } = {}) {
   return fileFacts(manifests, unknown ? undefined : NOTHING_ELSE);
 }
 
-export const settingsWith = (values = {}) => parseValues(JSON.stringify(values), 'values');
+const settingsWith = (values = {}) => parseValues(JSON.stringify(values), 'values');
 
 export async function judge(ruleFor, write, objects = [], options = {}) {
   const rule = ruleFor(settingsWith(options.values));

@@ -61,8 +61,9 @@ function asLastSeen(host: Host): Host {
 
 function inspects(before: Host | undefined, after: Host): boolean {
   const { bmc, externallyProvisioned, inspectionMode = 'agent' } = after.spec ?? {};
-  if (externallyProvisioned || inspectionMode !== 'agent' || annotation(after, INSPECT) === 'disabled')
+  if (externallyProvisioned || inspectionMode !== 'agent' || annotation(after, INSPECT) === 'disabled') {
     return false;
+  }
   const asked = has(after, INSPECT) && annotation(after, INSPECT) !== annotation(before, INSPECT);
   return (
     Boolean(bmc?.address && !before?.spec?.bmc?.address) ||

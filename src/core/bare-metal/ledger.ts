@@ -58,8 +58,9 @@ function historyAfter({ history, copyWrittenAt }: Ledger, copy: Observation['cop
   if (!copy) return history;
   const { content, agent, writtenAt } = copy;
   const last = history.at(-1);
-  if (last?.content !== content)
+  if (last?.content !== content) {
     return [...history, { content, agent, since: writtenAt }].slice(-HISTORY_LENGTH);
+  }
   // Written again with the same content: it held something else meanwhile, unseen, for all we know.
   return writtenAt > copyWrittenAt ? [{ content, agent, since: writtenAt }] : history;
 }

@@ -83,8 +83,9 @@ function whyRecord(
   { value }: Fingerprint,
 ): string | undefined {
   if (!state) return 'Recorded the first fingerprint';
-  if (state.subject !== subject)
+  if (state.subject !== subject) {
     return 'The pool names another Secret or infrastructure pool, which the provider rolls by itself';
+  }
   return sameKey(state.current.value, value)
     ? undefined
     : "Recorded a new fingerprint, since pullguard's key is new";

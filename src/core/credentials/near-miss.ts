@@ -37,8 +37,9 @@ const NEAR_MISSES: readonly [(key: string, repository: string) => boolean, strin
 function whyUnusable({ flaw, fields }: Entry): string {
   if (flaw) return `has an "auth" that ${flaw}`;
   if (fields.get('auth')) return 'has an empty user name';
-  if (fields.get('username'))
+  if (fields.get('username')) {
     return 'has "username" and "password" but no "auth", the only field that nodes read';
+  }
   return fields.get('identitytoken') ? 'has an "identitytoken" but no "auth"' : 'is empty';
 }
 

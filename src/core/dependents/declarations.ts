@@ -29,8 +29,9 @@ const asksForALabel = (selector: Selector) =>
 /** A selector may come to match any namespace, unless the two ask for different values of one label. */
 function mayOverlap(a: Dependent, b: Dependent): boolean {
   if (a.name !== b.name) return false;
-  if (a.namespaces && b.namespaces)
+  if (a.namespaces && b.namespaces) {
     return a.namespaces.some((namespace) => names(b, { namespace, name: a.name }));
+  }
   const theirs = new Map(Object.entries(b.namespaceSelector?.matchLabels ?? {}));
   return Object.entries(a.namespaceSelector?.matchLabels ?? {}).every(
     ([key, value]) => (theirs.get(key) ?? value) === value,
@@ -61,8 +62,9 @@ function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependen
 }
 
 export function refusals({ dependents, openshift }: Settings): string[] {
-  if (!openshift && dependents.length > 0)
+  if (!openshift && dependents.length > 0) {
     return ['dependents need openshift: true, for the global pull secret'];
+  }
   return dependents.flatMap((dependent, index) =>
     [...refusalsOf(dependent, index, dependents)].map(
       (reason) => `dependents[${index}] (${dependent.name}) ${reason}`,

@@ -57,8 +57,9 @@ export function render(
   const { format, registries, mergeWith } = dependent;
   const everything = registries.includes('*');
   const content = contentOf(source);
-  if (content === undefined)
+  if (content === undefined) {
     return { problems: [`${label(GLOBAL_SECRET)} has no ${FORMATS.dockerconfigjson.key}`] };
+  }
   // The operator compares bytes, and first-boot Ignition wants them as base64 text.
   if (format === 'machine-api') return { content: toBase64(content), problems: [] };
   if (everything && format === 'dockerconfigjson' && mergeWith.length === 0) return { content, problems: [] };
@@ -73,7 +74,8 @@ export function render(
     else layers.push(index > 0 || everything ? file.entries : narrow(file.entries, registries));
   }
   const entries = merge(layers);
-  if (entries.size === 0)
+  if (entries.size === 0) {
     problems.push(`${label(GLOBAL_SECRET)} has no credential for ${registries.join(', ')}`);
+  }
   return { content: toBase64(serialise(entries, format)), problems };
 }

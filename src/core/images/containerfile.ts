@@ -40,8 +40,9 @@ export function imagesIn(content: string): Image[] {
   for (const [keyword = '', ...words] of instructionsOf(content)) {
     const firstOperand = words.findIndex((word) => !word.startsWith('--'));
     const [first = '', , alias] = words.slice(firstOperand);
-    for (const flag of words.slice(0, firstOperand))
+    for (const flag of words.slice(0, firstOperand)) {
       use(/^--(?:mount=(?:.*,)?)?from=([^,]+)/.exec(flag)?.[1]);
+    }
     if (keyword.toUpperCase() === 'FROM') {
       use(first);
       if (alias) stages.add(alias.toLowerCase());

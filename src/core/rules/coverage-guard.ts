@@ -2,7 +2,8 @@
 import { describeGap } from '../coverage.ts';
 import { dataKeyOf, entriesOf } from '../credentials/auth-file.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
-import { asWarning, denies, distinct, finding, type Finding } from '../findings.ts';
+import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';
+import { groupBy } from '../group-by.ts';
 import { label, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import { sh } from '../text.ts';
@@ -24,9 +25,10 @@ export function mayLoseCoverage(before: Secret, after: Secret): boolean {
 
 const identity = ({ purpose, image }: Use) => `${purpose} ${image.repository}`;
 
-function lossOf(uses: readonly Use[], ref: Ref, proposed: Secret): Finding[] {
-  const [{ image, coverage, required } = {}] = uses;
-  if (!image || !coverage) return [];
+/** Takes the uses of one repository. */
+function lossOf(uses: readonly [Use, ...Use[]], ref: Ref, proposed: Secret): Finding[] {
+  const { image, coverage, required } = uses.find((use) => use.required) ?? uses[0];
+  if (!coverage) return [];
   const gap = coverage.endpoints.some(({ state }) => state === 'expired')
     ? `only an expired token for ${image.repository}`
     : describeGap(entriesOf(proposed), coverage);
@@ -49,30 +51,30 @@ const waysOut = (ref: Ref, proposed: Secret): string[] => [
   `to revoke in an emergency, with the new content in auth.json: ${overrideWithContent(ref, dataKeyOf(proposed))}`,
 ];
 
+const WORTH_TELLING: Code[] = ['node-credential-conflict', 'token-expires-soon', 'upgrade-breaks-node-pull'];
+
+/** Beside losses, a doubt is worth a warning, and so are a few problems if the old content did not have them. */
+function news(before: readonly Finding[], after: readonly Finding[]): Finding[] {
+  const existed = isAmong(before);
+  const told = after.filter(
+    (found) => found.code === 'not-checked' || (WORTH_TELLING.includes(found.code) && !existed(found)),
+  );
+  return distinct(told.map(asWarning));
+}
+
 /** Takes the same uses, judged with the stored secret and with the proposed one. */
 export function guardCoverage(before: Judgement, after: Judgement, ref: Ref, proposed: Secret): Finding[] {
   const covered = new Set(before.uses.filter(({ coverage }) => coverage?.covered).map(identity));
-  const atStake = after.uses.filter((use) => covered.has(identity(use)) && !use.coverage?.covered);
-
-  const byRepository = new Map<string, Use[]>();
-  for (const use of atStake.filter(({ coverage }) => coverage).sort((a, b) => +b.required - +a.required)) {
-    byRepository.set(use.image.repository, [...(byRepository.get(use.image.repository) ?? []), use]);
-  }
-  const losses = [...byRepository.values()].flatMap((uses) => lossOf(uses, ref, proposed));
+  const lost = after.uses.filter((use) => covered.has(identity(use)) && use.coverage?.covered === false);
+  const losses = groupBy(lost, ({ image }) => image.repository).flatMap((uses) =>
+    lossOf(uses, ref, proposed),
+  );
   const last = losses.findLast(denies);
 
-  // Of the rest, only news is worth a warning: a doubt, or a problem that the old content did not have.
-  const old = new Set(before.findings.map(({ code, secret, registry }) => [code, secret, registry].join()));
-  const news = after.findings.filter(
-    ({ code, secret, registry }) =>
-      code === 'not-checked' ||
-      (['node-credential-conflict', 'token-expires-soon', 'upgrade-breaks-node-pull'].includes(code) &&
-        !old.has([code, secret, registry].join())),
-  );
   return [
     ...losses.map((loss) =>
       loss === last ? { ...loss, fixes: [...(loss.fixes ?? []), ...waysOut(ref, proposed)] } : loss,
     ),
-    ...distinct(news).map(asWarning),
+    ...news(before.findings, after.findings),
   ];
 }

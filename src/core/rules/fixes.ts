@@ -4,14 +4,17 @@ import { ANNOTATION, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import { sh } from '../text.ts';
 
-const login = (scope: string) => sh`podman login --authfile auth.json ${scope}`;
+const login = (scope: string, file = 'auth.json') => sh`podman login --authfile ${file} ${scope}`;
 
-export const createSecret = ({ namespace, name }: Ref, scope: string): string =>
-  `${login(scope)} && ` +
-  sh`oc -n ${namespace} create secret docker-registry ${name} --from-file=.dockerconfigjson=auth.json`;
-
-export const recreateSecret = (ref: Ref, scope: string): string =>
-  sh`oc -n ${ref.namespace} delete secret ${ref.name} && ` + createSecret(ref, scope);
+/** In a file of its own: another fix may have left a whole pull secret in auth.json. */
+export function createSecret({ namespace, name }: Ref, scope: string, { replace = false } = {}): string {
+  const file = `${name}.auth.json`;
+  return [
+    login(scope, file),
+    ...(replace ? [sh`oc -n ${namespace} delete secret ${name}`] : []),
+    sh`oc -n ${namespace} create secret docker-registry ${name} ${`--from-file=.dockerconfigjson=${file}`}`,
+  ].join(' && ');
+}
 
 export const setContent = ({ namespace, name }: Ref, key = '.dockerconfigjson', file = 'auth.json'): string =>
   sh`oc -n ${namespace} set data ${`secret/${name}`} --from-file=${`${key}=${file}`}`;

@@ -76,8 +76,9 @@ export function platformUses(global: Secret | undefined, platform: Platform, now
   ] as const;
   return together(
     images.map(([purpose, image]) => {
-      if (image instanceof Unknown)
+      if (image instanceof Unknown) {
         return only(notChecked("whether it covers the platform's own images", image));
+      }
       if (!image) return NOTHING;
       return judgeUse({
         role: 'platform',

@@ -12,7 +12,7 @@ import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
 import { Unknown, type Known } from '../known.ts';
 import { isObjectName, label, type Ref } from '../names.ts';
 import { annotation, type Secret } from '../objects.ts';
-import { createSecret, recreateSecret, setContent } from './fixes.ts';
+import { createSecret, setContent } from './fixes.ts';
 import { refusedFields } from './hygiene.ts';
 
 export interface Holder {
@@ -80,7 +80,7 @@ export function namedHolder(named: Ref, secret: Known<Secret | undefined>, namin
   if (!formatOf(secret)) {
     const wanted = `${FORMATS.dockerconfigjson.type} or ${FORMATS.dockercfg.type}`;
     const message = `secret ${name}, for ${registry}, has the type ${secret.type ?? 'Opaque'}, not ${wanted}`;
-    return fault(finding('secret-wrong-type', message), recreateSecret(ref, registry));
+    return fault(finding('secret-wrong-type', message), createSecret(ref, registry, { replace: true }));
   }
   if (isManaged(secret) && holder.entries.size === 0) {
     const notReady = finding('secret-not-ready', `OpenShift has not filled in secret ${name} yet`);

@@ -59,8 +59,9 @@ function exposesPush({ layering, source, delivered }: Delivery, facts: LayeringF
   const pushEntries = holderIn(layering.pushSecret, layering, facts)?.entries;
   const push = pushEntries && layering.builtImage && lookUp(pushEntries, layering.builtImage.repository);
   const credential = push?.entry.credential;
-  if (!credential || ![...delivered.values()].some((entry) => sameCredential(entry.credential, credential)))
+  if (!credential || ![...delivered.values()].some((entry) => sameCredential(entry.credential, credential))) {
     return [];
+  }
   const message = `secret ${source.ref.name} can push, and every cluster-reader can read what nodes are given; use a read-only one`;
   return [
     finding('push-secret-delivered', message, {

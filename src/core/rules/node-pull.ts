@@ -39,8 +39,9 @@ function alphaRequirements(layering: Layering, { platform }: LayeringFacts): Fin
 
 /** Why nodes would have nothing but the global secret, if that is so. */
 function whyGlobalAlone({ repository }: Image, { platform }: LayeringFacts): string | undefined {
-  if (platform.hasImageRegistry === false)
+  if (platform.hasImageRegistry === false) {
     return 'without an image registry operator nodes use only the global pull secret';
+  }
   return knownOr(platform.release, undefined)?.firstBootUsesGlobalAlone && !isInternalRegistry(repository)
     ? 'from 4.21 new nodes pull it with only the global pull secret'
     : undefined;
@@ -72,8 +73,9 @@ function fixesFor(layering: Layering, facts: LayeringFacts, named: Holder | unde
 /** Coverage that rests on the merge lasts only as long as the release keeps using it. */
 function aboutMerge({ repository }: Image, { platform }: LayeringFacts, field: string): Finding[] {
   const unknown = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unknown);
-  if (unknown)
+  if (unknown) {
     return [notChecked('whether these nodes use more than the global pull secret', unknown, field)];
+  }
   if (!knownOr(platform.release, undefined)?.nextUsesGlobalAlone || isInternalRegistry(repository)) return [];
   const message = `from 4.21 new nodes pull ${repository} with only the global pull secret; add it there before upgrading`;
   return [finding('upgrade-breaks-node-pull', message, { field, registry: repository })];

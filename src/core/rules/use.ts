@@ -140,11 +140,12 @@ export function judgeUse(question: Question): Judgement {
   }
   if (coverage.endpoints.length === 0) return answer(aboutGap(question, coverage));
   const unsure = holders.filter(({ state }) => state === 'unsure');
-  if (unsure.length > 0)
+  if (unsure.length > 0) {
     return answer(
       unsure.flatMap(({ findings }) => findings),
       false,
     );
+  }
   if (doubt instanceof Unknown) return answer([notChecked(purpose, doubt, field)], false);
   return answer(holders.some(({ state }) => state === 'broken') ? [] : aboutGap(question, coverage));
 }
