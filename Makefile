@@ -10,9 +10,10 @@ demo: node_modules/.package-lock.json
 test: node_modules/.package-lock.json
 	npm test
 
-# The lab and chart tests again, on Kubernetes 1.25 and Helm 3.
+# The lab and chart tests again, on Kubernetes 1.25 and Helm 3, with the replicas on the image's Node.
+test-oldest: export LAB_PROFILE = oldest
 test-oldest: node_modules/.package-lock.json
-	LAB_PROFILE=oldest npm test -- test/lab test/chart
+	node="$$(npm run --silent tool node)" && LAB_NODE="$$node" npm test -- test/lab test/chart
 
 lint: node_modules/.package-lock.json
 	npm run lint

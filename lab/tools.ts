@@ -17,6 +17,7 @@ const PACKAGES = {
   kubectl: `kubernetes-client=${kubernetes}`,
   helm: `kubernetes-helm=${helm}`,
   skopeo: 'skopeo=1.22.0',
+  node: 'nodejs=24.16.0',
   jq: 'jq=1.8.2',
   oc: 'openshift-cli=4.20.2',
 };

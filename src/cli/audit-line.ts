@@ -34,12 +34,12 @@ export type Line = Static<typeof Line>;
 const isLine = ajv.compile<Line>(Line);
 
 /** Whatever precedes the JSON is skipped, such as the prefixes of `oc logs --prefix --timestamps`. */
-export function parseLine(raw: string): { line: Line; json: string } | undefined {
+export function parseLine(raw: string): Line | undefined {
   const json = raw.slice(Math.max(0, raw.indexOf('{'))).trimEnd();
   if (!json.startsWith('{') || !json.endsWith('}')) return undefined;
   try {
     const line: unknown = JSON.parse(json);
-    return isLine(line) ? { line, json } : undefined;
+    return isLine(line) ? line : undefined;
   } catch {
     return undefined;
   }

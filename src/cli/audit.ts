@@ -39,17 +39,20 @@ class Timeline {
 
   read(raw: string): void {
     if (raw.trim() === '') return;
-    const parsed = parseLine(raw);
-    const at = Date.parse(parsed?.line.time ?? '');
-    if (!parsed || Number.isNaN(at)) {
+    const line = parseLine(raw);
+    const at = Date.parse(line?.time ?? '');
+    if (!line || Number.isNaN(at)) {
       this.skipped++;
       return;
     }
     this.lines++;
     this.from = Math.min(this.from, at);
     this.to = Math.max(this.to, at);
-    if (this.#wants(parsed.line, at)) {
-      this.entries.push({ at, text: this.options.output === 'json' ? parsed.json : showLine(parsed.line) });
+    if (this.#wants(line, at)) {
+      this.entries.push({
+        at,
+        text: this.options.output === 'json' ? printable(JSON.stringify(line)) : showLine(line),
+      });
     }
   }
 

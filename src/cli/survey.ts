@@ -6,15 +6,16 @@ import { weCreated } from '../core/dependents/copy.ts';
 import { describeProblem } from '../core/dependents/problems.ts';
 import { denies, finding, type Finding } from '../core/findings.ts';
 import { layeringOf } from '../core/layering.ts';
-import { GLOBAL_SECRET, label, MANAGED_BY } from '../core/names.ts';
+import { GLOBAL_SECRET, label, MANAGED_BY, MCO_NAMESPACE, NODE_PULL_SECRET } from '../core/names.ts';
 import type { MachinePool, Secret } from '../core/objects.ts';
 import { judgeContent, platformUses } from '../core/rules/global-secret.ts';
 import type { Role, Use } from '../core/rules/use.ts';
-import type { Dependent, Settings } from '../core/settings.ts';
+import { guardsLayering, type Dependent, type Settings } from '../core/settings.ts';
 import { plural } from '../core/text.ts';
 import { inLanes } from '../engine/lanes.ts';
 import { readPlatform } from '../engine/platform-facts.ts';
 import type { State } from '../engine/state.ts';
+import { planDelivery } from '../machine-os-config/delivery.ts';
 import { judgeConfig } from '../machine-os-config/facts.ts';
 import { surveyPool } from '../machine-pools/survey.ts';
 import type { Facts } from '../ports/facts.ts';
@@ -77,8 +78,28 @@ async function surveyDependent(dependent: Dependent, facts: Facts) {
   });
 }
 
-export const surveyDependents = async ({ settings, facts }: Surveyor) =>
-  (await Promise.all(dependentsOf(settings).map((dependent) => surveyDependent(dependent, facts)))).flat();
+/** A MachineOSConfig is judged as if its delivery were made, so one that is not has to show here. */
+async function surveyDelivery({ settings, facts }: Surveyor) {
+  const due = guardsLayering(settings) ? await planDelivery(facts) : undefined;
+  if (!due) return [];
+  const name = label({ namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET });
+  const notes = ['the nodes do not have what the MachineOSConfigs ask for'];
+  return [
+    {
+      name,
+      state: due.seen ? 'stale' : 'missing',
+      notes,
+      wouldChange: [`deliver node credentials in secret ${name}`],
+    },
+  ];
+}
+
+export async function surveyDependents(surveyor: Surveyor) {
+  const declared = dependentsOf(surveyor.settings).map((dependent) =>
+    surveyDependent(dependent, surveyor.facts),
+  );
+  return (await Promise.all([...declared, surveyDelivery(surveyor)])).flat();
+}
 
 /** Copies that we made and that no entry asks for any more. Without its entry, we have no right to delete one. */
 export async function surveyLeftBehind({ settings, facts }: Surveyor): Promise<string[]> {

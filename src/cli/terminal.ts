@@ -14,7 +14,9 @@ export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(''));
 }
 
-export const printJson = (value: unknown): void => printLines([JSON.stringify(value, null, 2)]);
+/** JSON escapes only some of what a terminal acts on. */
+export const printJson = (value: unknown): void =>
+  printLines(JSON.stringify(value, null, 2).split('\n').map(printable));
 
 export function findingLines(found: Finding, prefix = ''): string[] {
   const [first = '', ...fixes] = explain(found);

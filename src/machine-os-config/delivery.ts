@@ -43,7 +43,8 @@ async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts)
 
 const seniority = ({ metadata }: MachineOSConfig) => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
 
-async function plan(facts: Facts) {
+/** Undefined if the nodes have what they should. */
+export async function planDelivery(facts: Facts) {
   // Read first, so that its resourceVersion guards against all that is read after it.
   const seen = await facts.get(secrets, TARGET);
   const [account, configs] = await Promise.all([
@@ -69,7 +70,7 @@ async function plan(facts: Facts) {
 
 export async function deliver(runtime: Runtime): Promise<undefined> {
   const { cluster, journal } = runtime;
-  const { seen, write, link } = (await confirmed(cluster, plan)) ?? {};
+  const { seen, write, link } = (await confirmed(cluster, planDelivery)) ?? {};
   if (seen && formatOf(seen) !== 'dockercfg') {
     throw new Error(`secret ${label(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
   }

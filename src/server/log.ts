@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { pino, type Logger } from 'pino';
+import { printable } from '../core/text.ts';
 
 export type Log = Logger;
 
@@ -10,6 +11,8 @@ export const createLog = (): Log =>
       base: { replica: process.env.POD_NAME ?? hostname() },
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
+      // JSON escapes only some of what a terminal acts on.
+      hooks: { streamWrite: (line) => `${printable(line.slice(0, -1))}\n` },
     },
     pino.destination({ sync: true }),
   );

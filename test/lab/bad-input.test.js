@@ -116,9 +116,10 @@ test('a secret of twenty thousand broken entries is denied, with a message of sa
 });
 
 test("a user's name and reason stay on their line of the log", async () => {
-  const metadata = { annotations: { 'pullguard.dev/override': 'a\n{"verdict":"forged"}' } };
+  const metadata = { annotations: { 'pullguard.dev/override': 'a\n{"verdict":"forged"}\u009b2J\u202e' } };
   must(await cluster.admin.patch(globalSecret(), { metadata }, { as: 'a"b' }));
   expect(cluster.log({ user: 'a"b' })).toMatchObject([
     { verdict: 'allowed', override: metadata.annotations['pullguard.dev/override'] },
   ]);
+  expect(cluster.logText).toMatch(/^[ -~\n]*$/);
 });

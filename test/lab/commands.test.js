@@ -13,6 +13,7 @@ import {
   machineOSConfig,
   MCO,
   namespace,
+  NODE_PULL,
   object,
   SAMPLE_LOGINS,
   secret,
@@ -79,6 +80,22 @@ describe('before pullguard is installed', () => {
     });
     expect(await cli(['status'])).toMatchObject({ code: 1, stdout: expect.stringContaining('Not safe') });
     expect(await everything()).toBe(before);
+  });
+
+  test('status does not take node credentials for delivered because they are asked for', async () => {
+    const config = machineOSConfig(
+      'asking',
+      'registry.example.com/os:1',
+      'both',
+      {},
+      { [NODE_PULL]: 'both' },
+    );
+    await cluster.given(secret(`${MCO}/both`, { 'registry.example.com': 'a:b' }), config);
+    expect((await json(['status'])).dependents.at(-1)).toMatchObject({
+      name: `${MCO}/pullguard-node-pull`,
+      state: 'missing',
+    });
+    must(await cluster.admin.delete(config));
   });
 
   test('of several kubeconfigs, the first names the context', async () => {
