@@ -4,10 +4,10 @@ import manifest from '../../package.json' with { type: 'json' };
 import { messageOf, printable } from '../core/text.ts';
 import { VERDICTS } from '../core/verdict.ts';
 import type { ServeOptions } from '../server/serve.ts';
-import type { AuditOptions } from './audit.ts';
-import type { CheckOptions } from './check.ts';
+import type { AuditOptions } from './audit/command.ts';
+import type { CheckOptions } from './check/command.ts';
 import { EXIT, type ExitCode } from './exit.ts';
-import type { StatusOptions } from './status.ts';
+import type { StatusOptions } from './status/command.ts';
 
 const UNITS = new Map([
   ['s', 1000],
@@ -98,7 +98,7 @@ function define(finish: (code: ExitCode) => void): Command {
       ),
     )
     .action(async (paths: string[], options: CheckOptions) =>
-      finish(await (await import('./check.ts')).check(paths, withGlobals(options))),
+      finish(await (await import('./check/command.ts')).check(paths, withGlobals(options))),
     );
 
   withOutput(withJudging(program.command('status')))
@@ -115,7 +115,7 @@ function define(finish: (code: ExitCode) => void): Command {
       ),
     )
     .action(async (options: StatusOptions) =>
-      finish(await (await import('./status.ts')).status(withGlobals(options))),
+      finish(await (await import('./status/command.ts')).status(withGlobals(options))),
     );
 
   withOutput(program.command('audit'))
@@ -136,7 +136,7 @@ function define(finish: (code: ExitCode) => void): Command {
       ),
     )
     .action(async (files: string[], options: AuditOptions) =>
-      finish(await (await import('./audit.ts')).audit(files, withGlobals(options))),
+      finish(await (await import('./audit/command.ts')).audit(files, withGlobals(options))),
     );
 
   program

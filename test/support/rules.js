@@ -1,6 +1,6 @@
 /** Runs the rules on a cluster that is only a list of objects, as `pullguard check` does. */
 import { sampleCluster } from '../../lab/lab.ts';
-import { fileFacts } from '../../src/cli/file-facts.ts';
+import { fileFacts } from '../../src/cli/check/file-facts.ts';
 import { parseValues } from '../../src/input/values.ts';
 import * as resources from '../../src/ports/resources.ts';
 import { base64 } from './fixtures.js';

@@ -1,9 +1,9 @@
 /** The report on one screen: what is wrong first, and long lists cut short. `-o json` has everything. */
-import { denies, type Finding } from '../core/findings.ts';
-import { GLOBAL_SECRET, label } from '../core/names.ts';
-import { printable } from '../core/text.ts';
-import type { Report } from './status.ts';
-import { colour, findingLines } from './terminal.ts';
+import { denies, type Finding } from '../../core/findings.ts';
+import { GLOBAL_SECRET, label } from '../../core/names.ts';
+import { printable } from '../../core/text.ts';
+import type { Report } from './command.ts';
+import { colour, findingLines } from '../terminal.ts';
 
 type Tone = 'good' | 'note' | 'bad';
 

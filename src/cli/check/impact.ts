@@ -1,13 +1,13 @@
 /** What applying the files would set off in the cluster. */
-import { agentCredentialIn, IMAGE_SERVICE_PODS } from '../bare-metal/observation.ts';
-import { contentOf } from '../core/credentials/auth-file.ts';
-import { MACHINE_API_DEPENDENT } from '../core/dependents/render.ts';
-import { GLOBAL_SECRET, IMAGE_SERVICE, label } from '../core/names.ts';
-import type { Settings } from '../core/settings.ts';
-import { readPlatform } from '../engine/platform-facts.ts';
-import type { Facts } from '../ports/facts.ts';
-import { secrets } from '../ports/resources.ts';
-import { copiesOf, dependentsOf, renderWith } from '../pull-secret/copies.ts';
+import { agentCredentialIn, IMAGE_SERVICE_PODS } from '../../bare-metal/observation.ts';
+import { contentOf } from '../../core/credentials/auth-file.ts';
+import { MACHINE_API_DEPENDENT } from '../../core/dependents/render.ts';
+import { GLOBAL_SECRET, IMAGE_SERVICE, label } from '../../core/names.ts';
+import type { Settings } from '../../core/settings.ts';
+import { readPlatform } from '../../engine/platform-facts.ts';
+import type { Facts } from '../../ports/facts.ts';
+import { secrets } from '../../ports/resources.ts';
+import { copiesOf, dependentsOf, renderWith } from '../../pull-secret/copies.ts';
 
 export interface Impact {
   readonly dependents: string[];

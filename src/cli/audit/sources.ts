@@ -1,10 +1,10 @@
 /** Where the audit log is read from: files, standard input or the replicas' pods. */
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
-import { displayName, readBytes } from '../input/documents.ts';
-import type { ClusterChoice } from '../kubernetes/connection.ts';
-import { messageOf } from '../core/text.ts';
-import { failedWith } from '../ports/cluster.ts';
-import { pods } from '../ports/resources.ts';
+import { displayName, readBytes } from '../../input/documents.ts';
+import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import { messageOf } from '../../core/text.ts';
+import { failedWith } from '../../ports/cluster.ts';
+import { pods } from '../../ports/resources.ts';
 
 export type LineReader = (line: string) => void;
 
@@ -37,7 +37,7 @@ export async function readPodLogs(
   options: ClusterChoice & { namespace?: string },
   onLine: LineReader,
 ): Promise<string[]> {
-  const { withInstallation } = await import('./installation.ts');
+  const { withInstallation } = await import('../installation.ts');
   return withInstallation(options, async ({ connection, facts, namespace }) => {
     const replicas = await facts.list({
       resource: pods,

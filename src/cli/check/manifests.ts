@@ -2,15 +2,15 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { glob } from 'tinyglobby';
-import { FORMATS } from '../core/credentials/auth-file.ts';
-import { decodeBase64 } from '../core/credentials/go-decoding.ts';
-import { isRecord, toBase64 } from '../core/json.ts';
-import { GLOBAL_SECRET } from '../core/names.ts';
-import type { KubeObject } from '../core/objects.ts';
-import { inLanes } from '../engine/lanes.ts';
-import { displayName, fileError, parseDocuments, readText, type Path } from '../input/documents.ts';
-import { parseObject } from '../input/schemas.ts';
-import * as resources from '../ports/resources.ts';
+import { FORMATS } from '../../core/credentials/auth-file.ts';
+import { decodeBase64 } from '../../core/credentials/go-decoding.ts';
+import { isRecord, toBase64 } from '../../core/json.ts';
+import { GLOBAL_SECRET } from '../../core/names.ts';
+import type { KubeObject } from '../../core/objects.ts';
+import { inLanes } from '../../engine/lanes.ts';
+import { displayName, fileError, parseDocuments, readText, type Path } from '../../input/documents.ts';
+import { parseObject } from '../../input/schemas.ts';
+import * as resources from '../../ports/resources.ts';
 
 export interface Manifest {
   readonly resource: resources.Resource;

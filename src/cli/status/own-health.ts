@@ -1,8 +1,8 @@
-import { fromBase64 } from '../core/json.ts';
-import type { Settings } from '../core/settings.ts';
-import type { Facts } from '../ports/facts.ts';
-import { secrets, workloads } from '../ports/resources.ts';
-import { identityIn, isTrustedBy, tlsSecretName, WEBHOOKS } from '../tls/inspect.ts';
+import { fromBase64 } from '../../core/json.ts';
+import type { Settings } from '../../core/settings.ts';
+import type { Facts } from '../../ports/facts.ts';
+import { secrets, workloads } from '../../ports/resources.ts';
+import { identityIn, isTrustedBy, tlsSecretName, WEBHOOKS } from '../../tls/inspect.ts';
 
 export interface OwnHealth {
   readonly installed: boolean;

@@ -1,27 +1,27 @@
-import { hostRule } from '../bare-metal/rule.ts';
-import { denies, finding, type Finding } from '../core/findings.ts';
-import { knownOr } from '../core/known.ts';
-import { layeringOf } from '../core/layering.ts';
-import { GLOBAL_SECRET, label, MCO_NAMESPACE, sameRef } from '../core/names.ts';
-import { guardsHosts, guardsLayering, type Settings } from '../core/settings.ts';
-import { plural, printable } from '../core/text.ts';
-import { decide, withWarnings, type Decision, type Verdict } from '../core/verdict.ts';
-import type { Rule } from '../engine/admission.ts';
-import { inLanes } from '../engine/lanes.ts';
-import { readValues } from '../input/values.ts';
-import type { ClusterChoice } from '../kubernetes/connection.ts';
-import { judgeConfig } from '../machine-os-config/facts.ts';
-import { machineOSConfigRule } from '../machine-os-config/rule.ts';
-import { referencedSecretRule } from '../machine-os-config/secret-rule.ts';
-import { known, type Facts } from '../ports/facts.ts';
-import { hosts, machineOSConfigs, secrets } from '../ports/resources.ts';
-import { pullSecretRule } from '../pull-secret/rule.ts';
-import { EXIT, type ExitCode } from './exit.ts';
+import { hostRule } from '../../bare-metal/rule.ts';
+import { denies, finding, type Finding } from '../../core/findings.ts';
+import { knownOr } from '../../core/known.ts';
+import { layeringOf } from '../../core/layering.ts';
+import { GLOBAL_SECRET, label, MCO_NAMESPACE, sameRef } from '../../core/names.ts';
+import { guardsHosts, guardsLayering, type Settings } from '../../core/settings.ts';
+import { plural, printable } from '../../core/text.ts';
+import { decide, withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
+import type { Rule } from '../../engine/admission.ts';
+import { inLanes } from '../../engine/lanes.ts';
+import { readValues } from '../../input/values.ts';
+import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import { judgeConfig } from '../../machine-os-config/facts.ts';
+import { machineOSConfigRule } from '../../machine-os-config/rule.ts';
+import { referencedSecretRule } from '../../machine-os-config/secret-rule.ts';
+import { known, type Facts } from '../../ports/facts.ts';
+import { hosts, machineOSConfigs, secrets } from '../../ports/resources.ts';
+import { pullSecretRule } from '../../pull-secret/rule.ts';
+import { EXIT, type ExitCode } from '../exit.ts';
 import { fileFacts } from './file-facts.ts';
 import type { Impact } from './impact.ts';
 import { readManifests, type Manifest } from './manifests.ts';
-import { colour, findingLines, printJson, printLines, withProgress, type OutputChoice } from './terminal.ts';
-import type { Verifier, VerifyOptions } from './verify.ts';
+import { colour, findingLines, printJson, printLines, withProgress, type OutputChoice } from '../terminal.ts';
+import type { Verifier, VerifyOptions } from '../verify.ts';
 
 export interface CheckOptions extends ClusterChoice, OutputChoice, VerifyOptions {
   readonly values?: string;
@@ -124,7 +124,7 @@ async function judgeAll(
 ) {
   const facts = fileFacts(manifests, stored);
   const verifier = options.verify
-    ? await (await import('./verify.ts')).Verifier.open(options, report)
+    ? await (await import('../verify.ts')).Verifier.open(options, report)
     : undefined;
   const context = { settings, rules: rulesFor(settings), facts, stored, verifier };
   report(`Judging ${plural(manifests.length, 'object')}`);
@@ -157,7 +157,7 @@ export async function check(paths: readonly string[], options: CheckOptions): Pr
   const { results, impact } = await withProgress(async (report) => {
     const manifests = await readManifests(paths, options.namespace, report);
     if (!options.cluster) return judgeAll(manifests, await readValues(options.values), options, report);
-    const { withInstallation, settingsFor } = await import('./installation.ts');
+    const { withInstallation, settingsFor } = await import('../installation.ts');
     return withInstallation({ ...options, namespace: undefined }, async (installation) =>
       judgeAll(
         manifests,

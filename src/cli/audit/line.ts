@@ -1,9 +1,9 @@
 /** One line of the log, as `audit` reads and shows it. docs/audit.md has the format. */
 import { Type, type Static } from '@sinclair/typebox';
-import { label } from '../core/names.ts';
-import { printable, someOf } from '../core/text.ts';
-import { ajv } from '../input/schemas.ts';
-import { colour } from './terminal.ts';
+import { label } from '../../core/names.ts';
+import { printable, someOf } from '../../core/text.ts';
+import { ajv } from '../../input/schemas.ts';
+import { colour } from '../terminal.ts';
 
 const text = Type.String();
 const names = Type.Array(text);

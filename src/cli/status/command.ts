@@ -1,18 +1,22 @@
-import { denies } from '../core/findings.ts';
-import { knownOr, Unknown } from '../core/known.ts';
-import { GLOBAL_SECRET, label } from '../core/names.ts';
-import { guardsHosts, guardsLayering } from '../core/settings.ts';
-import { blankState, readState } from '../engine/state.ts';
-import type { ClusterChoice } from '../kubernetes/connection.ts';
-import { known } from '../ports/facts.ts';
-import { secrets } from '../ports/resources.ts';
-import { EXIT, type ExitCode } from './exit.ts';
-import { settingsFor, withInstallation, type Installation } from './installation.ts';
+import { denies } from '../../core/findings.ts';
+import { knownOr, Unknown } from '../../core/known.ts';
+import { GLOBAL_SECRET, label } from '../../core/names.ts';
+import { guardsHosts, guardsLayering } from '../../core/settings.ts';
+import { blankState, readState } from '../../engine/state.ts';
+import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import { known } from '../../ports/facts.ts';
+import { secrets } from '../../ports/resources.ts';
+import { EXIT, type ExitCode } from '../exit.ts';
+import { settingsFor, withInstallation, type Installation } from '../installation.ts';
 import { ownHealth } from './own-health.ts';
-import { statusLines } from './status-screen.ts';
-import * as survey from './survey.ts';
-import { printJson, printLines, withProgress, type OutputChoice } from './terminal.ts';
-import { Verifier, type VerifyOptions } from './verify.ts';
+import { statusLines } from './screen.ts';
+import { surveyImageService } from './bare-metal.ts';
+import { surveyConfigs } from './machine-os-configs.ts';
+import { surveyPools } from './machine-pools.ts';
+import { surveyDependents, surveyLeftBehind, surveySource } from './pull-secret.ts';
+import type { Surveyor } from './surveyor.ts';
+import { printJson, printLines, withProgress, type OutputChoice } from '../terminal.ts';
+import { Verifier, type VerifyOptions } from '../verify.ts';
 
 export interface StatusOptions extends ClusterChoice, OutputChoice, VerifyOptions {
   readonly values?: string;
@@ -38,7 +42,7 @@ async function gather(installation: Installation, options: StatusOptions, progre
   const state = knownOr(await known(readState(facts, namespace)), undefined) ?? blankState();
   const verifier = options.verify ? await Verifier.open(options, progress) : undefined;
   const notChecked: string[] = [];
-  const part = async <T>(name: string, applies: boolean, read: (surveyor: survey.Surveyor) => Promise<T>) => {
+  const part = async <T>(name: string, applies: boolean, read: (surveyor: Surveyor) => Promise<T>) => {
     const found = applies ? await known(read({ settings, facts, state, verifier })) : undefined;
     if (found instanceof Unknown) notChecked.push(`${name}: ${found.reason}`);
     return knownOr(found, undefined);
@@ -52,12 +56,12 @@ async function gather(installation: Installation, options: StatusOptions, progre
     leftBehind = [],
     webhook,
   ] = await Promise.all([
-    part('the pull secret', settings.openshift, survey.surveySource),
-    part('dependents', settings.openshift, survey.surveyDependents),
-    part('the image service', guardsHosts(settings), survey.surveyImageService),
-    part('MachineOSConfigs', guardsLayering(settings), survey.surveyConfigs),
-    part('machine pools', true, survey.surveyPools),
-    part('copies left behind', settings.openshift, survey.surveyLeftBehind),
+    part('the pull secret', settings.openshift, surveySource),
+    part('dependents', settings.openshift, surveyDependents),
+    part('the image service', guardsHosts(settings), surveyImageService),
+    part('MachineOSConfigs', guardsLayering(settings), surveyConfigs),
+    part('machine pools', true, surveyPools),
+    part('copies left behind', settings.openshift, surveyLeftBehind),
     part('the webhook', true, () => ownHealth(installed, facts, namespace)),
   ]);
   await verifier?.close();

@@ -1,11 +1,11 @@
-import { label } from '../core/names.ts';
-import { plural, printable } from '../core/text.ts';
-import type { Verdict } from '../core/verdict.ts';
-import type { ClusterChoice } from '../kubernetes/connection.ts';
-import { parseLine, showLine, type Line } from './audit-line.ts';
-import { EXIT, type ExitCode } from './exit.ts';
-import { readLogFiles, readPodLogs } from './log-sources.ts';
-import { printLines, withProgress, type OutputChoice } from './terminal.ts';
+import { label } from '../../core/names.ts';
+import { plural, printable } from '../../core/text.ts';
+import type { Verdict } from '../../core/verdict.ts';
+import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import { parseLine, showLine, type Line } from './line.ts';
+import { EXIT, type ExitCode } from '../exit.ts';
+import { readLogFiles, readPodLogs } from './sources.ts';
+import { printLines, withProgress, type OutputChoice } from '../terminal.ts';
 
 export interface AuditOptions extends ClusterChoice, OutputChoice {
   readonly namespace?: string;
