@@ -7,6 +7,7 @@ import { applyAll } from '../lab/manifests.ts';
 import { globalSecret, KEY, machineOSConfig, MCO, namespace, secret } from '../lab/objects.ts';
 import { end, until } from '../lab/processes.ts';
 import {
+  cpuOf,
   median,
   memoryOf,
   nextLogins,
@@ -25,6 +26,7 @@ const ROUNDS = new Map([
   [100, 31],
   [1000, 11],
 ]);
+const IDLE_SECONDS = 30;
 const VALUES = {
   dependents: [{ name: 'regcred', namespaceSelector: { matchLabels: { team: 'yes' } }, registries: ['*'] }],
 };
@@ -142,8 +144,12 @@ export async function compare(dir: string): Promise<void> {
     Math.max(...replicas.map(({ pid }) => memoryOf(pid, field))),
     memoryOf(peer.process.pid, field),
   ];
-  await sleep(15_000);
+  const cpu = () => [replicas[0]?.pid, peer.process.pid].map(cpuOf);
+  await sleep(5000);
+  const cpuBefore = cpu();
+  await sleep(IDLE_SECONDS * 1000);
   const idle = memory();
+  const millicores = cpu().map((ms, index) => (ms - (cpuBefore[index] ?? 0)) / IDLE_SECONDS);
 
   printHeader('measure', 'pullguard', 'Pepr', 'floor', 'against Pepr', 'of the floor');
   for (const [count, rounds] of ROUNDS) {
@@ -174,6 +180,7 @@ export async function compare(dir: string): Promise<void> {
     `${(most / ours).toFixed(2)}x the time`,
   );
   printRow('memory of a replica, idle, MiB', ...idle.map(show), '', '', '');
+  printRow('processor of a replica, idle, millicores', ...millicores.map(show), '', '', '');
   printRow('peak memory, up to 1,000 dependents, MiB', ...peak.map(show), '', '', '');
   await Promise.all([end(peer.process), end(bare.process), floor.close(), lab.stop()]);
 }

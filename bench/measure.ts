@@ -17,6 +17,14 @@ export const memoryOf = (pid: number | undefined, field: 'VmRSS' | 'VmHWM' = 'Vm
   Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid ?? 0}/status`, 'utf8'))?.[1]) /
   1024;
 
+/** The processor time that a process has had, in ms. Linux counts it in hundredths of a second. */
+export function cpuOf(pid: number | undefined): number {
+  const [user, system] = readFileSync(`/proc/${pid ?? 0}/stat`, 'utf8')
+    .split(' ')
+    .slice(13, 15);
+  return (Number(user) + Number(system)) * 10;
+}
+
 export const show = (value: number): string =>
   value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });
 

@@ -208,9 +208,25 @@ async function bystanders(dir: string): Promise<void> {
   await lab.stop();
 }
 
+/** RBAC allows no single watch across named namespaces, so each has its own. */
+async function namedNamespaces(dir: string, count: number): Promise<void> {
+  const namespaces = times(count, (index) => `team-${index}`);
+  const lab = await Lab.start({
+    dir,
+    seed: [...sampleCluster(), ...namespaces.map((name) => make.namespace(name))],
+  });
+  await lab.install({ dependents: [{ name: 'regcred', namespaces, registries: ['*'] }] });
+  const ms = await repeated(5, async () =>
+    must(await lab.admin.patch(make.globalSecret(), { data: make.globalSecret(nextLogins()).data })),
+  );
+  report(`rotation, ${show(count)} named namespaces`, ms, `peak ${show(memory(lab, 'VmHWM'))} MiB`);
+  await lab.stop();
+}
+
 export async function scale(dir: string): Promise<void> {
   printHeader('measure', 'time', 'notes');
   await files(dir);
   await bystanders(dir);
   for (const factor of [1, 10]) await cluster(dir, factor);
+  for (const count of [100, 1000]) await namedNamespaces(dir, count);
 }

@@ -2,7 +2,7 @@
 import { agentStartedAt, isRunningAgent, isServedHost } from '../core/bare-metal/agent-boot.ts';
 import { assess, EMPTY_LEDGER, Ledger, type Assessment } from '../core/bare-metal/ledger.ts';
 import { coverageOf, pullAccess } from '../core/coverage.ts';
-import { contentOf, entriesIn, parseAuthFile } from '../core/credentials/auth-file.ts';
+import { authFileIn, contentOf, entriesIn } from '../core/credentials/auth-file.ts';
 import { sameKey, type Digester } from '../core/digest.ts';
 import { fromBase64 } from '../core/json.ts';
 import { Unknown } from '../core/known.ts';
@@ -46,7 +46,7 @@ export function agentCredentialIn(content: string, platform: Platform): string {
   if (!image || image instanceof Unknown) return '';
   // As of the epoch: a token that expires has not changed.
   const { endpoints } = coverageOf(
-    entriesIn(parseAuthFile(fromBase64(content))),
+    entriesIn(authFileIn(content)),
     image,
     pullAccess(image),
     routesOf(platform, 0),

@@ -1,5 +1,5 @@
 import { fromBase64 } from '../json.ts';
-import { memo } from '../memo.ts';
+import { memo, memoOfRecent } from '../memo.ts';
 import type { Secret } from '../objects.ts';
 import { decodeBase64, fieldName, membersOf, parseKeepingRepeats, type Members } from './go-decoding.ts';
 
@@ -120,11 +120,12 @@ export const dataKeyOf = (secret: Secret): string => FORMATS[formatOf(secret) ??
 export const contentOf = (secret: Secret | undefined): string | undefined =>
   secret?.data?.[dataKeyOf(secret)] ?? undefined;
 
+/** A rotation meets the same content as a review's new object, its next old one, the stored source and its copy. */
+export const authFileIn = memoOfRecent((content: string) => parseAuthFile(fromBase64(content)));
+
 export const authFileOf = memo((secret: Secret): AuthFile | Unparseable => {
   const content = contentOf(secret);
-  return content === undefined
-    ? new Unparseable(`it has no key ${dataKeyOf(secret)}`)
-    : parseAuthFile(fromBase64(content));
+  return content === undefined ? new Unparseable(`it has no key ${dataKeyOf(secret)}`) : authFileIn(content);
 });
 
 const NO_ENTRIES: Entries = new Map();
