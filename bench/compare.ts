@@ -24,7 +24,7 @@ const ROUNDS = new Map([
   [1, 101],
   [10, 61],
   [100, 31],
-  [1000, 11],
+  [1000, 15],
 ]);
 const IDLE_SECONDS = 30;
 const VALUES = {
@@ -109,6 +109,24 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
   return times.map(median);
 }
 
+/** The three round trips that a rotation makes one after another, each with no work of ours around it. */
+async function roundTrips({ admin }: Lab, floor: Admin): Promise<string> {
+  const copy = '/api/v1/namespaces/team-0/secrets/floor';
+  const trips = {
+    'the write and its webhook call': () =>
+      admin.patch(globalSecret(), { metadata: { labels: { turn: `${Date.now()}` } } }),
+    'the proof': () => floor.send('GET', copy),
+    'one patch': () => floor.send('PATCH', copy, { data: globalSecret(nextLogins()).data }, AS_METADATA),
+  };
+  const parts = [];
+  for (const [name, trip] of Object.entries(trips)) {
+    const times = [];
+    for (let round = 0; round < 41; round++) times.push(await sleep(150).then(() => timed(trip)));
+    parts.push(`${name} ${show(median(times))} ms`);
+  }
+  return parts.join(', ');
+}
+
 async function reviewRates(targets: readonly Target[]): Promise<number[]> {
   const config = machineOSConfig('worker', 'quay.io/acme/os:latest', 'push');
   const kind = { group: 'machineconfiguration.openshift.io', version: 'v1', kind: config.kind };
@@ -182,5 +200,6 @@ export async function compare(dir: string): Promise<void> {
   printRow('memory of a replica, idle, MiB', ...idle.map(show), '', '', '');
   printRow('processor of a replica, idle, millicores', ...millicores.map(show), '', '', '');
   printRow('peak memory, up to 1,000 dependents, MiB', ...peak.map(show), '', '', '');
+  console.log(`\nRound trips of a rotation: ${await roundTrips(lab, floor)}.`);
   await Promise.all([end(peer.process), end(bare.process), floor.close(), lab.stop()]);
 }

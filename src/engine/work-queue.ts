@@ -20,6 +20,9 @@ const longestRetryMs = (error: unknown, failures: number) =>
 /** Long enough for our own writes to come back through the watches, and for a burst to become one run. */
 const SETTLE_MS = 100;
 
+/** A delay for one of many tasks. Both replicas have the same work, and in different orders each finds half of it done. */
+export const anyOrder = (): number => Math.floor(Math.random() * 30);
+
 /** Runs each key's task once at a time, however often it is added, and retries it until it succeeds. */
 export class WorkQueue {
   readonly #items = new Map<string, Item>();
@@ -41,7 +44,7 @@ export class WorkQueue {
   /** Until now, work is only collected. */
   start(): void {
     this.#started = true;
-    for (const [key, item] of this.#items) this.#schedule(key, item, 0);
+    for (const [key, item] of this.#items) this.#schedule(key, item, anyOrder());
   }
 
   /** Cuts short every back-off, for when the cluster has come back. */

@@ -89,7 +89,7 @@ export class Watch<T extends KubeObject = KubeObject> {
       this.events.changed(object, type === 'DELETED');
     };
     for (;;) {
-      const startedAt = Date.now();
+      const [startedAt, startedFrom] = [Date.now(), resourceVersion];
       // Spread out, so that a thousand watches do not all end together.
       await this.api.watch(
         this.scope,
@@ -97,7 +97,9 @@ export class Watch<T extends KubeObject = KubeObject> {
         Math.ceil(this.seconds * (0.75 + Math.random() / 4)),
         onEvent,
       );
-      if (Date.now() - startedAt < 500) throw new ApiError('the watch was closed at once', 0);
+      // The API server also closes a watch that falls behind, and that one is worth resuming.
+      if (resourceVersion === startedFrom && Date.now() - startedAt < 500)
+        throw new ApiError('the watch was closed at once', 0);
       this.heardAt = Date.now();
       this.#failures = 0;
     }

@@ -1,10 +1,12 @@
 /** Wires the pull secret's rule, fan-out and reconciler to the cluster. */
+import { graceLeft } from '../core/dependents/pending-write.ts';
 import { GLOBAL_SECRET, label, MACHINE_API_COPY, type Ref } from '../core/names.ts';
-import type { Secret } from '../core/objects.ts';
+import type { KubeObject, Secret } from '../core/objects.ts';
 import { guardsHosts, type Dependent } from '../core/settings.ts';
 import type { Guard } from '../engine/admission.ts';
 import { watchPlatform } from '../engine/platform-facts.ts';
 import type { Runtime } from '../engine/runtime.ts';
+import { anyOrder } from '../engine/work-queue.ts';
 import type { Facts } from '../ports/facts.ts';
 import {
   namespaces,
@@ -29,13 +31,6 @@ export interface PullSecretFeature {
   readonly reconcileAll: () => void;
 }
 
-/** Both replicas do the same work. In different orders, each finds half of it done. */
-const shuffled = <T>(items: readonly T[]): T[] =>
-  items
-    .map((item) => ({ item, rank: Math.random() }))
-    .sort((a, b) => a.rank - b.rank)
-    .map(({ item }) => item);
-
 /** `isSuperseded` names the dependents that newer Helm values have changed, which are the newer replicas' to keep. */
 export function pullSecretFeature(
   runtime: Runtime,
@@ -58,20 +53,22 @@ export function pullSecretFeature(
 
   const enqueueDependent = (dependent: Dependent, index: number) =>
     queue.add(`dependent ${index} ${dependent.name}`, async () => {
-      for (const { namespace } of shuffled(await copiesOf(dependent, cluster.cached()))) {
-        enqueueCopy(namespace, dependent, 0);
+      for (const { namespace } of await copiesOf(dependent, cluster.cached())) {
+        enqueueCopy(namespace, dependent, anyOrder());
       }
       return undefined;
     });
   const reconcileAll = () => all.forEach(enqueueDependent);
 
   const noteSource = sourceLog(journal);
+  let stored: Secret | undefined;
   cluster.watch(
     { resource: secrets, ...GLOBAL_SECRET },
     {
       essential: true,
       onChange(source, gone) {
-        if (noteSource(gone ? undefined : source)) {
+        stored = gone ? undefined : source;
+        if (noteSource(stored)) {
           contention.startAfresh();
           keeper.occasion = source.metadata.resourceVersion ?? '';
         }
@@ -85,16 +82,23 @@ export function pullSecretFeature(
 
   all.forEach((dependent, index) => {
     // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
-    const watchNamed = (resource: Resource, name: string, onChange: (namespace: string) => void) => {
+    const watchNamed = (
+      resource: Resource,
+      name: string,
+      onChange: (namespace: string, object: KubeObject) => void,
+    ) => {
       for (const namespace of dependent.namespaces ?? [undefined]) {
         cluster.watch(
           { resource, namespace, name },
-          { onChange: ({ metadata }) => onChange(metadata.namespace ?? '') },
+          { onChange: (object) => onChange(object.metadata.namespace ?? '', object) },
         );
       }
     };
     const onCopyChange = (namespace: string) => enqueueCopy(namespace, dependent);
-    watchNamed(secrets, dependent.name, onCopyChange);
+    // A fan-out's own writes need no look until the source is stored, or their time is up.
+    watchNamed(secrets, dependent.name, (namespace, copy) =>
+      enqueueCopy(namespace, dependent, (stored && graceLeft(copy, stored, Date.now())) || undefined),
+    );
     for (const account of dependent.serviceAccounts) watchNamed(serviceAccounts, account, onCopyChange);
     for (const workload of dependent.restart) {
       // At once: a new workload needs its record before the next rotation.

@@ -1,6 +1,7 @@
 /** Wires everything together, and runs it until SIGTERM. */
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
 import { bareMetalFeature } from '../bare-metal/feature.ts';
 import { guardsHosts, guardsLayering } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
@@ -104,6 +105,8 @@ const outOfTurn = async (task?: Task) =>
 
 export async function serve(options: ServeOptions): Promise<void> {
   const { host, port, metricsPort, installed = false } = options;
+  // V8 would let the heap grow fourfold between collections, to spare a processor that we leave idle.
+  setFlagsFromString('--heap-growing-percent=30');
   const log = createLog();
   const runtime = await connect(options, log);
   const { settings, cluster, queue, tallies } = runtime;
