@@ -92,7 +92,11 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
   const times = contestants.map((): number[] => []);
   // The first rounds warm up connections and compilers, for all three alike.
   for (let round = -Math.ceil(rounds / 3); round < rounds; round++) {
-    for (const [index, [copies, rotate]] of contestants.entries()) {
+    // In a new order each round, or the API server's garbage collection falls into step with one of them.
+    const turns = [...contestants.entries()]
+      .map((turn) => ({ turn, rank: Math.random() }))
+      .sort((a, b) => a.rank - b.rank);
+    for (const [index, [copies, rotate]] of turns.map(({ turn }) => turn)) {
       const data = dataOf(globalSecret(nextLogins()));
       const ms = await timed(() => rotate(data));
       if (round >= 0) times[index]?.push(ms);
@@ -103,7 +107,7 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
         throw new Error(`a ${copies} secret is stale`);
       }
       // Nobody is timed during someone else's aftermath.
-      await sleep(150 + count / 2);
+      await sleep(150 + ms / 2);
     }
   }
   return times.map(median);

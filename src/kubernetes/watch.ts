@@ -98,8 +98,9 @@ export class Watch<T extends KubeObject = KubeObject> {
         onEvent,
       );
       // The API server also closes a watch that falls behind, and that one is worth resuming.
-      if (resourceVersion === startedFrom && Date.now() - startedAt < 500)
+      if (resourceVersion === startedFrom && Date.now() - startedAt < 500) {
         throw new ApiError('the watch was closed at once', 0);
+      }
       this.heardAt = Date.now();
       this.#failures = 0;
     }

@@ -121,7 +121,7 @@ export const contentOf = (secret: Secret | undefined): string | undefined =>
   secret?.data?.[dataKeyOf(secret)] ?? undefined;
 
 /** A rotation meets the same content as a review's new object, its next old one, the stored source and its copy. */
-export const authFileIn = memoOfRecent((content: string) => parseAuthFile(fromBase64(content)));
+export const authFileIn = memoOfRecent((content) => parseAuthFile(fromBase64(content)));
 
 export const authFileOf = memo((secret: Secret): AuthFile | Unparseable => {
   const content = contentOf(secret);
