@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { dump } from 'js-yaml';
 import fc from 'fast-check';
 import { parseDocuments } from '../../src/input/documents.ts';
@@ -155,6 +156,11 @@ test.each(['check', 'status', 'audit', 'serve'])('%s --help has examples', async
     code: 0,
     stdout: expect.stringContaining(`Examples:\n  pullguard ${command}`),
   });
+});
+
+test("--version prints the package's version", async () => {
+  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
+  expect(await pullguard(['--version'])).toMatchObject({ code: 0, stdout: `${version}\n` });
 });
 
 test('any JSON is read as a document, without polluting a prototype', () =>
