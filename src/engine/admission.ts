@@ -50,15 +50,10 @@ export async function admit(
   cluster: Cluster,
   arrivedAt: number,
 ): Promise<(Decision & Partial<Pick<Effects, 'details'>>) | undefined> {
-  const findings = await within(arrivedAt + JUDGE_BY_MS - Date.now(), judge(guard, write, cluster));
-  if (findings === 'not ours') return undefined;
-  if (!findings) {
-    return decide(
-      [notChecked('this write', new Unknown('the cluster did not answer in time'))],
-      guard.mode,
-      write,
-    );
-  }
+  const judged = await within(arrivedAt + JUDGE_BY_MS - Date.now(), judge(guard, write, cluster));
+  if (judged === 'not ours') return undefined;
+  // A write that could not be judged is admitted, so it has its effects like any other.
+  const findings = judged ?? [notChecked('this write', new Unknown('the cluster did not answer in time'))];
   const decision = decide(findings, guard.mode, write);
   if (decision.verdict === 'denied' || !guard.onAdmitted) return decision;
   const { warnings, details } = await guard.onAdmitted(write, arrivedAt);

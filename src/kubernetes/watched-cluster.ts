@@ -121,6 +121,6 @@ export class WatchedCluster implements Cluster {
     const watch = this.#registered.get(scopeName(scope))?.watch;
     return watch && !watch.failure
       ? ([...watch.objects.values()] as T[])
-      : (await this.api.list(scope)).items;
+      : (await this.api.list(scope, READ_TIMEOUT_MS)).items;
   }
 }

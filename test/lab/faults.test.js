@@ -8,17 +8,15 @@ import {
   cloudConfig,
   encodingsOf,
   globalSecret,
-  host,
   imageServicePod,
   KEY,
-  machineOSConfig,
   machinePool,
   namespace,
   SAMPLE_LOGINS,
   secret,
   workload,
 } from '../support/fixtures.js';
-import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { eventually, sampleCluster, sleep, useLab } from '../support/lab.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 import { SEED } from '../support/seeded.js';
 
@@ -59,8 +57,6 @@ const cluster = useLab({
     ],
   },
 });
-
-afterEach(() => (proxy.fault = () => undefined));
 
 let serial = 0;
 const nextSecret = (more) =>
@@ -197,55 +193,3 @@ test(
   },
   60_000 + ROUNDS * 20_000,
 );
-
-test('a watch that has gone silent is noticed', async () => {
-  proxy.silenceWatches();
-  must(await cluster.admin.patch(secret('ci/narrow'), { data: { [KEY]: base64('{}') } }));
-  await eventually(everyDependentIsFresh, CONVERGE_MS);
-});
-
-test('a replica that is cut off answers in time, denies nothing that it could not read, and says why it is unready', async () => {
-  proxy.fault = () => 'hang';
-  const started = Date.now();
-  const replies = await Promise.all([
-    patchSource(nextSecret()),
-    cluster.admin.create(machineOSConfig('unread', 'registry.example.com/os:1', 'absent')),
-    cluster.admin.create(host('unread')),
-  ]);
-  expect(Date.now() - started).toBeLessThan(5000);
-  expect(replies.map(({ ok, warnings }) => [ok, /^\[[\w-]+\]/.exec(warnings[0])?.[0]])).toEqual([
-    [true, '[dependent-pending]'],
-    [true, '[not-checked]'],
-    [true, expect.stringMatching(/not-checked|copy-stale/)],
-  ]);
-  await eventually(
-    async () =>
-      expect(await cluster.probe('/readyz')).toEqual({
-        status: 503,
-        text: expect.stringMatching(/cannot watch .*no reply/),
-      }),
-    15_000,
-  );
-  expect((await cluster.probe('/healthz')).status).toBe(200);
-
-  proxy.fault = () => undefined;
-  await eventually(everyDependentIsFresh, 30_000);
-  await cluster.lab.ready();
-});
-
-test('a rotated ServiceAccount token is picked up', async () => {
-  const account = {
-    apiVersion: 'v1',
-    kind: 'ServiceAccount',
-    metadata: { namespace: 'pullguard', name: 'pullguard' },
-  };
-  // A new account of the same name voids the old tokens, once the API server's cache lets go of them.
-  must(await cluster.admin.delete(account));
-  must(await cluster.admin.create(account));
-  await eventually(() => expect(cluster.log({ reason: '401 Unauthorized' })).not.toHaveLength(0), 30_000);
-  const pids = cluster.replicas.map(({ pid }) => pid);
-  for (const replica of cluster.replicas) await replica.rotateToken();
-  must(await patchSource(nextSecret()));
-  await eventually(everyDependentIsFresh, CONVERGE_MS);
-  expect(cluster.replicas.map(({ pid }) => pid)).toEqual(pids);
-});

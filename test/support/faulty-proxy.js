@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { Agent, createServer, request } from 'node:https';
 
-/** Sits between the replicas and the API server. `fault(isWatch)` says what goes wrong with each request, if anything. */
+/** Sits between the replicas and the API server. `fault(url)` says what goes wrong with each request, if anything. */
 export class FaultyProxy {
   fault = () => undefined;
   /** How often each fault has struck. */
@@ -43,7 +43,7 @@ export class FaultyProxy {
 
   #handle(server, agent, incoming, reply) {
     const isWatch = incoming.url.includes('watch=true');
-    const fault = this.fault(isWatch);
+    const fault = this.fault(incoming.url);
     if (fault) this.#count(fault);
     if (typeof fault === 'number') {
       return reply.writeHead(fault, fault === 429 ? { 'retry-after': '1' } : {}).end('{"kind":"Status"}');
