@@ -1,7 +1,7 @@
 import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY } from '../core/names.ts';
 import type { Host } from '../core/objects.ts';
 import type { Write } from '../core/verdict.ts';
-import type { Guard } from '../engine/admission.ts';
+import type { OnAdmitted } from '../engine/admission.ts';
 import { watchPlatform } from '../engine/platform-facts.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import { watchState } from '../engine/state.ts';
@@ -11,10 +11,9 @@ import type { PullSecretFeature } from '../pull-secret/feature.ts';
 import { prepareBoot, stampFor } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
 import { containerOf, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
-import { hostRule } from './rule.ts';
 
 export interface BareMetalFeature {
-  readonly guard: Guard<Host>;
+  readonly prepareBoot: OnAdmitted<Host>;
   /** To run before any repair, which would erase the evidence of what a stale copy held. */
   readonly firstLook: Task;
   readonly stamp: (write: Write<Host>) => Promise<Record<string, string> | undefined>;
@@ -62,10 +61,7 @@ export function bareMetalFeature(
 ): BareMetalFeature {
   const sightings = watchImageService(runtime);
   return {
-    guard: {
-      ...hostRule(runtime.settings),
-      onAdmitted: (write, arrivedAt) => prepareBoot({ runtime, refreshCopy, sightings }, write, arrivedAt),
-    },
+    prepareBoot: (write, arrivedAt) => prepareBoot({ runtime, refreshCopy, sightings }, write, arrivedAt),
     firstLook: () => reconcileImageService(runtime, sightings),
     stamp: (write) => stampFor(write, runtime.cluster),
   };

@@ -1,5 +1,5 @@
 /** The cluster that a command reads, and what it shows of an installed pullguard. */
-import { knownOr } from '../core/known.ts';
+import { knownOr, Unknown } from '../core/known.ts';
 import type { Settings } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import { parseValues, readValues, VALUES_CONFIG_MAP } from '../input/values.ts';
@@ -39,14 +39,19 @@ export async function withInstallation<T>(
   }
 }
 
+/** From the file if there is one, or else the installed values, or else the chart's defaults. */
 export async function settingsFor(
   file: string | undefined,
   { facts, namespace }: Installation,
-): Promise<Settings> {
-  if (file !== undefined) return readValues(file);
-  const installed = knownOr(
-    await known(facts.get(configMaps, { namespace, name: VALUES_CONFIG_MAP.name })),
-    undefined,
-  );
-  return parseValues(installed?.data?.[VALUES_CONFIG_MAP.key] ?? '', 'the installed values');
+): Promise<{ settings: Settings; notChecked: string[] }> {
+  if (file !== undefined) return { settings: await readValues(file), notChecked: [] };
+  const installed = await known(facts.get(configMaps, { namespace, name: VALUES_CONFIG_MAP.name }));
+  const values = knownOr(installed, undefined)?.data?.[VALUES_CONFIG_MAP.key];
+  return {
+    settings: parseValues(values ?? '', 'the installed values'),
+    notChecked:
+      installed instanceof Unknown
+        ? [`the installed values, so the chart's defaults stand in (or pass --values): ${installed.reason}`]
+        : [],
+  };
 }

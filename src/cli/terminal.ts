@@ -24,10 +24,13 @@ export function findingLines(found: Finding, prefix = ''): string[] {
   return [`${printable(prefix)}${severity} ${first}`, ...fixes.map((fix) => colour.dim(`  ${fix}`))];
 }
 
+/** Says what is being done now. */
+export type Progress = (text: string) => void;
+
 const QUIET_MS = 300;
 
 /** Shows a line while work is slow, on a terminal only. */
-export async function withProgress<T>(work: (report: (text: string) => void) => Promise<T>): Promise<T> {
+export async function withProgress<T>(work: (progress: Progress) => Promise<T>): Promise<T> {
   if (!process.stderr.isTTY) return work(() => undefined);
   let latest = '';
   const timer = setInterval(() => process.stderr.write(`\r\x1b[K${printable(latest)}...`), QUIET_MS);

@@ -6,21 +6,18 @@ import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
 import { entriesOf } from '../core/credentials/auth-file.ts';
 import { isRegistryKey, normaliseKey } from '../core/credentials/lookup.ts';
 import { asWarning, distinct, finding, type Finding } from '../core/findings.ts';
-import { knownOr } from '../core/known.ts';
-import { secretsNamedBy } from '../core/layering.ts';
-import { GLOBAL_SECRET, label, MCO_NAMESPACE } from '../core/names.ts';
+import { isWithin } from '../core/images/reference.ts';
+import { GLOBAL_SECRET, label, sameRef } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
+import type { Platform } from '../core/platform.ts';
 import { addCredential } from '../core/rules/fixes.ts';
 import { platformUses } from '../core/rules/global-secret.ts';
 import { holderOf, type Holder } from '../core/rules/holder.ts';
 import { supplierOf, type Use } from '../core/rules/use.ts';
-import type { Settings } from '../core/settings.ts';
-import { readPlatform } from '../engine/platform-facts.ts';
 import { fileError } from '../input/documents.ts';
-import { judgeStoredWith, storedLayerings } from '../machine-os-config/facts.ts';
-import type { Facts } from '../ports/facts.ts';
 import { probe, type Answer, type Question } from '../registry/probe.ts';
 import { certificatesIn } from '../tls/inspect.ts';
+import type { Progress } from './terminal.ts';
 
 export interface VerifyOptions {
   readonly verify?: boolean;
@@ -46,13 +43,10 @@ export class Verifier {
   private constructor(
     private readonly dispatcher: Dispatcher,
     private readonly timeoutMs: number,
-    private readonly report: (text: string) => void,
+    private readonly progress: Progress,
   ) {}
 
-  static async open(
-    { registryCa, timeout = 10_000 }: VerifyOptions,
-    report: (text: string) => void,
-  ): Promise<Verifier> {
+  static async open({ registryCa, timeout = 10_000 }: VerifyOptions, progress: Progress): Promise<Verifier> {
     const ca = registryCa === undefined ? undefined : [...rootCertificates, ...(await readCa(registryCa))];
     // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED cannot send a credential to a stranger.
     const tls = { secureContext: createSecureContext({ ca }), rejectUnauthorized: true, timeout };
@@ -63,7 +57,7 @@ export class Verifier {
       headersTimeout: timeout,
       maxResponseSize: 4 * 1024 * 1024,
     });
-    return new Verifier(agent, timeout, report);
+    return new Verifier(agent, timeout, progress);
   }
 
   close(): Promise<void> {
@@ -74,22 +68,14 @@ export class Verifier {
     return distinct((await Promise.all(uses.map((use) => this.#use(use)))).flat());
   }
 
-  /** For a secret in the operator's namespace: whatever the MachineOSConfigs use it for. */
-  async usesOf(secret: Secret, settings: Settings, facts: Facts): Promise<Finding[]> {
-    const { namespace, name } = secret.metadata;
-    const layerings = knownOr(await storedLayerings(settings, facts), []);
-    if (
-      namespace !== MCO_NAMESPACE ||
-      !layerings.some((layering) => secretsNamedBy(layering).includes(name))
-    ) {
-      return [];
-    }
-    const findings = await this.uses((await judgeStoredWith(settings, facts, secret)).uses);
-    return findings.filter((found) => found.secret === label(secret.metadata));
+  /** Of these uses, only as far as this secret serves them. */
+  async secret({ metadata }: Secret, uses: readonly Use[]): Promise<Finding[]> {
+    const own = uses.filter(({ holders }) => holders.some(({ ref }) => sameRef(metadata, ref)));
+    return (await this.uses(own)).filter(({ secret }) => secret === label(metadata));
   }
 
-  /** Logs in with every entry. Where that works, also tries the platform's images. */
-  async globalSecret(secret: Secret, settings: Settings, facts: Facts): Promise<Finding[]> {
+  /** Logs in with every entry. Where that works, also tries the platform's images and any further uses. */
+  async globalSecret(secret: Secret, platform: Platform, further: readonly Use[] = []): Promise<Finding[]> {
     const holder = holderOf(GLOBAL_SECRET, secret);
     const logins = [...entriesOf(secret)].map(async ([key, { credential }]) => {
       if (!credential || !isRegistryKey(key) || key.includes('*') || NOT_REGISTRIES.includes(key)) return [];
@@ -97,17 +83,11 @@ export class Verifier {
     });
     const [failed, pulls] = await Promise.all([
       Promise.all(logins).then((all) => all.flat()),
-      readPlatform(settings, facts).then((platform) =>
-        this.uses(platformUses(secret, platform, Date.now()).uses),
-      ),
+      this.secret(secret, [...platformUses(secret, platform, Date.now()).uses, ...further]),
     ]);
-    return [
-      ...failed,
-      ...pulls.filter(
-        ({ code, registry }) =>
-          !failed.some((login) => login.code === code && registry?.startsWith(login.registry ?? '')),
-      ),
-    ];
+    const repeatsLogin = ({ code, registry = '' }: Finding) =>
+      failed.some((login) => login.code === code && isWithin(registry, login.registry ?? ''));
+    return [...failed, ...pulls.filter((found) => !repeatsLogin(found))];
   }
 
   /** One working endpoint is enough, so a refusal is certain only if every one refuses. */
@@ -136,7 +116,7 @@ export class Verifier {
     const asked =
       this.#answers.get(key) ??
       this.#limit(() => {
-        this.report(`Asking ${registry}`);
+        this.progress(`Asking ${registry}`);
         return probe(question, this.dispatcher, this.timeoutMs);
       });
     this.#answers.set(key, asked);

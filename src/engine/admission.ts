@@ -7,7 +7,13 @@ import type { Facts } from '../ports/facts.ts';
 import type { Resource } from '../ports/resources.ts';
 import { within } from './lanes.ts';
 
-/** Judges writes to one kind of object. The webhook and the CLI run the same ones. */
+export interface Effects {
+  readonly warnings: readonly Finding[];
+  /** More fields for the audit line. */
+  readonly details: Readonly<Record<string, unknown>>;
+}
+
+/** Judges writes to one kind of object. */
 export interface Rule<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
   readonly mode: Mode;
@@ -16,18 +22,11 @@ export interface Rule<T extends KubeObject = KubeObject> {
   judge(write: Write<T>, facts: Facts): Promise<Finding[]>;
   /** For rare writes, where admitting on a fact that is a moment old would be a miss. */
   needsLiveFacts?(write: Write<T>): boolean;
-}
-
-export interface Effects {
-  readonly warnings: readonly Finding[];
-  /** More fields for the audit line. */
-  readonly details: Readonly<Record<string, unknown>>;
-}
-
-/** A rule in the webhook, where an admitted write may have effects before it returns. */
-export interface Guard<T extends KubeObject = KubeObject> extends Rule<T> {
+  /** In the webhook, an admitted write may have effects before it returns. */
   onAdmitted?(write: Write<T>, arrivedAt: number): Promise<Effects>;
 }
+
+export type OnAdmitted<T extends KubeObject> = NonNullable<Rule<T>['onAdmitted']>;
 
 /** We answer within 3 s of a review's arrival. The rest is for the answer's way back. */
 export const ANSWER_BY_MS = 2750;
@@ -43,19 +42,19 @@ async function judge(rule: Rule, write: Write, cluster: Cluster): Promise<Findin
   return !live && findings.some(denies) ? rule.judge(write, cluster.live(READ_TIMEOUT_MS)) : findings;
 }
 
-/** Undefined if the write is none of this guard's business. */
+/** Undefined if the write is none of this rule's business. */
 export async function admit(
-  guard: Guard,
+  rule: Rule,
   write: Write,
   cluster: Cluster,
   arrivedAt: number,
 ): Promise<(Decision & Partial<Pick<Effects, 'details'>>) | undefined> {
-  const judged = await within(arrivedAt + JUDGE_BY_MS - Date.now(), judge(guard, write, cluster));
+  const judged = await within(arrivedAt + JUDGE_BY_MS - Date.now(), judge(rule, write, cluster));
   if (judged === 'not ours') return undefined;
   // A write that could not be judged is admitted, so it has its effects like any other.
   const findings = judged ?? [notChecked('this write', new Unknown('the cluster did not answer in time'))];
-  const decision = decide(findings, guard.mode, write);
-  if (decision.verdict === 'denied' || !guard.onAdmitted) return decision;
-  const { warnings, details } = await guard.onAdmitted(write, arrivedAt);
+  const decision = decide(findings, rule.mode, write);
+  if (decision.verdict === 'denied' || !rule.onAdmitted) return decision;
+  const { warnings, details } = await rule.onAdmitted(write, arrivedAt);
   return { ...withWarnings(decision, warnings), details };
 }

@@ -32,10 +32,8 @@ async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts)
     deliveredSecret: { value: name },
   } = layering;
   if (!builtImage || name === undefined) return new Map();
-  const secret = meansGlobalSecret(layering, name)
-    ? await facts.get(secrets, GLOBAL_SECRET)
-    : await readSecret(facts, name);
   const source = await facts.get(secrets, GLOBAL_SECRET);
+  const secret = meansGlobalSecret(layering, name) ? source : await readSecret(facts, name);
   // The nodes keep what they have while the secret is being recreated, or holds a fan-out that is not stored.
   const usable = secret && formatOf(secret) && !(source && stampDeadline(secret, source) !== undefined);
   return deliveryOf(usable ? entriesOf(secret) : held, builtImage, await readMirrors(facts));

@@ -1,17 +1,14 @@
 import { FORMATS } from '../core/credentials/auth-file.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE, NODE_PULL_SECRET } from '../core/names.ts';
-import type { Guard } from '../engine/admission.ts';
 import { watchPlatform } from '../engine/platform-facts.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import type { Scope } from '../ports/facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../ports/resources.ts';
 import { deliver } from './delivery.ts';
 import { PULLER } from './facts.ts';
-import { machineOSConfigRule } from './rule.ts';
-import { referencedSecretRule } from './secret-rule.ts';
 import { rejudge } from './verdicts.ts';
 
-export function machineOSConfigFeature(runtime: Runtime): Guard[] {
+export function machineOSConfigFeature(runtime: Runtime): void {
   const { cluster, queue, settings } = runtime;
   const onChange = () => {
     queue.add('node credentials', () => deliver(runtime));
@@ -27,5 +24,4 @@ export function machineOSConfigFeature(runtime: Runtime): Guard[] {
   ];
   for (const scope of inputs) cluster.watch(scope, { onChange });
   watchPlatform(settings, cluster, onChange);
-  return [machineOSConfigRule(settings), referencedSecretRule(settings)];
 }

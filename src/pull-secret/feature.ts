@@ -1,9 +1,10 @@
-/** Wires the pull secret's rule, fan-out and reconciler to the cluster. */
+/** Wires the pull secret's fan-out and reconciler to the cluster. */
+import { contentOf } from '../core/credentials/auth-file.ts';
 import { graceLeft } from '../core/dependents/pending-write.ts';
 import { GLOBAL_SECRET, label, MACHINE_API_COPY, type Ref } from '../core/names.ts';
 import type { KubeObject, Secret } from '../core/objects.ts';
 import { guardsHosts, type Dependent } from '../core/settings.ts';
-import type { Guard } from '../engine/admission.ts';
+import type { OnAdmitted } from '../engine/admission.ts';
 import { watchPlatform } from '../engine/platform-facts.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import { anyOrder } from '../engine/work-queue.ts';
@@ -22,11 +23,10 @@ import { CopyKeeper } from './copy-keeper.ts';
 import type { CopyPlan } from './copy-plan.ts';
 import { FanOut } from './fan-out.ts';
 import { reconcileWorkload, type WorkloadRef } from './restarts.ts';
-import { pullSecretRule } from './rule.ts';
-import { sourceLog } from './source-log.ts';
+import { logSourceChange } from './source-log.ts';
 
 export interface PullSecretFeature {
-  readonly guard: Guard<Secret>;
+  readonly fanOut: OnAdmitted<Secret>;
   readonly refreshMachineApiCopy: (facts: Facts, dryRun: boolean) => Promise<CopyPlan>;
   readonly reconcileAll: () => void;
 }
@@ -60,18 +60,21 @@ export function pullSecretFeature(
     });
   const reconcileAll = () => all.forEach(enqueueDependent);
 
-  const noteSource = sourceLog(journal);
   let stored: Secret | undefined;
+  let listed = false;
   cluster.watch(
     { resource: secrets, ...GLOBAL_SECRET },
     {
       essential: true,
       onChange(source, gone) {
+        const before = stored;
         stored = gone ? undefined : source;
-        if (noteSource(stored)) {
+        if (contentOf(before) !== contentOf(stored)) {
+          if (listed) logSourceChange(journal, before, stored);
           contention.startAfresh();
           keeper.occasion = source.metadata.resourceVersion ?? '';
         }
+        listed = true;
         // Also when only the resourceVersion moved, which voids the fan-out's stamps.
         reconcileAll();
       },
@@ -115,10 +118,7 @@ export function pullSecretFeature(
   });
 
   return {
-    guard: {
-      ...pullSecretRule(settings),
-      onAdmitted: (write, arrivedAt) => new FanOut(cluster, contention, arrivedAt).run(write, current()),
-    },
+    fanOut: (write, arrivedAt) => new FanOut(cluster, contention, arrivedAt).run(write, current()),
     refreshMachineApiCopy: (facts, dryRun) => keeper.refresh(MACHINE_API_COPY, facts, dryRun),
     reconcileAll,
   };

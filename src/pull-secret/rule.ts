@@ -6,9 +6,9 @@ import type { Secret } from '../core/objects.ts';
 import { guardCoverage, mayLoseCoverage } from '../core/rules/coverage-guard.ts';
 import {
   deletionWarning,
+  isUnreadable,
   judgeContent,
   onHostedControlPlane,
-  parseProblems,
   platformUses,
   rebuildWarning,
   strayKeys,
@@ -40,11 +40,10 @@ async function judgeChange(settings: Settings, facts: Facts, before: Secret | un
     readPlatform(settings, facts),
     storedLayerings(settings, facts),
   ]);
-  // A file that cannot be read at all covers nothing, and saying so image by image would bury the cause.
-  const readable = parseProblems(after).every(({ registry }) => registry !== undefined);
   const findings: Finding[] = [
     ...judgeContent(before, after),
-    ...(readable ? await judgeCoverage(settings, facts, before, after) : []),
+    // A file that cannot be read at all covers nothing, and saying so image by image would bury the cause.
+    ...(isUnreadable(after) ? [] : await judgeCoverage(settings, facts, before, after)),
     ...(before ? rebuildWarning(platform.release, knownOr(layered, [])) : []),
   ];
   return distinct(platform.hosted === true ? onHostedControlPlane(findings) : findings);

@@ -1,4 +1,4 @@
-/** The one wrapper around every guard: it picks the guard, survives its failure, and audits its decision. */
+/** The one wrapper around every rule: it picks the rule, survives its failure, and audits its decision. */
 import type { BareMetalFeature } from '../bare-metal/feature.ts';
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges } from '../core/credentials/changes.ts';
@@ -6,7 +6,7 @@ import { notChecked } from '../core/findings.ts';
 import { Unknown } from '../core/known.ts';
 import { shorten } from '../core/text.ts';
 import type { Write } from '../core/verdict.ts';
-import { admit, ANSWER_BY_MS, type Guard } from '../engine/admission.ts';
+import { admit, ANSWER_BY_MS, type Rule } from '../engine/admission.ts';
 import { within } from '../engine/lanes.ts';
 import type { Cluster } from '../ports/cluster.ts';
 import { hosts, secrets, type Resource } from '../ports/resources.ts';
@@ -29,7 +29,7 @@ const registriesIn = ({ before, after }: Write) =>
 
 export class Reviewer {
   constructor(
-    private readonly guards: readonly Guard[],
+    private readonly rules: readonly Rule[],
     private readonly stamp: BareMetalFeature['stamp'] | undefined,
     private readonly cluster: Cluster,
     private readonly log: Log,
@@ -38,14 +38,14 @@ export class Reviewer {
 
   async validate(request: ReviewRequest, arrivedAt: number): Promise<string> {
     const started = performance.now();
-    const guards = this.guards.filter(({ resource }) => isAbout(request, resource));
-    const resource = guards[0]?.resource;
+    const rules = this.rules.filter(({ resource }) => isAbout(request, resource));
+    const resource = rules[0]?.resource;
     if (!resource) return admitted(request);
     const write = writeIn(request, resource);
     const decision =
       typeof write === 'string'
         ? unchecked(shorten(write, 200))
-        : await this.#decide(guards, write, arrivedAt);
+        : await this.#decide(rules, write, arrivedAt);
     if (!decision) return admitted(request);
 
     const durationMs = performance.now() - started;
@@ -82,17 +82,17 @@ export class Reviewer {
     return annotations ? annotated(request, write.after, annotations) : admitted(request);
   }
 
-  async #decide(guards: readonly Guard[], write: Write, arrivedAt: number): Promise<Outcome> {
+  async #decide(rules: readonly Rule[], write: Write, arrivedAt: number): Promise<Outcome> {
     try {
-      for (const guard of guards) {
-        const outcome = await admit(guard, write, this.cluster, arrivedAt);
+      for (const rule of rules) {
+        const outcome = await admit(rule, write, this.cluster, arrivedAt);
         if (outcome) return outcome;
       }
       return undefined;
     } catch (error) {
       // A fault of ours must not stand in the way of a repair.
       this.#logFailure(error);
-      return unchecked("pullguard failed on it; see pullguard's log");
+      return unchecked("pullrule failed on it; see pullrule's log");
     }
   }
 

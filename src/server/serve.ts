@@ -5,7 +5,7 @@ import { setFlagsFromString } from 'node:v8';
 import { bareMetalFeature } from '../bare-metal/feature.ts';
 import { guardsHosts, guardsLayering } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
-import { ANSWER_BY_MS, type Guard } from '../engine/admission.ts';
+import { ANSWER_BY_MS } from '../engine/admission.ts';
 import { within } from '../engine/lanes.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import { keepState } from '../engine/state.ts';
@@ -18,6 +18,7 @@ import { machineOSConfigFeature } from '../machine-os-config/feature.ts';
 import { machinePoolsFeature } from '../machine-pools/feature.ts';
 import { isOutdated } from '../ports/cluster.ts';
 import { pullSecretFeature } from '../pull-secret/feature.ts';
+import { rulesFor } from '../rules.ts';
 import { followCertificate } from '../tls/from-cluster.ts';
 import { certificateFromFolder } from '../tls/from-folder.ts';
 import type { Identity } from '../tls/inspect.ts';
@@ -77,24 +78,16 @@ function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
   const { settings } = runtime;
   const ensureState = keepState(runtime);
   machinePoolsFeature(runtime);
-  if (!settings.openshift) return { guards: [], ensureState };
+  if (!settings.openshift) return { rules: [], ensureState };
 
   const superseded = installed ? watchSuperseded(runtime, log, () => pullSecret.reconcileAll()) : new Set();
   const pullSecret = pullSecretFeature(runtime, (name) => superseded.has(name));
   const bareMetal = guardsHosts(settings)
     ? bareMetalFeature(runtime, pullSecret.refreshMachineApiCopy)
     : undefined;
-  const guards: Guard[] = [
-    pullSecret.guard,
-    ...(guardsLayering(settings) ? machineOSConfigFeature(runtime) : []),
-    ...(bareMetal ? [bareMetal.guard] : []),
-  ];
-  return {
-    guards,
-    stamp: bareMetal?.stamp,
-    ensureState,
-    firstLook: bareMetal?.firstLook,
-  };
+  if (guardsLayering(settings)) machineOSConfigFeature(runtime);
+  const rules = rulesFor(settings, { fanOut: pullSecret.fanOut, prepareBoot: bareMetal?.prepareBoot });
+  return { rules, stamp: bareMetal?.stamp, ensureState, firstLook: bareMetal?.firstLook };
 }
 
 /** Tries twice, in case the other replica got there first. The queue has the task too, and does not give up. */
@@ -110,7 +103,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const log = createLog();
   const runtime = await connect(options, log);
   const { settings, cluster, queue, tallies } = runtime;
-  const { guards, stamp, ensureState, firstLook } = addFeatures(runtime, log, installed);
+  const { rules, stamp, ensureState, firstLook } = addFeatures(runtime, log, installed);
 
   let identity: Identity | undefined;
   const metrics = new Metrics({
@@ -118,7 +111,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     watches: () => cluster.watches,
     certificateExpiry: () => identity?.expiresAt,
   });
-  const webhook = webhookServer(new Reviewer(guards, stamp, cluster, log, metrics));
+  const webhook = webhookServer(new Reviewer(rules, stamp, cluster, log, metrics));
   const useIdentity = (next: Identity) => {
     identity = next;
     webhook.useCertificate(next);

@@ -48,6 +48,15 @@ test('a secret that is kept out of git, or encrypted, is not checked, and exits 
   ]);
 });
 
+test('a pull secret that names no namespace is not passed over in silence', async () => {
+  const files = { 'a.yaml': yaml({ ...globalSecret('{}'), metadata: { name: 'pull-secret' } }) };
+  expect(await check(files)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('[not-checked] this Secret: it names no namespace; pass --namespace'),
+  });
+  expect((await check(files, '.', '-n', 'openshift-config')).code).toBe(1);
+});
+
 const list = {
   apiVersion: 'v1',
   kind: 'List',

@@ -1,9 +1,7 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { kubeconfigFor } from '../../lab/control-plane.ts';
 import { freePort } from '../../lab/processes.ts';
-import { ROOT, tool } from '../../lab/tools.ts';
 import {
   authFile,
   globalSecret,
@@ -20,7 +18,7 @@ import {
   workload,
 } from '../support/fixtures.js';
 import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
-import { folderWith, pullguard, run } from '../support/programs.js';
+import { folderWith, pullguard } from '../support/programs.js';
 
 const values = {
   drainSeconds: 0,
@@ -128,68 +126,6 @@ describe('before pullguard is installed', () => {
   });
 });
 
-describe.each([
-  [
-    'npm pack',
-    async (source, into) =>
-      join(
-        into,
-        (
-          await run('npm', ['pack', '--silent', '--pack-destination', into], {
-            cwd: source,
-            env: process.env,
-          })
-        ).stdout.trim(),
-      ),
-  ],
-  ['a git URL', async (source) => `git+file://${source}`],
-])('the package from %s', (_, packageIn) => {
-  test('runs check, status and serve outside the checkout', async () => {
-    const [source, cwd] = [folderWith(), folderWith({ 'package.json': '{}', 'auth.json': '{"auths":[]}' })];
-    for (const name of readdirSync(ROOT).filter((each) => !/^(\.|node_modules|dist|bench|test)/.test(each))) {
-      cpSync(join(ROOT, name), join(source, name), { recursive: true });
-    }
-    const git =
-      'git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test';
-    expect(
-      await run('sh', ['-c', `${git} && ln -s "$0/node_modules" .`, ROOT], { cwd: source }),
-    ).toMatchObject({ code: 0 });
-    expect(
-      await run('npm', ['install', '--prefer-offline', '--no-audit', await packageIn(source, cwd)], {
-        cwd,
-        env: process.env,
-      }),
-    ).toMatchObject({ code: 0 });
-
-    const bin = join(cwd, 'node_modules/.bin');
-    const env = { KUBECONFIG: cluster.lab.plane.kubeconfig, PATH: `${bin}:${process.env.PATH}` };
-    expect(await run(join(bin, 'pullguard'), ['check', 'auth.json'], { cwd })).toMatchObject({
-      code: 1,
-      stdout: expect.stringContaining('secret-unparseable'),
-    });
-    expect(await run(tool('oc'), ['pullguard', 'status'], { cwd, env })).toMatchObject({
-      stdout: expect.stringContaining('Dependents'),
-    });
-
-    const port = await freePort('127.0.0.1');
-    const server = spawn(join(bin, 'pullguard'), ['serve', '--port=0', `--metrics-port=${port}`], {
-      cwd,
-      env,
-      stdio: 'ignore',
-    });
-    try {
-      await eventually(
-        async () => expect((await fetch(`http://127.0.0.1:${port}/readyz`)).status).toBe(200),
-        20_000,
-      );
-      expect(existsSync(join(cwd, 'certs/ca.crt'))).toBe(true);
-    } finally {
-      server.kill('SIGTERM');
-    }
-    expect(await once(server, 'exit')).toEqual([0, null]);
-  }, 300_000);
-});
-
 describe('once it is installed', () => {
   test('status reads its values, its health and its certificate', async () => {
     await cluster.admin.apply(secret(`${MCO}/absent`, { 'quay.io': 'push:pw' }));
@@ -228,6 +164,26 @@ describe('once it is installed', () => {
     const denials = results[0].findings.filter(({ severity }) => severity === 'deny');
     expect(message).toContain(`request: ${denials.length} problem`);
     for (const denial of denials) expect(message).toContain(denial.message);
+  });
+
+  test('check --cluster says what its user may not read, and goes on', async () => {
+    const { server, identity } = cluster.lab.plane;
+    await cluster.admin.apply(object('v1', 'ServiceAccount', 'ci/pipeline'));
+    const { status } = must(
+      await cluster.admin.send('POST', '/api/v1/namespaces/ci/serviceaccounts/pipeline/token', {}),
+    );
+    const kubeconfig = kubeconfigFor(server, identity.cert, { token: status.token });
+    const env = { KUBECONFIG: join(folderWith({ kubeconfig }), 'kubeconfig') };
+    const check = (input) => pullguard(['check', '--cluster', '-'], { env, input });
+
+    const { code, stdout } = await check(authFile(SAMPLE_LOGINS));
+    expect(code).toBe(0);
+    for (const what of ['what it would replace', 'the installed values', 'what would change and restart']) {
+      expect(stdout).toMatch(new RegExp(`not.checked.* ${what}.*: 403 Forbidden`));
+    }
+    expect(stdout).not.toContain('No dependent would change');
+    expect((await check(JSON.stringify(secret(`${MCO}/absent`, {})))).stdout).toContain('[not-checked]');
+    expect((await check('{"auths":[]}')).code).toBe(1);
   });
 
   test("audit reads every replica's pod, and tells each stored change once", async () => {

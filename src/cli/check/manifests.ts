@@ -11,6 +11,7 @@ import { inLanes } from '../../engine/lanes.ts';
 import { displayName, fileError, parseDocuments, readText, type Path } from '../../input/documents.ts';
 import { parseObject } from '../../input/schemas.ts';
 import * as resources from '../../ports/resources.ts';
+import type { Progress } from '../terminal.ts';
 
 export interface Manifest {
   readonly resource: resources.Resource;
@@ -135,12 +136,12 @@ async function readFile(path: string, named: boolean, namespace?: string): Promi
 export async function readManifests(
   paths: readonly string[],
   namespace: string | undefined,
-  report: (text: string) => void,
+  progress: Progress,
 ): Promise<Manifest[]> {
   const files = [...new Set((await Promise.all(paths.map(filesIn))).flat())];
   const named = new Set(paths);
   const read = await inLanes(files, (path) => {
-    report(`Reading ${displayName(path)}`);
+    progress(`Reading ${displayName(path)}`);
     return readFile(path, named.has(path), namespace);
   });
   // Most likely a command before ours in the pipeline failed, and that must not pass for clean.

@@ -15,7 +15,7 @@ import { surveyConfigs } from './machine-os-configs.ts';
 import { surveyPools } from './machine-pools.ts';
 import { surveyDependents, surveyLeftBehind, surveySource } from './pull-secret.ts';
 import type { Surveyor } from './surveyor.ts';
-import { printJson, printLines, withProgress, type OutputChoice } from '../terminal.ts';
+import { printJson, printLines, withProgress, type OutputChoice, type Progress } from '../terminal.ts';
 import { Verifier, type VerifyOptions } from '../verify.ts';
 
 export interface StatusOptions extends ClusterChoice, OutputChoice, VerifyOptions {
@@ -28,9 +28,9 @@ export type Report = Awaited<ReturnType<typeof gather>>;
 /** A copy in one of these states holds what it should, or has no place to be. */
 const SOUND_STATES = ['fresh', 'rotating', 'no-namespace'];
 
-async function gather(installation: Installation, options: StatusOptions, progress: (text: string) => void) {
+async function gather(installation: Installation, options: StatusOptions, progress: Progress) {
   const { facts, namespace } = installation;
-  const [settings, installed] = await Promise.all([
+  const [{ settings, notChecked }, installed] = await Promise.all([
     settingsFor(options.values, installation),
     settingsFor(undefined, installation),
   ]);
@@ -41,7 +41,6 @@ async function gather(installation: Installation, options: StatusOptions, progre
 
   const state = knownOr(await known(readState(facts, namespace)), undefined) ?? blankState();
   const verifier = options.verify ? await Verifier.open(options, progress) : undefined;
-  const notChecked: string[] = [];
   const part = async <T>(name: string, applies: boolean, read: (surveyor: Surveyor) => Promise<T>) => {
     const found = applies ? await known(read({ settings, facts, state, verifier })) : undefined;
     if (found instanceof Unknown) notChecked.push(`${name}: ${found.reason}`);
@@ -62,7 +61,7 @@ async function gather(installation: Installation, options: StatusOptions, progre
     part('MachineOSConfigs', guardsLayering(settings), surveyConfigs),
     part('machine pools', true, surveyPools),
     part('copies left behind', settings.openshift, surveyLeftBehind),
-    part('the webhook', true, () => ownHealth(installed, facts, namespace)),
+    part('the webhook', true, () => ownHealth(installed.settings, facts, namespace)),
   ]);
   await verifier?.close();
 

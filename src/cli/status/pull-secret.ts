@@ -17,11 +17,11 @@ import type { Surveyor } from './surveyor.ts';
 export async function surveySource({ settings, facts, verifier }: Surveyor): Promise<Finding[]> {
   const source = await facts.get(secrets, GLOBAL_SECRET);
   if (!source) return [finding('secret-missing', `secret ${label(GLOBAL_SECRET)} does not exist`)];
-  const { findings } = platformUses(source, await readPlatform(settings, facts), Date.now());
+  const platform = await readPlatform(settings, facts);
   return [
     ...judgeContent(undefined, source),
-    ...findings,
-    ...((await verifier?.globalSecret(source, settings, facts)) ?? []),
+    ...platformUses(source, platform, Date.now()).findings,
+    ...((await verifier?.globalSecret(source, platform)) ?? []),
   ];
 }
 

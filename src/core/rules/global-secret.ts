@@ -5,6 +5,7 @@ import { showKey } from '../credentials/lookup.ts';
 import { asWarning, finding, notChecked, softenExisting, type Finding } from '../findings.ts';
 import { Unknown, type Known } from '../known.ts';
 import type { Layering } from '../layering.ts';
+import { memo } from '../memo.ts';
 import { GLOBAL_SECRET, label } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import { routesOf, type Platform } from '../platform.ts';
@@ -26,7 +27,7 @@ function whyMalformed({ flaw, otherFields }: Entry): string | undefined {
   return mistyped && `has a "${mistyped}" that is not a string`;
 }
 
-export function parseProblems(secret: Secret): Finding[] {
+const parseProblems = memo((secret: Secret): Finding[] => {
   const problem = (reason: string, registry?: string) =>
     finding('secret-unparseable', `nodes could not parse ${NAME}: ${reason}`, {
       field: FIELD,
@@ -44,15 +45,19 @@ export function parseProblems(secret: Secret): Finding[] {
     const reason = whyMalformed(entry);
     return reason ? [problem(`the entry "${showKey(key)}" ${reason}`, showKey(key))] : [];
   });
-}
+});
+
+/** Whether nodes would get no further than the file's outline. Any other problem is with one entry. */
+export const isUnreadable = (secret: Secret): boolean =>
+  parseProblems(secret).some(({ registry }) => registry === undefined);
 
 export function judgeContent(before: Secret | undefined, after: Secret): Finding[] {
-  const existing = before ? parseProblems(before) : [];
-  const wasHopeless = existing.some(({ registry }) => registry === undefined);
   const problems = parseProblems(after);
   const file = authFileOf(after);
   return [
-    ...(wasHopeless ? problems.map(asWarning) : softenExisting(problems, existing)),
+    ...(before && isUnreadable(before)
+      ? problems.map(asWarning)
+      : softenExisting(problems, before ? parseProblems(before) : [])),
     ...(file instanceof Unparseable ? [] : hygieneOfChange(NAME, entriesOf(before), file)),
   ];
 }

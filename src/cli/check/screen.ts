@@ -1,0 +1,35 @@
+import { denies } from '../../core/findings.ts';
+import { label } from '../../core/names.ts';
+import { plural, printable } from '../../core/text.ts';
+import { colour, findingLines } from '../terminal.ts';
+import type { Report } from './command.ts';
+import type { Impact } from './impact.ts';
+
+function impactLines({ dependents, restarts }: Impact): string[] {
+  if (dependents.length === 0) return ['No dependent would change, and nothing would restart.'];
+  return [
+    ...dependents.map((name) => `would change: secret ${name}`),
+    ...restarts.map(({ workload, when }) => `would restart: ${workload}, ${when}`),
+  ];
+}
+
+function summary({ results, notChecked }: Report): string {
+  const denied = results.filter(({ verdict }) => verdict === 'denied').length;
+  const lesser = results.flatMap(({ findings }) => findings).filter((found) => !denies(found));
+  const warnings = lesser.filter(({ code }) => code !== 'not-checked').length;
+  const unchecked = lesser.length - warnings + notChecked.length;
+  return (denied > 0 ? colour.red : colour.green)(
+    `${plural(results.length, 'object')} judged: ${denied} denied, ${plural(warnings, 'warning')}, ${unchecked} not checked`,
+  );
+}
+
+export const checkLines = (report: Report): string[] => [
+  ...report.results.flatMap(({ object, findings }) =>
+    findings.flatMap((found) =>
+      findingLines(found, `${found.file}:${found.line}: ${object.kind} ${label(object)}: `),
+    ),
+  ),
+  ...(report.impact ? impactLines(report.impact) : []).map(printable),
+  ...report.notChecked.map((what) => printable(`not checked: ${what}`)),
+  summary(report),
+];
