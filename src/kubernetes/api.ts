@@ -1,7 +1,7 @@
 /** Kubernetes' verbs, over a connection. */
-import { createInterface } from 'node:readline';
 import { label } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
+import { readLines } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../ports/cluster.ts';
 import type { Facts, Key, Scope } from '../ports/facts.ts';
 import { apiVersionOf, secrets, type Resource } from '../ports/resources.ts';
@@ -114,13 +114,13 @@ export class Api {
     });
     const path = pathOf(resource, this.#served.get(resource) ?? resource.versions[0], { namespace }) + query;
     const timeoutMs = (seconds + Math.min(seconds, 10)) * 1000;
-    return this.connection.stream({ method: 'GET', path, timeoutMs }, async (body) => {
-      for await (const line of createInterface({ input: body })) {
+    return this.connection.stream({ method: 'GET', path, timeoutMs }, (body) =>
+      readLines(resource.plural, body, (line) => {
         const event = parse(line) as WatchEvent<T>;
         if (event.type !== 'ERROR') trim(resource, event.object);
         onEvent(event);
-      }
-    });
+      }),
+    );
   }
 
   async create(resource: Resource, object: KubeObject & Patch): Promise<void> {

@@ -1,32 +1,12 @@
 /** Where the audit log is read from: files, standard input or the replicas' pods. */
-import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { displayName, readBytes } from '../../input/documents.ts';
+import { readLines, type LineReader } from '../../input/lines.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
 import { messageOf } from '../../core/text.ts';
 import { failedWith } from '../../ports/cluster.ts';
 import { pods } from '../../ports/resources.ts';
 
-export type LineReader = (line: string) => void;
-
-/** Far above a line that names five thousand dependents. */
-const LONGEST_LINE = 16 * 1024 * 1024;
 const POD_LOG_TIMEOUT_MS = 120_000;
-
-async function readLines(name: string, chunks: AsyncIterable<Buffer>, onLine: LineReader): Promise<void> {
-  let decoder: InstanceType<typeof TextDecoder> | undefined;
-  let rest = '';
-  for await (const chunk of chunks) {
-    decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? 'utf-8');
-    const lines = decoder.decode(chunk, { stream: true }).split('\n');
-    lines[0] = rest + (lines[0] ?? '');
-    rest = lines.pop() ?? '';
-    if (rest.length > LONGEST_LINE) {
-      throw new Error(`${name}: it has a line longer than 16 MiB, so it is not a log`);
-    }
-    for (const line of lines) onLine(line);
-  }
-  onLine(rest);
-}
 
 export async function readLogFiles(paths: readonly string[], onLine: LineReader): Promise<void> {
   for (const path of paths) await readLines(displayName(path), readBytes(path), onLine);
