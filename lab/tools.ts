@@ -14,6 +14,7 @@ const [kubernetes, helm] = isOldest ? ['1.25.3', '3.19.0'] : ['1.34.3', '4.2.0']
 const PACKAGES = {
   etcd: 'etcd=3.4.16',
   'kube-apiserver': `kubernetes-server=${kubernetes}`,
+  'kube-controller-manager': `kubernetes-server=${kubernetes}`,
   kubectl: `kubernetes-client=${kubernetes}`,
   helm: `kubernetes-helm=${helm}`,
   skopeo: 'skopeo=1.22.0',

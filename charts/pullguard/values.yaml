@@ -57,6 +57,7 @@ tolerations: []
 podAnnotations: {}
 
 podDisruptionBudget:
+  # It allows every eviction, and is left out before Kubernetes 1.27, where no budget does.
   enabled: true
   # true keeps one replica up through drains, and so can stall one while a replacement cannot start.
   keepOne: false

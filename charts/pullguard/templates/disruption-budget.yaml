@@ -1,4 +1,6 @@
-{{- if .Values.podDisruptionBudget.enabled }}
+{{- $evictsUnhealthy := semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
+{{- /* Before 1.27 even the loosest budget holds on to replicas that are all crashing. */}}
+{{- if and .Values.podDisruptionBudget.enabled (or $evictsUnhealthy .Values.podDisruptionBudget.keepOne) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -6,7 +8,7 @@ metadata:
 spec:
   # Holding the last replica would stall a drain just when its replacement cannot pull the image.
   maxUnavailable: {{ .Values.podDisruptionBudget.keepOne | ternary (sub .Values.replicas 1) .Values.replicas | max 1 }}
-  {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
+  {{- if $evictsUnhealthy }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   {{- end }}
   selector:
