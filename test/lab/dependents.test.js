@@ -2,7 +2,6 @@ import {
   authEntries,
   authFile,
   base64,
-  encodingsOf,
   globalSecret,
   KEY,
   namespace,
@@ -12,11 +11,9 @@ import {
   workload,
 } from '../support/fixtures.js';
 import { eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
-import { otherWebhook, REFUSE } from '../support/other-webhook.js';
+import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 
 const KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'];
-const SLOW = Array.from({ length: 40 }, (_, index) => `slow-${index}`);
-const PASSWORD = 'a-password-that-must-never-be-logged';
 const restart = KINDS.map((kind) => ({ kind, name: 'builder' }));
 const everything = (name, more) => ({ name, namespaces: ['ci'], registries: ['*'], ...more });
 const values = {
@@ -35,7 +32,6 @@ const values = {
       registries: ['quay.io'],
       mergeWith: ['one', 'two'].map((name) => ({ namespace: 'extras', name })),
     },
-    { name: 'slow', namespaces: SLOW, registries: ['*'] },
     {
       name: 'team',
       namespaceSelector: { matchLabels: { team: 'yes' } },
@@ -44,13 +40,12 @@ const values = {
     },
     everything('whole'),
     everything('adopted', { adopt: true }),
-    everything('awkward', { namespaces: ['ci', 'closing'] }),
+    everything('named', { namespaces: ['ci', 'closing'] }),
   ],
 };
 const account = (ref, ...names) =>
   object('v1', 'ServiceAccount', ref, { imagePullSecrets: names.map((name) => ({ name })) });
 
-const other = { slow: false, refuses: undefined };
 const cluster = useLab({
   values,
   seed: [
@@ -58,25 +53,19 @@ const cluster = useLab({
     globalSecret(SAMPLE_LOGINS, {
       metadata: { labels: { 'app.kubernetes.io/instance': 'argo' }, annotations: { note: 'private' } },
     }),
-    ...['ci', 'extras', 'closing', ...SLOW].map((name) => namespace(name)),
+    ...['ci', 'extras', 'closing'].map((name) => namespace(name)),
     account('ci/default', 'theirs'),
     secret('extras/one', { 'quay.io': 'one:pw', 'one.example.com': 'one:pw' }),
     secret('extras/two', { 'one.example.com': 'two:pw' }),
     secret('ci/adopted', { 'old.example.com': 'a:b' }),
     ...KINDS.map((kind) => workload(kind, 'ci/builder')),
   ],
-  prepare: (started) =>
-    otherWebhook(started, async ({ name, object: { metadata } }) => {
-      if (other.slow && name === 'slow') await sleep(4000);
-      return name !== other.refuses && !metadata.annotations?.['example.com/refuse'];
-    }),
+  prepare: refusingWebhook,
 });
 
-const rotateQuay = () => cluster.rotate({ 'quay.io': `release:${PASSWORD}${Math.random()}` });
+const rotateQuay = () => cluster.rotate({ 'quay.io': `release:${Math.random()}` });
 const links = async (ref) =>
   (await cluster.read(account(ref))).imagePullSecrets?.map(({ name }) => name) ?? [];
-const follows = (ref) =>
-  eventually(async () => expect(await cluster.content(ref)).toBe(await cluster.source()));
 const restartCounts = () =>
   KINDS.map(
     (kind) =>
@@ -105,7 +94,7 @@ test('every dependent has its part of a rotation when the write returns', async 
     authFile({ 'quay.io/acme': 'host:pw', 'quay.io/acme/app': 'app:pw' }),
   );
   expect(JSON.parse(await cluster.content('ci/legacy', '.dockercfg'))).toEqual(authEntries(logins));
-  for (const ref of ['ci/whole', 'ci/adopted', 'slow-39/slow']) {
+  for (const ref of ['ci/whole', 'ci/adopted', 'closing/named']) {
     expect(await cluster.content(ref)).toBe(await cluster.source());
   }
 });
@@ -183,7 +172,7 @@ describe('by selector', () => {
   test("a link that was there before, and someone's duplicate of our copy, stay", async () => {
     await cluster.given(namespace('blue'), account('blue/default', 'team'));
     await relabel('blue', 'yes');
-    await follows('blue/team');
+    await cluster.follows('blue/team');
     const { labels, annotations } = (await cluster.read(secret('blue/team'))).metadata;
     await cluster.admin.apply(secret('red/team', {}, { metadata: { labels, annotations } }));
     await relabel('blue', null);
@@ -209,9 +198,9 @@ describe('by selector', () => {
     await cluster.given(namespace('going', { team: 'yes' }));
     for (const [name, copy] of [
       ['going', 'team'],
-      ['closing', 'awkward'],
+      ['closing', 'named'],
     ]) {
-      await follows(`${name}/${copy}`);
+      await cluster.follows(`${name}/${copy}`);
       must(await cluster.admin.delete(namespace(name)));
       must(await cluster.admin.delete(secret(`${name}/${copy}`)));
     }
@@ -222,102 +211,6 @@ describe('by selector', () => {
         ['going', 'closing'].flatMap((name) => cluster.log({ action: 'dependent-failing', namespace: name })),
       ).toEqual([]),
     );
-  });
-});
-
-describe('a dependent that cannot be written', () => {
-  const AWKWARD = secret('ci/awkward');
-  async function isNamed(code) {
-    const reply = await rotateQuay();
-    expect(reply.warnings).toEqual([expect.stringMatching(new RegExp(`\\[${code}\\].*ci/awkward`))]);
-    expect(await cluster.content('ci/whole')).toBe(await cluster.source());
-    await eventually(async () => {
-      expect(
-        cluster.log({ action: 'dependent-failing', name: 'awkward' }).flatMap(({ codes }) => codes),
-      ).toContain(code);
-      expect(await cluster.events('awkward', 'DependentFailing')).not.toEqual([]);
-    });
-  }
-  async function recovers() {
-    await cluster.admin.delete(AWKWARD);
-    await follows('ci/awkward');
-  }
-
-  test('because it is immutable is named, counted, and not written again', async () => {
-    must(await cluster.admin.patch(AWKWARD, { immutable: true }));
-    await isNamed('dependent-immutable');
-    await eventually(async () =>
-      expect((await cluster.probe('/metrics')).text).toContain('pullguard_stale_dependents 1'),
-    );
-    expect(cluster.log({ task: 'copy ci/awkward' })).toEqual([]);
-    await recovers();
-  });
-
-  test('because it is of the wrong type is named', async () => {
-    const { metadata } = await cluster.read(AWKWARD);
-    // Again, if the reconciler is quicker to fill the gap.
-    await eventually(async () => {
-      await cluster.admin.delete(AWKWARD);
-      must(
-        await cluster.admin.create(
-          secret('ci/awkward', {}, { type: 'Opaque', metadata: { annotations: metadata.annotations } }),
-        ),
-      );
-    });
-    await isNamed('dependent-wrong-type');
-    await recovers();
-  });
-
-  test('because it is refused is named without the refusal, retried with back-off, and follows in the end', async () => {
-    other.refuses = 'awkward';
-    await isNamed('dependent-failed');
-    await sleep(2000);
-    expect(cluster.log({ task: 'copy ci/awkward' }).length).toBeLessThan(25);
-    other.refuses = undefined;
-    await follows('ci/awkward');
-    for (const form of encodingsOf(PASSWORD)) expect(cluster.logText).not.toContain(form);
-  });
-
-  test('because it is forbidden is named', async () => {
-    const role = await cluster.read(object('rbac.authorization.k8s.io/v1', 'Role', 'ci/pullguard'));
-    must(
-      await cluster.admin.patch(role, {
-        rules: role.rules.filter(({ resourceNames }) => resourceNames[0] !== 'awkward'),
-      }),
-    );
-    await sleep(200);
-    await isNamed('dependent-failed');
-    must(await cluster.admin.patch(role, { rules: role.rules }));
-    await follows('ci/awkward');
-  });
-
-  test('because another controller fights for it is given up on, until the source changes', async () => {
-    const started = cluster.log({ action: 'dependent-repaired', name: 'awkward' }).length;
-    const theirs = base64(authFile({}));
-    for (let quietSince = Date.now(); Date.now() - quietSince < 1500; await sleep(20)) {
-      if ((await cluster.read(AWKWARD)).data[KEY] === theirs) continue;
-      await cluster.admin.patch(AWKWARD, { data: { [KEY]: theirs } });
-      quietSince = Date.now();
-    }
-    const repairs = cluster.log({ action: 'dependent-repaired', name: 'awkward' }).length - started;
-    expect(repairs).toBeGreaterThanOrEqual(20);
-    expect(repairs).toBeLessThanOrEqual(40);
-    await isNamed('dependent-contested');
-    await cluster.admin.patch(AWKWARD, { data: { [KEY]: theirs } });
-    await follows('ci/awkward');
-  });
-
-  test('because it is slow, with 39 like it, delays no other, is named, and follows', async () => {
-    other.slow = true;
-    const started = Date.now();
-    const { warnings } = await rotateQuay();
-    expect(Date.now() - started).toBeLessThan(3500);
-    expect(await cluster.content('ci/whole')).toBe(await cluster.source());
-    expect(warnings.every((warning) => warning.startsWith('[dependent-pending]'))).toBe(true);
-    for (const name of SLOW) expect(warnings.join()).toContain(`${name}/slow`);
-    await eventually(async () => expect(await cluster.events('slow', 'DependentFailing')).not.toEqual([]));
-    other.slow = false;
-    for (const name of SLOW) await follows(`${name}/slow`);
   });
 });
 

@@ -84,6 +84,11 @@ class TestLab {
     return this.content('openshift-config/pull-secret');
   }
 
+  /** Passes once the secret holds all of the source. */
+  follows(ref) {
+    return eventually(async () => expect(await this.content(ref)).toBe(await this.source()));
+  }
+
   async machineApiCopy() {
     return decoded(await this.content('openshift-machine-api/pull-secret'));
   }
