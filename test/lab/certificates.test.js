@@ -1,15 +1,23 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:tls';
+import { minimalCrd } from '../../lab/crds.ts';
 import { certificatesIn } from '../../src/tls/inspect.ts';
 import { issue } from '../../src/tls/issue.ts';
 import { base64, object } from '../support/fixtures.js';
-import { eventually, must, sleep, useLab } from '../support/lab.js';
+import { crdsFor, eventually, must, sleep, useLab } from '../support/lab.js';
 import { underLoad } from '../support/traffic.js';
 
 const HOST = 'pullguard.pullguard.svc';
 const TLS = object('v1', 'Secret', 'pullguard/pullguard-tls');
-const cluster = useLab({ values: { tls: { lifetimeSeconds: 12 } } });
+const certManagerCrds = ['Certificate', 'Issuer'].map((kind) => {
+  const crd = minimalCrd({ kind, group: 'cert-manager.io', plural: `${kind.toLowerCase()}s` }, ['v1']);
+  return { ...crd, spec: { ...crd.spec, scope: 'Namespaced' } };
+});
+const cluster = useLab({
+  values: { tls: { lifetimeSeconds: 12 } },
+  crds: [...crdsFor(), ...certManagerCrds],
+});
 
 /** A new handshake with each replica, trusting what the API server trusts. */
 const served = () =>
@@ -71,41 +79,45 @@ test('a caBundle that is overwritten is put back', async () => {
   await eventually(served);
 });
 
-test('with service-ca, the Secret that it writes is served and reloaded without a restart, and the caBundle is left to it', async () => {
-  const [first, second] = await Promise.all([issue([HOST], 3_600_000), issue([HOST], 3_600_000)]);
-  const write = ({ cert, key }) =>
-    cluster.admin.apply(
-      object('v1', 'Secret', 'pullguard/pullguard-service-ca', {
-        type: 'kubernetes.io/tls',
-        stringData: { 'tls.crt': cert, 'tls.key': key },
-      }),
-    );
-  const bundle = [first, second].map(({ cert }) => certificatesIn(cert).at(-1)).join('');
-  const inject = async () => {
-    await eventually(
-      () => expect(cluster.replicas.every(({ name }) => Number(name.split('-')[1]) > 4)).toBe(true),
-      30_000,
-    );
-    for (const kind of ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration']) {
-      const configuration = await cluster.read(object('admissionregistration.k8s.io/v1', kind, 'pullguard'));
-      expect(configuration.metadata.annotations).toHaveProperty(
-        ['service.beta.openshift.io/inject-cabundle'],
-        'true',
+// The test stands in for the issuer: it writes the Secret, and injects the caBundle where it is asked to.
+test.each([
+  ['service-ca', { 'service.beta.openshift.io/inject-cabundle': 'true' }],
+  ['cert-manager', { 'cert-manager.io/inject-ca-from': 'pullguard/pullguard' }],
+])(
+  "%s's Secret is served and reloaded without a restart, and the caBundle is left to it",
+  async (mode, asking) => {
+    const old = cluster.replicas.map(({ name }) => name);
+    const [first, second] = await Promise.all([issue([HOST], 3_600_000), issue([HOST], 3_600_000)]);
+    const write = ({ cert, key }) =>
+      cluster.admin.apply(
+        object('v1', 'Secret', `pullguard/pullguard-${mode}`, {
+          type: 'kubernetes.io/tls',
+          stringData: { 'tls.crt': cert, 'tls.key': key },
+        }),
       );
-      const webhooks = configuration.webhooks.map((each) => ({
-        ...each,
-        clientConfig: { ...each.clientConfig, caBundle: base64(bundle) },
-      }));
-      must(await cluster.admin.patch(configuration, { webhooks }));
-    }
-  };
-  await write(first);
-  await Promise.all([
-    cluster.lab.install({ drainSeconds: 0, tls: { mode: 'service-ca' } }, 'upgrade'),
-    inject(),
-  ]);
+    const bundle = [first, second].map(({ cert }) => certificatesIn(cert).at(-1)).join('');
+    const inject = async () => {
+      await eventually(
+        () => expect(cluster.replicas.filter(({ name }) => old.includes(name))).toEqual([]),
+        30_000,
+      );
+      for (const kind of ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration']) {
+        const configuration = await cluster.read(
+          object('admissionregistration.k8s.io/v1', kind, 'pullguard'),
+        );
+        expect(configuration.metadata.annotations).toMatchObject(asking);
+        const webhooks = configuration.webhooks.map((each) => ({
+          ...each,
+          clientConfig: { ...each.clientConfig, caBundle: base64(bundle) },
+        }));
+        must(await cluster.admin.patch(configuration, { webhooks }));
+      }
+    };
+    await write(first);
+    await Promise.all([cluster.lab.install({ drainSeconds: 0, tls: { mode } }, 'upgrade'), inject()]);
 
-  const pids = cluster.replicas.map(({ pid }) => pid);
-  await rotatesWithoutAFailure(1, () => write(second));
-  expect([cluster.replicas.map(({ pid }) => pid), await cluster.caBundle()]).toEqual([pids, bundle]);
-});
+    const pids = cluster.replicas.map(({ pid }) => pid);
+    await rotatesWithoutAFailure(1, () => write(second));
+    expect([cluster.replicas.map(({ pid }) => pid), await cluster.caBundle()]).toEqual([pids, bundle]);
+  },
+);
