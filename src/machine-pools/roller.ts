@@ -71,7 +71,7 @@ export async function reconcilePool(runtime: Runtime, ref: Ref): Promise<number 
     const occasion = record
       ? pool.metadata.resourceVersion
       : (unreadable ?? annotation(pool, ANNOTATION.bootstrapState));
-    journal.announce({ ...subject, action, message, details: { changed } }, occasion ?? '');
+    journal.announce({ ...subject, action, message, details: { changed } }, news.occasion ?? occasion ?? '');
   }
   return step.waitMs ?? RECHECK_MS;
 }

@@ -16,7 +16,7 @@ import {
   secret,
   workload,
 } from '../support/fixtures.js';
-import { eventually, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { eventually, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 import { SEED } from '../support/seeded.js';
 
@@ -193,3 +193,16 @@ test(
   },
   60_000 + ROUNDS * 20_000,
 );
+
+test('a roll whose reply is lost still has its one Event and audit line', async () => {
+  const told = async () => [
+    (await cluster.events('pool', 'PoolRolled')).length,
+    cluster.log({ action: 'pool-rolled' }).length,
+  ];
+  await sleep(1000);
+  const expected = (await told()).map((count) => count + 1);
+  proxy.fault = (url) => (url.includes('awsmachinepools/pool?fieldManager') ? 'lost reply' : undefined);
+  await cluster.admin.apply(bootstrap(0, 'changed unheard'));
+  await eventually(async () => expect(await told()).toEqual(expected), CONVERGE_MS);
+  await steadily(async () => expect(await told()).toEqual(expected));
+});

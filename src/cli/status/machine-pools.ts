@@ -6,18 +6,18 @@ import { surveyPool } from '../../machine-pools/survey.ts';
 import { machinePools } from '../../ports/resources.ts';
 import type { Surveyor } from './surveyor.ts';
 
-function describe({ news, waitMs }: Step): { state: string; note?: string } {
+function describe({ news, tag, waitMs }: Step): { state: string; note?: string } {
   if (waitMs) {
     return { state: 'stale', note: `its data changed, and it rolls in ${Math.ceil(waitMs / 1000)} s` };
   }
+  if (tag) return { state: 'stale', note: 'its data changed, and its roll is due' };
   switch (news?.reason) {
     case undefined:
+    case 'pool-rolled':
     case 'bootstrap-change-undone':
       return { state: 'current' };
     case 'bootstrap-recorded':
       return { state: 'not recorded', note: 'its first fingerprint rolls nothing' };
-    case 'pool-rolled':
-      return { state: 'stale', note: 'its data changed, and its roll is due' };
     default:
       return { state: news?.changed ? 'stale' : 'unknown', note: news?.message };
   }

@@ -18,6 +18,8 @@ const PoolState = Type.Object({
 });
 export type PoolState = Static<typeof PoolState>;
 
+type Pending = NonNullable<PoolState['pending']>;
+
 export type PoolReason =
   | 'bootstrap-recorded'
   | 'bootstrap-changed'
@@ -35,6 +37,8 @@ export interface Step {
     readonly reason: PoolReason;
     readonly message: string;
     readonly changed?: readonly string[];
+    /** Two steps with the same occasion tell the same news, and only one of them is heard. */
+    readonly occasion?: string;
   };
 }
 
@@ -64,7 +68,7 @@ const canRoll = (pool: MachinePool) => referencesOf(pool).kind === 'AWSMachinePo
 const CANNOT_ROLL = 'nothing will be rolled, since this is not an AWSMachinePool';
 
 /** The time is part of the tag, so that returning to earlier data is still a change of tag. */
-const tagFor = ({ value, since }: NonNullable<PoolState['pending']>) => `${value}-${since}`;
+const tagFor = ({ value, since }: Pending) => `${value}-${since}`;
 
 function whyWait({ pool, awsPool, cluster }: PoolFacts): string | undefined {
   if (cluster?.spec?.paused || annotation(cluster, PAUSED) !== undefined) return 'the cluster is paused';
@@ -91,14 +95,19 @@ function whyRecord(
     : "Recorded a new fingerprint, since pullguard's key is new";
 }
 
+function newsOfChange(reason: PoolReason, from: Fingerprint, to: Fingerprint, outcome: string) {
+  const changed = changedParts(from, to);
+  return { reason, changed, message: `Bootstrap data changed (${someOf(changed, 6)}); ${outcome}` };
+}
+
+const newsOfRoll = (current: Fingerprint, pending: Pending) => ({
+  ...newsOfChange('pool-rolled', current, pending, 'asked for an instance refresh'),
+  occasion: tagFor(pending),
+});
+
 function planChange(state: PoolState, fingerprint: Fingerprint, facts: PoolFacts): Step {
-  const { pending } = state;
-  const changed = changedParts(state.current, fingerprint);
-  const news = (reason: PoolReason, outcome: string) => ({
-    reason,
-    changed,
-    message: `Bootstrap data changed (${someOf(changed, 6)}); ${outcome}`,
-  });
+  const { current, pending } = state;
+  const news = (reason: PoolReason, outcome: string) => newsOfChange(reason, current, fingerprint, outcome);
 
   if (!canRoll(facts.pool)) {
     const record = { ...state, current: fingerprint, pending: undefined };
@@ -114,9 +123,7 @@ function planChange(state: PoolState, fingerprint: Fingerprint, facts: PoolFacts
   const obstacle = whyWait(facts);
   if (obstacle) return { news: news('roll-waiting', `not rolling while ${obstacle}`) };
   const waitMs = pending.since + facts.settleMs - facts.now;
-  return waitMs > 0
-    ? { waitMs }
-    : { tag: tagFor(pending), news: news('pool-rolled', 'asked for an instance refresh') };
+  return waitMs > 0 ? { waitMs } : { tag: tagFor(pending), news: newsOfRoll(current, pending) };
 }
 
 export function planRoll(facts: PoolFacts): Step {
@@ -125,10 +132,11 @@ export function planRoll(facts: PoolFacts): Step {
   const subject = [secret, kind, name].join(' ');
   const state = parseAs(PoolState, annotation(pool, ANNOTATION.bootstrapState));
 
-  // First of all, since the replica that wrote the tag may have died before it could note that.
+  // First of all, since the replica that wrote the tag may have died before it could note or announce that.
   if (state?.pending && awsPool?.spec?.additionalTags?.[BOOTSTRAP_TAG] === tagFor(state.pending)) {
     const { value, parts } = state.pending;
-    return { record: { ...state, current: { value, parts }, pending: undefined } };
+    const record = { ...state, current: { value, parts }, pending: undefined };
+    return { record, news: newsOfRoll(state.current, state.pending) };
   }
   if (!fingerprint || fingerprint instanceof NotUnderstood) {
     // A change has to hold without a break.
