@@ -215,11 +215,18 @@ async function namedNamespaces(dir: string, count: number): Promise<void> {
     dir,
     seed: [...sampleCluster(), ...namespaces.map((name) => make.namespace(name))],
   });
-  await lab.install({ dependents: [{ name: 'regcred', namespaces, registries: ['*'] }] });
+  const entryFor = (name: string) => ({
+    name: 'regcred',
+    namespaces: [name],
+    registries: ['registry.redhat.io'],
+  });
+  await lab.install({ dependents: namespaces.map(entryFor) });
   const ms = await repeated(5, async () =>
     must(await lab.admin.patch(make.globalSecret(), { data: make.globalSecret(nextLogins()).data })),
   );
-  report(`rotation, ${show(count)} named namespaces`, ms, `peak ${show(memory(lab, 'VmHWM'))} MiB`);
+  const size = `${show(count)} named namespaces, an entry each`;
+  report(`rotation, ${size}`, ms, `peak ${show(memory(lab, 'VmHWM'))} MiB`);
+  report('`status`, the same', await command('status', '--kubeconfig', lab.plane.kubeconfig));
   await lab.stop();
 }
 

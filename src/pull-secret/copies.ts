@@ -9,8 +9,9 @@ import { guardsHosts, type Dependent, type Settings } from '../core/settings.ts'
 import type { Facts } from '../ports/facts.ts';
 import { namespaces, provisionings, secrets } from '../ports/resources.ts';
 
-export const dependentsOf = (settings: Settings): readonly Dependent[] =>
-  guardsHosts(settings) ? [MACHINE_API_DEPENDENT, ...settings.dependents] : settings.dependents;
+export const dependentsOf = memo((settings: Settings): readonly Dependent[] =>
+  guardsHosts(settings) ? [MACHINE_API_DEPENDENT, ...settings.dependents] : settings.dependents,
+);
 
 /** The Machine API's copy exists only where a Provisioning does, which owns it. */
 export const readProvisioning = async (facts: Facts) =>
@@ -32,32 +33,39 @@ export async function copiesOf(dependent: Dependent, facts: Facts): Promise<Copy
   return names.map((namespace) => copyIn(namespace, dependent));
 }
 
-const namedIn = memo(({ namespaces: named }: Dependent) => new Set(named));
-
-/** The same question as `copiesOf`, for one namespace. */
-export async function hasCopyIn(name: string, dependent: Dependent, facts: Facts): Promise<boolean> {
-  if (dependent.namespaceSelector) {
-    const namespace = await facts.get(namespaces, { name });
-    return namespace !== undefined && isSelected(dependent, namespace);
+const indexOf = memo((dependents: readonly Dependent[]) => {
+  const named = new Map<string, Dependent[]>();
+  for (const dependent of dependents) {
+    for (const namespace of dependent.namespaces ?? []) {
+      named.set(namespace, [...(named.get(namespace) ?? []), dependent]);
+    }
   }
-  return (
-    namedIn(dependent).has(name) &&
-    (dependent !== MACHINE_API_DEPENDENT || Boolean(await readProvisioning(facts)))
-  );
+  return { named, selecting: dependents.filter(({ namespaceSelector }) => namespaceSelector) };
+});
+
+/** The same question as `copiesOf`, from the other side: the copies that one namespace should have. */
+export async function copiesIn(
+  name: string,
+  dependents: readonly Dependent[],
+  facts: Facts,
+  matters: (dependent: Dependent) => boolean,
+): Promise<Copy[]> {
+  const index = indexOf(dependents);
+  const [named, selecting] = [(index.named.get(name) ?? []).filter(matters), index.selecting.filter(matters)];
+  const unowned = named.includes(MACHINE_API_DEPENDENT) && !(await readProvisioning(facts));
+  const namespace = selecting.length > 0 ? await facts.get(namespaces, { name }) : undefined;
+  return [
+    ...named.filter((dependent) => !(unowned && dependent === MACHINE_API_DEPENDENT)),
+    ...selecting.filter((dependent) => namespace && isSelected(dependent, namespace)),
+  ].map((dependent) => copyIn(name, dependent));
 }
 
-export async function copyAt(
+export const copyAt = async (
   ref: Ref,
   dependents: readonly Dependent[],
   facts: Facts,
-): Promise<Copy | undefined> {
-  for (const dependent of dependents) {
-    if (dependent.name === ref.name && (await hasCopyIn(ref.namespace, dependent, facts))) {
-      return copyIn(ref.namespace, dependent);
-    }
-  }
-  return undefined;
-}
+): Promise<Copy | undefined> =>
+  (await copiesIn(ref.namespace, dependents, facts, ({ name }) => name === ref.name))[0];
 
 export async function isClosed(name: string, facts: Facts): Promise<boolean> {
   const namespace = await facts.get(namespaces, { name });

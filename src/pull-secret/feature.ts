@@ -31,14 +31,10 @@ export interface PullSecretFeature {
   readonly reconcileAll: () => void;
 }
 
-/** `isSuperseded` names the dependents that newer Helm values have changed, which are the newer replicas' to keep. */
-export function pullSecretFeature(
-  runtime: Runtime,
-  isSuperseded: (name: string) => boolean,
-): PullSecretFeature {
+/** `current` is all the dependents but those that newer Helm values have changed, which newer replicas keep. */
+export function pullSecretFeature(runtime: Runtime, current: () => readonly Dependent[]): PullSecretFeature {
   const { cluster, queue, settings, journal } = runtime;
   const all = dependentsOf(settings);
-  const current = () => all.filter(({ name, format }) => format === 'machine-api' || !isSuperseded(name));
   const contention = new Contention();
   const keeper = new CopyKeeper(runtime, current, contention);
 

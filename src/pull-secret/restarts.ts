@@ -10,7 +10,7 @@ import { confirmed, type Runtime } from '../engine/runtime.ts';
 import { readState } from '../engine/state.ts';
 import type { Facts } from '../ports/facts.ts';
 import { secrets, workloads } from '../ports/resources.ts';
-import { hasCopyIn } from './copies.ts';
+import { copiesIn } from './copies.ts';
 import { planCopy } from './copy-plan.ts';
 
 const Revisions = Type.Record(Type.String(), Type.String());
@@ -34,13 +34,9 @@ async function plan(
   // The workload is read first, so that its resourceVersion guards against all that is read after it.
   const workload = await facts.get(workloads[ref.kind], ref);
   if (!workload || isBeingDeleted(workload)) return undefined;
-  const copies = [];
-  for (const dependent of dependents) {
-    const lists = dependent.restart.some(({ kind, name }) => kind === ref.kind && name === ref.name);
-    if (lists && (await hasCopyIn(ref.namespace, dependent, facts))) {
-      copies.push({ namespace: ref.namespace, name: dependent.name });
-    }
-  }
+  const copies = await copiesIn(ref.namespace, dependents, facts, ({ restart }) =>
+    restart.some(({ kind, name }) => kind === ref.kind && name === ref.name),
+  );
   const seen = await Promise.all(copies.map((copy) => facts.get(secrets, copy)));
   const plans = await Promise.all(
     copies.map((copy, index) => planCopy(copy, seen[index], dependents, facts)),

@@ -17,6 +17,7 @@ import { WatchedCluster } from '../kubernetes/watched-cluster.ts';
 import { machineOSConfigFeature } from '../machine-os-config/feature.ts';
 import { machinePoolsFeature } from '../machine-pools/feature.ts';
 import { isOutdated } from '../ports/cluster.ts';
+import { dependentsOf } from '../pull-secret/copies.ts';
 import { pullSecretFeature } from '../pull-secret/feature.ts';
 import { rulesFor } from '../rules.ts';
 import { followCertificate } from '../tls/from-cluster.ts';
@@ -80,8 +81,14 @@ function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
   machinePoolsFeature(runtime);
   if (!settings.openshift) return { rules: [], ensureState };
 
-  const superseded = installed ? watchSuperseded(runtime, log, () => pullSecret.reconcileAll()) : new Set();
-  const pullSecret = pullSecretFeature(runtime, (name) => superseded.has(name));
+  let dependents = dependentsOf(settings);
+  const pullSecret = pullSecretFeature(runtime, () => dependents);
+  if (installed) {
+    watchSuperseded(runtime, log, (kept) => {
+      dependents = kept;
+      pullSecret.reconcileAll();
+    });
+  }
   const bareMetal = guardsHosts(settings)
     ? bareMetalFeature(runtime, pullSecret.refreshMachineApiCopy)
     : undefined;

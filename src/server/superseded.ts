@@ -1,8 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import { MACHINE_API_DEPENDENT } from '../core/dependents/render.ts';
+import { groupBy } from '../core/group-by.ts';
 import type { Dependent } from '../core/settings.ts';
 import type { Runtime } from '../engine/runtime.ts';
 import { parseValues, VALUES_CONFIG_MAP } from '../input/values.ts';
 import { configMaps } from '../ports/resources.ts';
+import { dependentsOf } from '../pull-secret/copies.ts';
 import type { Log } from './log.ts';
 
 function declaredIn(text: string | undefined): readonly Dependent[] | undefined {
@@ -14,6 +17,16 @@ function declaredIn(text: string | undefined): readonly Dependent[] | undefined 
   }
 }
 
+const byName = (dependents: readonly Dependent[]) =>
+  new Map(groupBy(dependents, ({ name }) => name).map((entries) => [entries[0].name, entries]));
+
+function changedNames(ours: readonly Dependent[], stored: readonly Dependent[]): string[] {
+  const theirs = byName(stored);
+  return [...byName(ours)].flatMap(([name, entries]) =>
+    isDeepStrictEqual(entries, theirs.get(name)) ? [] : [name],
+  );
+}
+
 /**
  * During an upgrade, replicas with old and new values run side by side. They would undo each other's writes,
  * and restart workloads each time. So the old ones let go of every dependent whose entry has changed.
@@ -21,28 +34,26 @@ function declaredIn(text: string | undefined): readonly Dependent[] | undefined 
 export function watchSuperseded(
   { cluster, namespace, settings }: Runtime,
   log: Log,
-  onChange: () => void,
-): Set<string> {
-  const superseded = new Set<string>();
+  onChange: (kept: readonly Dependent[]) => void,
+): void {
   cluster.watch(
     { resource: configMaps, namespace, name: VALUES_CONFIG_MAP.name },
     {
       onChange({ data }, gone) {
         const stored = (gone ? undefined : declaredIn(data?.[VALUES_CONFIG_MAP.key])) ?? settings.dependents;
-        superseded.clear();
-        for (const name of new Set(settings.dependents.map((dependent) => dependent.name))) {
-          const entries = (all: readonly Dependent[]) => all.filter((dependent) => dependent.name === name);
-          if (!isDeepStrictEqual(entries(stored), entries(settings.dependents))) superseded.add(name);
-        }
+        const superseded = new Set(changedNames(settings.dependents, stored));
         if (superseded.size > 0) {
           log.warn(
             { dependents: [...superseded] },
             'Leaving these dependents to replicas with the newer values',
           );
         }
-        onChange();
+        onChange(
+          dependentsOf(settings).filter(
+            (each) => each === MACHINE_API_DEPENDENT || !superseded.has(each.name),
+          ),
+        );
       },
     },
   );
-  return superseded;
 }

@@ -14,6 +14,8 @@ export const REFUSED = [
   [[entry({ name: 'pullguard-tls' })], 'keeps for its own secrets'],
   [[entry(), entry({ namespaces: ['other', 'ci'] })], 'dependents[1] (regcred) overlaps dependents[0]'],
   [[entry(), team('a')], 'overlaps dependents[0]'],
+  [[team('a'), entry()], 'overlaps dependents[0]'],
+  [[entry({ name: 'other' }), entry(), entry()], 'dependents[2] (regcred) overlaps dependents[1]'],
   [[team('a'), selecting({ matchLabels: { tier: 'x' } })], 'overlaps dependents[0]'],
   [[selecting({})], 'empty or only negative'],
   [[selecting(expression('team', 'NotIn', ['a']))], 'empty or only negative'],
@@ -32,6 +34,7 @@ export const REFUSED = [
 export const ACCEPTED = [
   [entry(), entry({ namespaces: ['other'] })],
   [team('a'), team('b')],
+  [team('a'), entry({ name: 'other' }), selecting({ matchLabels: { team: 'a' } }, { name: 'third' })],
   [selecting(expression('team', 'Exists'))],
   [entry({ name: 'pull-secret' })],
 ];

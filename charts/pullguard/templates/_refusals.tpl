@@ -9,7 +9,10 @@
 {{- $targets := dict }}
 {{- range $entry := $all }}{{ range $entry.namespaces }}{{ $_ := set $targets (printf "%s/%s" . $entry.name) true }}{{ end }}{{ end }}
 {{- $problems := list }}
-{{- $seen := dict }}
+{{- /* Earlier entries, by what they write. Selectors are few, so only they are compared one by one. */}}
+{{- $writers := dict }}
+{{- $firstNamed := dict }}
+{{- $selecting := list }}
 {{- range $index, $entry := $all }}
   {{- $reasons := list }}
   {{- $selects := hasKey $entry "namespaceSelector" }}
@@ -35,15 +38,26 @@
   {{- end }}
   {{- if and (has "*" $entry.registries) (gt (len $entry.registries) 1) }}{{ $reasons = append $reasons "lists \"*\" beside other registries" }}{{ end }}
 
-  {{- range $earlier := get $seen $entry.name | default list }}
-    {{- $other := index $all $earlier }}
-    {{- $overlaps := not (and $entry.namespaces $other.namespaces) }}
-    {{- range $other.namespaces }}{{ if has . ($entry.namespaces | default list) }}{{ $overlaps = true }}{{ end }}{{ end }}
-    {{- $theirs := ($other.namespaceSelector | default dict).matchLabels | default dict }}
-    {{- range $key, $value := $selector.matchLabels }}{{ if and (hasKey $theirs $key) (ne (get $theirs $key) $value) }}{{ $overlaps = false }}{{ end }}{{ end }}
-    {{- if $overlaps }}{{ $reasons = append $reasons (printf "overlaps dependents[%d]" $earlier) }}{{ end }}
+  {{- $overlapped := list }}
+  {{- range $entry.namespaces }}
+    {{- $target := printf "%s/%s" . $entry.name }}
+    {{- if hasKey $writers $target }}{{ $overlapped = append $overlapped (get $writers $target) }}{{ end }}
+    {{- $_ := set $writers $target $index }}
   {{- end }}
-  {{- $_ := set $seen $entry.name (append (get $seen $entry.name | default list) $index) }}
+  {{- range $earlier := $selecting }}
+    {{- $other := index $all $earlier }}
+    {{- $overlaps := eq $other.name $entry.name }}
+    {{- $theirs := $other.namespaceSelector.matchLabels | default dict }}
+    {{- range $key, $value := $selector.matchLabels }}{{ if and (hasKey $theirs $key) (ne (get $theirs $key) $value) }}{{ $overlaps = false }}{{ end }}{{ end }}
+    {{- if $overlaps }}{{ $overlapped = append $overlapped $earlier }}{{ end }}
+  {{- end }}
+  {{- if $selects }}
+    {{- if hasKey $firstNamed $entry.name }}{{ $overlapped = append $overlapped (get $firstNamed $entry.name) }}{{ end }}
+    {{- $selecting = append $selecting $index }}
+  {{- else if not (hasKey $firstNamed $entry.name) }}
+    {{- $_ := set $firstNamed $entry.name $index }}
+  {{- end }}
+  {{- if $overlapped }}{{ $reasons = append $reasons (printf "overlaps dependents[%d]" (first $overlapped)) }}{{ end }}
 
   {{- range $entry.mergeWith }}
     {{- $extra := printf "%s/%s" .namespace .name }}

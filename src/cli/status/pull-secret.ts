@@ -1,18 +1,21 @@
-import { weCreated } from '../../core/dependents/copy.ts';
+import { weCreated, type Copy } from '../../core/dependents/copy.ts';
 import { describeProblem } from '../../core/dependents/problems.ts';
 import { finding, type Finding } from '../../core/findings.ts';
+import { memo } from '../../core/memo.ts';
 import { GLOBAL_SECRET, label, MANAGED_BY, MCO_NAMESPACE, NODE_PULL_SECRET } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { judgeContent, platformUses } from '../../core/rules/global-secret.ts';
-import { guardsLayering, type Dependent } from '../../core/settings.ts';
+import { guardsLayering } from '../../core/settings.ts';
 import { inLanes } from '../../engine/lanes.ts';
 import { readPlatform } from '../../engine/platform-facts.ts';
 import { planDelivery } from '../../machine-os-config/delivery.ts';
-import type { Facts } from '../../ports/facts.ts';
+import { known, type Facts } from '../../ports/facts.ts';
 import { secrets } from '../../ports/resources.ts';
 import { copiesOf, copyAt, dependentsOf, isClosed } from '../../pull-secret/copies.ts';
 import { planCopy } from '../../pull-secret/copy-plan.ts';
 import type { Surveyor } from './surveyor.ts';
+
+const OUR_SECRETS = { resource: secrets, label: Object.entries(MANAGED_BY).flat().join('=') };
 
 export async function surveySource({ settings, facts, verifier }: Surveyor): Promise<Finding[]> {
   const source = await facts.get(secrets, GLOBAL_SECRET);
@@ -25,40 +28,33 @@ export async function surveySource({ settings, facts, verifier }: Surveyor): Pro
   ];
 }
 
-async function surveyDependent(dependent: Dependent, facts: Facts) {
-  const copies = await copiesOf(dependent, facts);
-  // One request for a selector's copies, however many they are.
-  const listed =
-    dependent.namespaceSelector && (await facts.list({ resource: secrets, name: dependent.name }));
-  const byNamespace = listed && new Map(listed.map((secret) => [secret.metadata.namespace, secret]));
-  return inLanes(copies, async (copy) => {
-    const seen = byNamespace ? byNamespace.get(copy.namespace) : await facts.get(secrets, copy);
-    if (!seen && (await isClosed(copy.namespace, facts))) {
-      return {
-        name: label(copy),
-        state: 'no-namespace',
-        notes: ['its namespace is terminating or does not exist'],
-        wouldChange: [],
-      };
-    }
-    const {
-      state = 'unknown',
-      action,
-      links,
-      problems,
-      waitMs,
-    } = await planCopy(copy, seen, [dependent], facts);
-    const wouldChange = [
-      ...(action ? [`${seen ? 'rewrite' : 'create'} secret ${label(copy)}`] : []),
-      ...links.map(({ account }) => `link ${copy.name} to ServiceAccount ${label(account.metadata)}`),
-    ];
-    return {
-      name: label(copy),
-      state: waitMs ? 'rotating' : state,
-      notes: problems.map(describeProblem),
-      wouldChange,
-    };
-  });
+const byLabel = memo(
+  (listed: readonly Secret[]) => new Map(listed.map((each) => [label(each.metadata), each])),
+);
+
+/** One request serves all of a selector's copies, however many they are. */
+const readCopy = async (copy: Copy, facts: Facts) =>
+  copy.dependent.namespaceSelector
+    ? byLabel(await facts.list({ resource: secrets, name: copy.name })).get(label(copy))
+    : facts.get(secrets, copy);
+
+async function surveyCopy(copy: Copy, { settings, facts }: Surveyor) {
+  const name = label(copy);
+  const seen = await readCopy(copy, facts);
+  if (!seen && (await isClosed(copy.namespace, facts))) {
+    const notes = ['its namespace is terminating or does not exist'];
+    return { name, state: 'no-namespace', notes, wouldChange: [] };
+  }
+  const plan = await planCopy(copy, seen, dependentsOf(settings), facts);
+  return {
+    name,
+    state: plan.waitMs ? 'rotating' : (plan.state ?? 'unknown'),
+    notes: plan.problems.map(describeProblem),
+    wouldChange: [
+      ...(plan.action ? [`${seen ? 'rewrite' : 'create'} secret ${name}`] : []),
+      ...plan.links.map(({ account }) => `link ${copy.name} to ServiceAccount ${label(account.metadata)}`),
+    ],
+  };
 }
 
 /** A MachineOSConfig is judged as if its delivery were made, so one that is not has to show here. */
@@ -78,17 +74,17 @@ async function surveyDelivery({ settings, facts }: Surveyor) {
 }
 
 export async function surveyDependents(surveyor: Surveyor) {
-  const declared = dependentsOf(surveyor.settings).map((dependent) =>
-    surveyDependent(dependent, surveyor.facts),
-  );
-  return (await Promise.all([...declared, surveyDelivery(surveyor)])).flat();
+  const { settings, facts } = surveyor;
+  // One request for all of our own copies, which the reads below then find answered.
+  await known(facts.list(OUR_SECRETS));
+  const copies = await Promise.all(dependentsOf(settings).map((dependent) => copiesOf(dependent, facts)));
+  const declared = await inLanes(copies.flat(), (copy) => surveyCopy(copy, surveyor));
+  return [...declared, ...(await surveyDelivery(surveyor))];
 }
 
 /** Copies that we made and that no entry asks for any more. Without its entry, we have no right to delete one. */
 export async function surveyLeftBehind({ settings, facts }: Surveyor): Promise<string[]> {
-  const ours = (
-    await facts.list({ resource: secrets, label: Object.entries(MANAGED_BY).flat().join('=') })
-  ).filter(weCreated);
+  const ours = (await facts.list(OUR_SECRETS)).filter(weCreated);
   const isWanted = async ({ metadata: { namespace = '', name } }: Secret) =>
     (await copyAt({ namespace, name }, dependentsOf(settings), facts)) !== undefined;
   const wanted = await inLanes(ours, isWanted);
