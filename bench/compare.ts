@@ -30,7 +30,6 @@ const IDLE_SECONDS = 30;
 const VALUES = {
   dependents: [{ name: 'regcred', namespaceSelector: { matchLabels: { team: 'yes' } }, registries: ['*'] }],
 };
-const AS_METADATA = { accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1' };
 
 const indexes = (count: number) => [...Array(count).keys()];
 const dataOf = (manifest: Manifest) => manifest.data as Record<string, string>;
@@ -50,6 +49,14 @@ async function growTo(count: number, { admin }: Lab): Promise<void> {
 const copiesNamed = async (name: string, admin: Admin) =>
   must(await admin.send<{ items: Manifest[] }>('GET', `/api/v1/secrets?fieldSelector=metadata.name=${name}`))
     .items;
+
+const floorCopy = (index: number) => `/api/v1/namespaces/team-${index}/secrets/floor`;
+
+/** With the same savings as pullguard's own writes. */
+async function patchFloorCopy(floor: Admin, index: number, data: unknown): Promise<void> {
+  const accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
+  must(await floor.send('PATCH', `${floorCopy(index)}?fieldValidation=Ignore`, { data }, { accept }));
+}
 
 async function rotations(count: number, rounds: number, { admin }: Lab, floor: Admin): Promise<number[]> {
   const contestants: [copies: string, rotate: (data: object) => Promise<unknown>][] = [
@@ -75,16 +82,7 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
     [
       'floor',
       async (data) => {
-        await pLimit(32).map(indexes(count), async (index) =>
-          must(
-            await floor.send(
-              'PATCH',
-              `/api/v1/namespaces/team-${index}/secrets/floor`,
-              { data },
-              AS_METADATA,
-            ),
-          ),
-        );
+        await pLimit(32).map(indexes(count), (index) => patchFloorCopy(floor, index, data));
         must(await admin.patch(secret('floor/pull-secret'), { data }));
       },
     ],
@@ -115,12 +113,11 @@ async function rotations(count: number, rounds: number, { admin }: Lab, floor: A
 
 /** The three round trips that a rotation makes one after another, each with no work of ours around it. */
 async function roundTrips({ admin }: Lab, floor: Admin): Promise<string> {
-  const copy = '/api/v1/namespaces/team-0/secrets/floor';
   const trips = {
     'the write and its webhook call': () =>
       admin.patch(globalSecret(), { metadata: { labels: { turn: `${Date.now()}` } } }),
-    'the proof': () => floor.send('GET', copy),
-    'one patch': () => floor.send('PATCH', copy, { data: globalSecret(nextLogins()).data }, AS_METADATA),
+    'the proof': () => floor.send('GET', floorCopy(0)),
+    'one patch': () => patchFloorCopy(floor, 0, globalSecret(nextLogins()).data),
   };
   const parts = [];
   for (const [name, trip] of Object.entries(trips)) {
