@@ -68,6 +68,7 @@ test.each([
   ['UTF-16, as PowerShell writes', Buffer.from(`\ufeff${DENIED}`, 'utf16le')],
   ['empty documents and comments', `# a\n---\n---\n# b\n${DENIED}---\n...\n`],
   ['a List', yaml(list)],
+  ['a list of any other kind', yaml({ ...list, kind: 'list' })],
   ['CR alone', DENIED.replaceAll('\n', '\r')],
   ['JSON indented with tabs', JSON.stringify(list, null, '\t')],
   ['one JSON object after another', list.items.map((item) => JSON.stringify(item, null, 2)).join('\n')],

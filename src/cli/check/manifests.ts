@@ -85,10 +85,11 @@ function manifestsIn(
   // A SOPS file is as good as kept out of git.
   if (!isRecord(value) || typeof value.kind !== 'string' || 'sops' in value) return [];
   const { kind, items, apiVersion, metadata } = value;
-  if (kind.endsWith('List') && Array.isArray(items)) {
+  // As for kubectl, whatever has items is a list.
+  if (Array.isArray(items)) {
     // The API leaves the kind out of the items of a SecretList.
     const typed = (item: unknown) =>
-      isRecord(item) ? { apiVersion, kind: kind.slice(0, -4), ...item } : item;
+      isRecord(item) ? { apiVersion, kind: kind.replace(/List$/, ''), ...item } : item;
     return items.flatMap((item, index) =>
       manifestsIn(typed(item), file, (path) => lineOf(['items', index, ...path]), namespace),
     );
