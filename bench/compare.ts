@@ -24,7 +24,7 @@ const ROUNDS = new Map([
   [1, 101],
   [10, 61],
   [100, 31],
-  [1000, 15],
+  [1000, 31],
 ]);
 const IDLE_SECONDS = 30;
 const VALUES = {
