@@ -58,6 +58,11 @@ function parse(text: string): unknown {
   }
 }
 
+/** The API server sheds connections to balance its load. A watch on one has only ended early, and can resume. */
+function unlessHungUp(error: unknown): void {
+  if ((error as { code?: string }).code !== 'UND_ERR_SOCKET') throw error;
+}
+
 export class Api {
   /** The version of each kind that this cluster last served. */
   readonly #served = new Map<Resource, string>();
@@ -122,7 +127,7 @@ export class Api {
         const event = parse(line) as WatchEvent<T>;
         if (event.type !== 'ERROR') trim(resource, event.object);
         onEvent(event);
-      }),
+      }).catch(unlessHungUp),
     );
   }
 

@@ -24,6 +24,11 @@ export interface Request {
 export class NotServed extends ApiError {}
 
 const CREDENTIALS_KEPT_MS = 10_000;
+/**
+ * Each named copy has its own watch, so watches share HTTP/2 connections: at most this many each, below the API
+ * server's limit of 100. No pings, since a watch's own time limit notices silence.
+ */
+const MULTIPLEXED = { allowH2: true, pipelining: 90, pingInterval: 0 };
 const Status = Type.Partial(
   Type.Object({
     reason: Type.String(),
@@ -73,7 +78,7 @@ function errorFrom(status: number, text: string, retryAfter: unknown): ApiError 
 
 export class Connection {
   #requests: Dispatcher;
-  /** Apart, so that a request never searches a thousand busy connections for a free one. */
+  /** Apart, so that a request never queues behind a watch's events. */
   #streams: Dispatcher;
   #headers?: { readonly value: Promise<Record<string, string>>; readonly until: number };
   readonly #origin: string;
@@ -83,13 +88,13 @@ export class Connection {
     private readonly choice: ClusterChoice,
     private config: KubeConfig,
     readonly server: string,
-    private readonly dial: () => Dispatcher,
+    private readonly dial: (options?: typeof MULTIPLEXED) => Dispatcher,
   ) {
     const url = new URL(server);
     this.#origin = url.origin;
     this.#prefix = url.pathname.replace(/\/$/, '');
     this.#requests = dial();
-    this.#streams = dial();
+    this.#streams = dial(MULTIPLEXED);
   }
 
   static async open(choice: ClusterChoice): Promise<Connection> {
@@ -107,9 +112,10 @@ export class Connection {
     const proxy = proxyUrl
       ? { httpsProxy: proxyUrl, noProxy: '' }
       : { noProxy: isLoopback ? '*' : undefined };
-    const dial = () =>
+    const dial = (options?: typeof MULTIPLEXED) =>
       new EnvHttpProxyAgent({
         ...proxy,
+        ...options,
         connect: tls,
         requestTls: tls,
         keepAliveTimeout: 60_000,
@@ -151,6 +157,8 @@ export class Connection {
         headers,
         body,
         signal: abort.signal,
+        // Where only HTTP/1.1 is spoken, nothing may be pipelined behind a stream.
+        reset: dispatcher === this.#streams || undefined,
       });
       if (reply.statusCode < 300) return await consume(reply.body);
       if (reply.statusCode === 401) this.#reloadCredentials();
@@ -175,7 +183,7 @@ export class Connection {
     if (silent !== this.#requests && silent !== this.#streams) return;
     for (const old of [this.#requests, this.#streams]) old.close().catch(() => undefined);
     this.#requests = this.dial();
-    this.#streams = this.dial();
+    this.#streams = this.dial(MULTIPLEXED);
   }
 
   /** Asked for again and again, since the kubelet rotates the ServiceAccount's token. */

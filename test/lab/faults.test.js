@@ -106,6 +106,7 @@ const FAULTS = {
   'lost replies': failSome('lost reply'),
   410: async () => proxy.expireWatches(),
   silence: async () => proxy.silenceWatches(),
+  goaway: async () => proxy.shedConnections(),
 };
 
 const generation = async (manifest) => (await cluster.read(manifest)).metadata.generation;
@@ -138,6 +139,7 @@ test(
   `${ROUNDS} rounds of faults: every dependent follows the stored source, and nothing is restarted or rolled twice`,
   async () => {
     const dice = fc.sample(fc.noBias(fc.nat(1_000_000)), { seed: SEED, numRuns: ROUNDS * 3 });
+    const faults = Object.keys(FAULTS);
     const expected = { restarts: await generation(BUILDER), rolls: await generation(AWS_POOL) };
     let [pod, content, slowest] = [await startImageService('service-0'), 'first', 0];
 
@@ -145,7 +147,7 @@ test(
       const [which, how, luck] = dice.splice(0, 3);
       const write = Object.keys(WRITES)[which % 5];
       // In turn at first, so that a short run has every fault.
-      const fault = Object.keys(FAULTS)[(round <= 9 ? round : how) % 9];
+      const fault = faults[(round <= faults.length ? round : how) % faults.length];
       const restartsApiServer = round % 50 === 10;
       const changesPool = luck % 3 === 0;
       if (changesPool) content = `changed in ${round}`;
@@ -184,7 +186,15 @@ test(
         throw error;
       }
     }
-    expect(Object.keys(proxy.struck).sort()).toEqual(['410', '429', '500', '503', 'lost reply', 'silence']);
+    expect(Object.keys(proxy.struck).sort()).toEqual([
+      '410',
+      '429',
+      '500',
+      '503',
+      'goaway',
+      'lost reply',
+      'silence',
+    ]);
     expect(cluster.log({ level: 'error' })).toEqual([]);
     for (const form of encodingsOf(PASSWORD)) expect(cluster.logText.includes(form)).toBe(false);
     process.stderr.write(
