@@ -16,8 +16,10 @@ export async function within<T>(ms: number, work: Promise<T>): Promise<T | undef
   }
 }
 
+export type Lanes = <T>(task: () => Promise<T>) => Promise<T>;
+
 /** Limits concurrency, but a slow task gives up its lane and goes on beside them, so that it delays no other. */
-export function lanes(): (task: () => Promise<void>) => Promise<void> {
+export function lanes(): Lanes {
   const limit = pLimit(CONCURRENCY);
   return (task) =>
     new Promise((resolve, reject) => {
@@ -25,9 +27,7 @@ export function lanes(): (task: () => Promise<void>) => Promise<void> {
     });
 }
 
-export async function inLanes<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {
+export function inLanes<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {
   const run = lanes();
-  const results: R[] = [];
-  await Promise.all(items.map((item, index) => run(async () => void (results[index] = await visit(item)))));
-  return results;
+  return Promise.all(items.map((item) => run(() => visit(item))));
 }

@@ -58,11 +58,6 @@ function parse(text: string): unknown {
   }
 }
 
-/** The API server sheds connections to balance its load. A watch on one has only ended early, and can resume. */
-function unlessHungUp(error: unknown): void {
-  if ((error as { code?: string }).code !== 'UND_ERR_SOCKET') throw error;
-}
-
 export class Api {
   /** The version of each kind that this cluster last served. */
   readonly #served = new Map<Resource, string>();
@@ -127,7 +122,7 @@ export class Api {
         const event = parse(line) as WatchEvent<T>;
         if (event.type !== 'ERROR') trim(resource, event.object);
         onEvent(event);
-      }).catch(unlessHungUp),
+      }),
     );
   }
 

@@ -23,6 +23,9 @@ export interface Request {
 /** The path names no API that this cluster serves, as opposed to no object. */
 export class NotServed extends ApiError {}
 
+/** The API server closed a working connection, as it does now and then to balance its load. */
+export class HungUp extends ApiError {}
+
 const CREDENTIALS_KEPT_MS = 10_000;
 /**
  * Each named copy has its own watch, so watches share HTTP/2 connections: at most this many each, below the API
@@ -165,14 +168,13 @@ export class Connection {
       throw errorFrom(reply.statusCode, await reply.body.text(), reply.headers['retry-after']);
     } catch (error) {
       if (error instanceof ApiError) throw error;
-      if (abort.signal.aborted) this.#redial(dispatcher);
+      if (abort.signal.aborted) {
+        this.#redial(dispatcher);
+        throw new ApiError('no reply from the API server in time', 0);
+      }
       const { code = 'a broken reply' } = error as { code?: string };
-      throw new ApiError(
-        abort.signal.aborted
-          ? 'no reply from the API server in time'
-          : `cannot reach the API server (${code})`,
-        0,
-      );
+      const Kind = code === 'UND_ERR_SOCKET' ? HungUp : ApiError;
+      throw new Kind(`cannot reach the API server (${code})`, 0);
     } finally {
       clearTimeout(timer);
     }

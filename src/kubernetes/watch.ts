@@ -2,14 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { label } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { messageOf } from '../core/text.ts';
+import type { Lanes } from '../engine/lanes.ts';
 import { retryDelay } from '../engine/retry.ts';
 import { ApiError, failedWith } from '../ports/cluster.ts';
 import type { Scope } from '../ports/facts.ts';
 import type { Api, WatchEvent } from './api.ts';
+import { HungUp } from './connection.ts';
 
 const LONGEST_RETRY_MS = 2000;
 const FORBIDDEN_RETRY_MS = 15_000;
 const CRD_POLL_MS = 3000;
+const MOST_RESUMPTIONS = 3;
 
 export interface WatchEvents<T> {
   changed(object: T, gone: boolean): void;
@@ -32,6 +35,8 @@ export class Watch<T extends KubeObject = KubeObject> {
     readonly scope: Scope<T>,
     private readonly seconds: number,
     private readonly events: WatchEvents<T>,
+    /** Shared, so that an API server that has just come back is not met by every watch at once. */
+    private readonly inTurn: Lanes,
   ) {}
 
   /** Resolves once the first list has succeeded or failed. */
@@ -40,16 +45,21 @@ export class Watch<T extends KubeObject = KubeObject> {
   }
 
   async #supervise(tried: () => void): Promise<never> {
-    for (;;) {
+    for (let refusals = 0; ;) {
       try {
-        const resourceVersion = await this.#list().finally(tried);
+        const resourceVersion = await this.inTurn(() => this.#list()).finally(tried);
         if (resourceVersion === undefined) await sleep(CRD_POLL_MS);
         else await this.#follow(resourceVersion);
       } catch (error) {
         // 410 only says that the history has moved on, and 404 that the CRD has gone.
         if (!failedWith(error, 410, 404) || this.#failures > 0) this.#setFailure(messageOf(error));
+        this.#failures++;
+        // Refusals in a row are counted apart: an API server that is starting refuses everyone for a moment.
+        refusals = failedWith(error, 403) ? Math.min(refusals + 1, this.#failures) : 0;
         await sleep(
-          retryDelay(++this.#failures, error, failedWith(error, 403) ? FORBIDDEN_RETRY_MS : LONGEST_RETRY_MS),
+          refusals > 0
+            ? retryDelay(refusals, error, FORBIDDEN_RETRY_MS)
+            : retryDelay(this.#failures, error, LONGEST_RETRY_MS),
         );
       }
     }
@@ -91,12 +101,14 @@ export class Watch<T extends KubeObject = KubeObject> {
     for (;;) {
       const [startedAt, startedFrom] = [Date.now(), resourceVersion];
       // Spread out, so that a thousand watches do not all end together.
-      await this.api.watch(
-        this.scope,
-        resourceVersion,
-        Math.ceil(this.seconds * (0.75 + Math.random() / 4)),
-        onEvent,
-      );
+      const seconds = Math.ceil(this.seconds * (0.75 + Math.random() / 4));
+      try {
+        await this.api.watch(this.scope, resourceVersion, seconds, onEvent);
+      } catch (error) {
+        if (!(error instanceof HungUp) || ++this.#failures > MOST_RESUMPTIONS) throw error;
+        await this.inTurn(() => sleep(retryDelay(1, error, LONGEST_RETRY_MS)));
+        continue;
+      }
       // The API server also closes a watch that falls behind, and that one is worth resuming.
       if (resourceVersion === startedFrom && Date.now() - startedAt < 500) {
         throw new ApiError('the watch was closed at once', 0);

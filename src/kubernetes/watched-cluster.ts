@@ -1,12 +1,12 @@
 import { label } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { READ_TIMEOUT_MS } from '../engine/admission.ts';
-import { inLanes } from '../engine/lanes.ts';
+import { lanes } from '../engine/lanes.ts';
 import type { Cluster, WatchOptions } from '../ports/cluster.ts';
 import type { Facts, Key, Scope } from '../ports/facts.ts';
 import type { Resource } from '../ports/resources.ts';
 import { scopeName, type Api } from './api.ts';
-import { Watch } from './watch.ts';
+import { Watch, type WatchEvents } from './watch.ts';
 
 interface Registration {
   readonly watch: Watch;
@@ -24,6 +24,7 @@ export class WatchedCluster implements Cluster {
   readonly #registered = new Map<string, Registration>();
   /** By resource, namespace and name, where '' is any. */
   readonly #index = new Map<Resource, Map<string, Map<string, Watch[]>>>();
+  readonly #listing = lanes();
   #view?: { readonly facts: Facts; readonly until: number };
 
   readonly live: Cluster['live'];
@@ -55,7 +56,7 @@ export class WatchedCluster implements Cluster {
 
   /** Resolves once every watch has listed, or failed to. */
   async start(): Promise<void> {
-    await inLanes(this.watches, (watch) => watch.start());
+    await Promise.all(this.watches.map((watch) => watch.start()));
   }
 
   /** Why this replica cannot see the cluster, if it cannot. */
@@ -82,7 +83,7 @@ export class WatchedCluster implements Cluster {
 
   #register(scope: Scope): Registration {
     const listeners: Registration['listeners'] = [];
-    const watch = new Watch(this.api, scope, this.watchSeconds, {
+    const events: WatchEvents<KubeObject> = {
       changed: (object, gone) => {
         this.#view = undefined;
         for (const listener of listeners) listener(object as never, gone);
@@ -91,7 +92,8 @@ export class WatchedCluster implements Cluster {
         this.#view = undefined;
         this.onHealth(scopeName(scope), failure);
       },
-    });
+    };
+    const watch = new Watch(this.api, scope, this.watchSeconds, events, this.#listing);
     const { resource, namespace = '', name = '' } = scope;
     const byNamespace = this.#index.get(resource) ?? new Map<string, Map<string, Watch[]>>();
     const byName = byNamespace.get(namespace) ?? new Map<string, Watch[]>();

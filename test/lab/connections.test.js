@@ -13,8 +13,9 @@ function labBehind(proxy, options) {
   });
   async function everyCopyIsWatched() {
     const copies = TEAMS.map((team) => `${team}/regcred`);
-    for (const copy of copies)
+    for (const copy of copies) {
       must(await cluster.admin.patch(secret(copy), { data: { [KEY]: base64('{}') } }));
+    }
     for (const copy of copies) await cluster.follows(copy);
   }
   return { cluster, everyCopyIsWatched };

@@ -1,6 +1,6 @@
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, host, KEY, machineOSConfig, object, secret } from '../support/fixtures.js';
-import { eventually, must, useLab } from '../support/lab.js';
+import { eventually, must, sleep, useLab } from '../support/lab.js';
 
 // The promise, and the time to notice a silent watch: twice watchSeconds.
 const CONVERGE_MS = 5000 + 4000;
@@ -80,6 +80,19 @@ test('a replica that is cut off says why it is unready, and catches up afterward
   proxy.fault = () => undefined;
   await eventually(copyIsFresh, 30_000);
   await cluster.lab.ready();
+});
+
+test('the refusals of an API server that is starting do not prolong an outage', async () => {
+  proxy.fault = () => 503;
+  proxy.expireWatches();
+  // Long enough for the back-off to have reached its limit, were it counted on.
+  await sleep(14_000);
+  proxy.fault = () => 403;
+  await sleep(2500);
+  proxy.fault = () => undefined;
+  must(await cluster.rotate());
+  await eventually(copyIsFresh);
+  await eventually(async () => expect((await cluster.probe('/readyz')).status).toBe(200));
 });
 
 test('a rotated ServiceAccount token is picked up', async () => {
