@@ -209,7 +209,8 @@ test('a roll whose reply is lost still has its one Event and audit line', async 
     (await cluster.events('pool', 'PoolRolled')).length,
     cluster.log({ action: 'pool-rolled' }).length,
   ];
-  await sleep(1000);
+  // Longer than any Event of the rounds above waits to be retried.
+  await sleep(3000);
   const expected = (await told()).map((count) => count + 1);
   proxy.fault = (url) => (url.includes('awsmachinepools/pool?fieldManager') ? 'lost reply' : undefined);
   await cluster.admin.apply(bootstrap(0, 'changed unheard'));
