@@ -8,7 +8,9 @@ import { base64, object } from './fixtures.js';
 export async function otherWebhook({ lab, admin }, answer) {
   let called = false;
   const server = createServer(lab.plane.identity, async (incoming, reply) => {
-    const { request } = await json(incoming);
+    // The API server hangs up when the writer does, as a replica that is killed will.
+    const { request } = await json(incoming).catch(() => ({}));
+    if (!request) return;
     called = true;
     const allowed = request.dryRun || (await answer(request));
     // It quotes the object, as careless webhooks do.

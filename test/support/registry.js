@@ -107,9 +107,12 @@ export async function startRegistry(mode, users) {
           },
         };
   const events = [];
-  const listener = createPlainServer(async (request, reply) =>
-    reply.end(String(events.push(...(await json(request)).events))),
-  );
+  const listener = createPlainServer(async (request, reply) => {
+    // The registry may be stopped halfway through one.
+    const notification = await json(request).catch(() => ({ events: [] }));
+    events.push(...notification.events);
+    reply.end();
+  });
   const notifications = { endpoints: [{ name: 'test', url: `http://${await listening(listener)}` }] };
   const port = await freePort('127.0.0.1');
   const host = `127.0.0.1:${port}`;
