@@ -1,10 +1,11 @@
 /** A real etcd and kube-apiserver, on loopback. */
 import type { ChildProcess } from 'node:child_process';
-import { generateKeyPairSync, randomBytes, randomInt } from 'node:crypto';
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { issue, type KeyPair } from '../src/tls/issue.ts';
 import { Admin } from './admin.ts';
+import { claimNetwork } from './network.ts';
 import { end, freePort, isRunning, launch, until } from './processes.ts';
 import { tool } from './tools.ts';
 
@@ -42,7 +43,8 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
     writeFileSync(join(dir, name), content, { mode: 0o600 });
     return join(dir, name);
   };
-  const network = `127.${randomInt(2, 255)}`;
+  const claim = await claimNetwork();
+  const network = claim.prefix;
   const [clients, peers] = [
     `http://${HOST}:${await freePort(HOST)}`,
     `http://${HOST}:${await freePort(HOST)}`,
@@ -114,6 +116,7 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
     restartApiServer: () => end(apiServer).then(startApiServer),
     async stop() {
       await Promise.all([admin.close(), end(apiServer), end(etcd)]);
+      claim.release();
     },
   };
 }

@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { BUNDLE } from '../../lab/replica.ts';
+import { claimNetwork } from '../../lab/network.ts';
 import { ROOT, tool } from '../../lab/tools.ts';
 import { eventually } from '../support/lab.js';
 import { folderWith, run } from '../support/programs.js';
@@ -54,4 +55,10 @@ test('the image would run the file that the lab runs, which needs nothing beside
   expect(await run(process.execPath, ['pullguard.mjs', 'check', 'auth.json'], { cwd })).toMatchObject({
     code: 0,
   });
+});
+
+test('two labs that draw the same network do not share it', async () => {
+  const claims = await Promise.all([claimNetwork(7), claimNetwork(7)]);
+  for (const claim of claims) claim.release();
+  expect(claims[0].prefix).not.toBe(claims[1].prefix);
 });
