@@ -2,13 +2,12 @@ import js from '@eslint/js';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-const features = ['pull-secret', 'bare-metal', 'machine-os-config', 'machine-pools'];
 const edges = ['cli', 'input', 'kubernetes', 'registry', 'server', 'tls'];
 const io = ['node:fs*', 'node:net', 'node:http*', 'node:child_process', 'undici', 'fastify', 'pino'];
 
-/** Imports point inward only: core, then the ports and features, then the edges. */
-const ring = (folders, outer) => ({
-  files: folders.map((folder) => `src/${folder}/**`),
+/** Imports point inward only: the edges, then the features, the runtime and the core. */
+const layer = (files, outer) => ({
+  files: [files],
   rules: {
     'no-restricted-imports': ['error', { patterns: [...outer.map((folder) => `**/${folder}/**`), ...io] }],
   },
@@ -37,7 +36,9 @@ export default ts.config(
     },
   },
   { files: ['test/**'], languageOptions: { globals: globals.jest } },
-  ring(['core'], ['ports', 'engine', ...features, ...edges]),
-  ring(['ports', 'engine'], [...features, ...edges]),
-  ring(features, edges),
+  layer('src/features/**', edges),
+  layer('src/runtime/**', ['features', ...edges]),
+  // Pure code: without the runtime it has no way to read or write the cluster.
+  layer('src/features/*/core/**', ['runtime', ...edges]),
+  layer('src/core/**', ['runtime', 'features', ...edges]),
 );

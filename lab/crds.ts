@@ -1,5 +1,5 @@
 /** Minimal CRDs, which take any content, for the kinds that pullguard reads. */
-import * as resources from '../src/ports/resources.ts';
+import * as resources from '../src/runtime/resources.ts';
 import type { Manifest } from './admin.ts';
 
 const NAMESPACED: resources.Resource[] = [

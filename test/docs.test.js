@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { ROOT } from '../lab/tools.ts';
 import { CATALOGUE } from '../src/core/findings.ts';
 import { parseValues } from '../src/input/values.ts';
-import { ACTIONS } from '../src/ports/journal.ts';
+import { ACTIONS } from '../src/runtime/recorder.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const filesIn = (folder, ending) =>

@@ -1,13 +1,13 @@
 /** The cluster that a command reads, and what it shows of an installed pullguard. */
-import { knownOr, Unknown } from '../core/known.ts';
+import { knownOr, Unknown } from '../core/fact.ts';
 import type { Settings } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import { parseValues, readValues, VALUES_CONFIG_MAP } from '../input/values.ts';
 import { Api } from '../kubernetes/api.ts';
 import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
-import { failedWith } from '../ports/cluster.ts';
-import { known, type Facts } from '../ports/facts.ts';
-import { configMaps, validatingWebhooks } from '../ports/resources.ts';
+import { failedWith } from '../runtime/cluster.ts';
+import { known, type Facts } from '../runtime/facts.ts';
+import { configMaps, validatingWebhooks } from '../runtime/resources.ts';
 
 export interface Installation {
   readonly connection: Connection;

@@ -1,4 +1,4 @@
-import type { Unknown } from './known.ts';
+import type { Unknown } from './fact.ts';
 import { MCO_NAMESPACE } from './names.ts';
 import { printable, shorten } from './text.ts';
 

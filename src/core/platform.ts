@@ -1,7 +1,7 @@
-import type { Routes } from './coverage.ts';
+import type { Routes } from './coverage/coverage.ts';
 import { NO_MIRRORS, type Mirrors } from './images/mirrors.ts';
 import type { Image } from './images/reference.ts';
-import { knownOr, type Known } from './known.ts';
+import { knownOr, type Known } from './fact.ts';
 import type { Release } from './release.ts';
 
 /** The cluster-wide facts that rules share. An image is undefined where the cluster names none. */

@@ -1,5 +1,5 @@
 import type { Format } from './credentials/auth-file.ts';
-import type { Selector } from './dependents/selector.ts';
+import type { Selector } from './selector.ts';
 import type { Ref } from './names.ts';
 import type { Mode } from './verdict.ts';
 

@@ -1,7 +1,7 @@
 import { Ajv, type ErrorObject } from 'ajv';
 import { memo } from '../core/memo.ts';
 import type { KubeObject } from '../core/objects.ts';
-import type { Resource } from '../ports/resources.ts';
+import type { Resource } from '../runtime/resources.ts';
 
 /** Our own instance: fastify's would coerce types and strip fields. */
 export const ajv = new Ajv({ strict: false, validateSchema: false, meta: false, ownProperties: true });

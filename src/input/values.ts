@@ -1,7 +1,7 @@
 /** Helm values, checked against the chart's own schema, which also holds the defaults. */
 import { Ajv } from 'ajv';
 import schema from '../../charts/pullguard/values.schema.json' with { type: 'json' };
-import { refusals } from '../core/dependents/declarations.ts';
+import { refusals } from '../features/dependents/core/declarations.ts';
 import { isRecord } from '../core/json.ts';
 import type { Settings } from '../core/settings.ts';
 import { displayName, parseDocuments, readText } from './documents.ts';

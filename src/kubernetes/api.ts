@@ -2,9 +2,9 @@
 import { label } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { readLines } from '../input/lines.ts';
-import { ApiError, failedWith, type Patch } from '../ports/cluster.ts';
-import type { Facts, Key, Scope } from '../ports/facts.ts';
-import { apiVersionOf, secrets, type Resource } from '../ports/resources.ts';
+import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
+import type { Facts, Key, Scope } from '../runtime/facts.ts';
+import { apiVersionOf, secrets, type Resource } from '../runtime/resources.ts';
 import { NotServed, type Connection, type Request } from './connection.ts';
 import { trim } from './trim.ts';
 

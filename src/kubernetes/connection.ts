@@ -5,7 +5,7 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { Type } from '@sinclair/typebox';
 import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
 import { parseAs } from '../core/json.ts';
-import { ApiError } from '../ports/cluster.ts';
+import { ApiError } from '../runtime/cluster.ts';
 
 export interface ClusterChoice {
   readonly kubeconfig?: string;

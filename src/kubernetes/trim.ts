@@ -1,7 +1,7 @@
 import { Clean } from '@sinclair/typebox/value';
 import { GLOBAL_SECRET } from '../core/names.ts';
 import type { KubeObject, Secret } from '../core/objects.ts';
-import { mutatingWebhooks, secrets, validatingWebhooks, type Resource } from '../ports/resources.ts';
+import { mutatingWebhooks, secrets, validatingWebhooks, type Resource } from '../runtime/resources.ts';
 
 let lastValue = '';
 

@@ -2,10 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { label } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { messageOf } from '../core/text.ts';
-import type { Lanes } from '../engine/lanes.ts';
-import { retryDelay } from '../engine/retry.ts';
-import { ApiError, failedWith } from '../ports/cluster.ts';
-import type { Scope } from '../ports/facts.ts';
+import type { Lanes } from '../runtime/limiter.ts';
+import { retryDelay } from '../runtime/retry.ts';
+import { ApiError, failedWith } from '../runtime/cluster.ts';
+import type { Scope } from '../runtime/facts.ts';
 import type { Api, WatchEvent } from './api.ts';
 import { HungUp } from './connection.ts';
 

@@ -1,10 +1,10 @@
 import { label } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
-import { READ_TIMEOUT_MS } from '../engine/admission.ts';
-import { lanes } from '../engine/lanes.ts';
-import type { Cluster, WatchOptions } from '../ports/cluster.ts';
-import type { Facts, Key, Scope } from '../ports/facts.ts';
-import type { Resource } from '../ports/resources.ts';
+import { READ_TIMEOUT_MS } from '../runtime/admission.ts';
+import { lanes } from '../runtime/limiter.ts';
+import type { Cluster, WatchOptions } from '../runtime/cluster.ts';
+import type { Facts, Key, Scope } from '../runtime/facts.ts';
+import type { Resource } from '../runtime/resources.ts';
 import { scopeName, type Api } from './api.ts';
 import { Watch, type WatchEvents } from './watch.ts';
 

@@ -1,7 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Verdict } from '../core/verdict.ts';
 import type { Watch } from '../kubernetes/watch.ts';
-import type { Tallies } from '../ports/journal.ts';
+import type { Tallies } from '../runtime/recorder.ts';
 
 export interface Readings {
   readonly tallies: Tallies;

@@ -6,7 +6,7 @@ import type { KubeObject } from '../core/objects.ts';
 import { plural } from '../core/text.ts';
 import type { Decision, Write } from '../core/verdict.ts';
 import { ajv, describeErrors, parseObject } from '../input/schemas.ts';
-import type { Resource } from '../ports/resources.ts';
+import type { Resource } from '../runtime/resources.ts';
 
 const name = Type.Optional(Type.String({ maxLength: 253 }));
 const object = Type.Optional(Type.Union([Type.Null(), Type.Object({})]));

@@ -1,15 +1,15 @@
 /** The one wrapper around every rule: it picks the rule, survives its failure, and audits its decision. */
-import type { BareMetalFeature } from '../bare-metal/feature.ts';
+import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges } from '../core/credentials/changes.ts';
 import { notChecked } from '../core/findings.ts';
-import { Unknown } from '../core/known.ts';
+import { Unknown } from '../core/fact.ts';
 import { shorten } from '../core/text.ts';
 import type { Write } from '../core/verdict.ts';
-import { admit, ANSWER_BY_MS, type Rule } from '../engine/admission.ts';
-import { within } from '../engine/lanes.ts';
-import type { Cluster } from '../ports/cluster.ts';
-import { hosts, secrets, type Resource } from '../ports/resources.ts';
+import { admit, ANSWER_BY_MS, type Rule } from '../runtime/admission.ts';
+import { within } from '../runtime/limiter.ts';
+import type { Cluster } from '../runtime/cluster.ts';
+import { hosts, secrets, type Resource } from '../runtime/resources.ts';
 import type { Log } from './log.ts';
 import type { Metrics } from './metrics.ts';
 import { admitted, annotated, answer, codesOf, writeIn, type ReviewRequest } from './review.ts';

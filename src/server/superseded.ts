@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { MACHINE_API_DEPENDENT } from '../core/dependents/render.ts';
+import { MACHINE_API_DEPENDENT } from '../features/dependents/core/render.ts';
 import { groupBy } from '../core/group-by.ts';
 import type { Dependent } from '../core/settings.ts';
-import type { Runtime } from '../engine/runtime.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import { parseValues, VALUES_CONFIG_MAP } from '../input/values.ts';
-import { configMaps } from '../ports/resources.ts';
-import { dependentsOf } from '../pull-secret/copies.ts';
+import { configMaps } from '../runtime/resources.ts';
+import { dependentsOf } from '../features/dependents/copies.ts';
 import type { Log } from './log.ts';
 
 function declaredIn(text: string | undefined): readonly Dependent[] | undefined {

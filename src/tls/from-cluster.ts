@@ -2,9 +2,9 @@
 import { fromBase64, toBase64 } from '../core/json.ts';
 import { ANNOTATION, MANAGED_BY } from '../core/names.ts';
 import type { WebhookConfiguration } from '../core/objects.ts';
-import { confirmed, type Runtime } from '../engine/runtime.ts';
-import type { Facts } from '../ports/facts.ts';
-import { secrets } from '../ports/resources.ts';
+import { confirmed, type Runtime } from '../runtime/runtime.ts';
+import type { Facts } from '../runtime/facts.ts';
+import { secrets } from '../runtime/resources.ts';
 import { identityIn, serviceHost, tlsSecretName, WEBHOOKS, type Identity } from './inspect.ts';
 import { issue } from './issue.ts';
 import { bundleIn, planRenewal } from './renewal.ts';

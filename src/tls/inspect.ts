@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { fromBase64 } from '../core/json.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Settings } from '../core/settings.ts';
-import { mutatingWebhooks, validatingWebhooks } from '../ports/resources.ts';
+import { mutatingWebhooks, validatingWebhooks } from '../runtime/resources.ts';
 import type { KeyPair } from './issue.ts';
 
 export const WEBHOOKS = [validatingWebhooks, mutatingWebhooks].map((resource) => ({

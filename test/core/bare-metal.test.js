@@ -1,6 +1,6 @@
-import { hostRule } from '../../src/bare-metal/rule.ts';
-import { bootReason } from '../../src/core/bare-metal/agent-boot.ts';
-import { assess, EMPTY_LEDGER } from '../../src/core/bare-metal/ledger.ts';
+import { hostRule } from '../../src/features/bare-metal/rule.ts';
+import { bootReason } from '../../src/features/bare-metal/core/agent-boot.ts';
+import { assess, EMPTY_LEDGER } from '../../src/features/bare-metal/core/image-service-history.ts';
 import { globalSecret, host, hostIn, MACHINE_API, secret } from '../support/fixtures.js';
 import { judge, verdicts } from '../support/rules.js';
 

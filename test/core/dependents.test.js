@@ -1,7 +1,7 @@
 import { entriesIn, parseAuthFile } from '../../src/core/credentials/auth-file.ts';
-import { problemFindings } from '../../src/core/dependents/problems.ts';
-import { narrow, render } from '../../src/core/dependents/render.ts';
-import { selects } from '../../src/core/dependents/selector.ts';
+import { problemFindings } from '../../src/features/dependents/core/problems.ts';
+import { narrow, render } from '../../src/features/dependents/core/render.ts';
+import { selects } from '../../src/core/selector.ts';
 import { summarise } from '../../src/core/findings.ts';
 import { authFile, globalSecret, secret } from '../support/fixtures.js';
 

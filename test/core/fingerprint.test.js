@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { changedParts, fingerprintOf } from '../../src/core/bootstrap/fingerprint.ts';
-import { planRoll } from '../../src/core/bootstrap/roll-plan.ts';
-import { NotUnderstood } from '../../src/core/bootstrap/unpack.ts';
+import { changedParts, fingerprintOf } from '../../src/features/machine-pools/core/fingerprint.ts';
+import { planRoll } from '../../src/features/machine-pools/core/roll-plan.ts';
+import { NotUnderstood } from '../../src/features/machine-pools/core/unpack.ts';
 import { digesterFor } from '../../src/core/digest.ts';
 import { awsMachinePool, base64, cloudConfig, machinePool } from '../support/fixtures.js';
 import { anyJson, forAll } from '../support/seeded.js';

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { imagesIn } from '../../src/core/images/containerfile.ts';
+import { imagesIn } from '../../src/features/machine-os-config/core/containerfile.ts';
 import { endpointsOf, mergeMirrors } from '../../src/core/images/mirrors.ts';
 import { formatImage, parseImage } from '../../src/core/images/reference.ts';
 import { DIGEST, mirrorSet } from '../support/fixtures.js';

@@ -1,4 +1,4 @@
-import { machineOSConfigRule } from '../../src/machine-os-config/rule.ts';
+import { machineOSConfigRule } from '../../src/features/machine-os-config/rule.ts';
 import {
   alphaConfig,
   clusterVersion,

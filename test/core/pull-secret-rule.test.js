@@ -1,8 +1,8 @@
 import { explain, summarise } from '../../src/core/findings.ts';
 import { sh } from '../../src/core/text.ts';
 import { decide } from '../../src/core/verdict.ts';
-import { referencedSecretRule } from '../../src/machine-os-config/secret-rule.ts';
-import { pullSecretRule } from '../../src/pull-secret/rule.ts';
+import { referencedSecretRule } from '../../src/features/machine-os-config/secret-rule.ts';
+import { pullSecretRule } from '../../src/features/pull-secret/rule.ts';
 import fc from 'fast-check';
 import {
   authFile,

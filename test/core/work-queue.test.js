@@ -1,6 +1,6 @@
 import { jest } from '@jest/globals';
-import { WorkQueue } from '../../src/engine/work-queue.ts';
-import { ApiError } from '../../src/ports/cluster.ts';
+import { WorkQueue } from '../../src/runtime/work-queue.ts';
+import { ApiError } from '../../src/runtime/cluster.ts';
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let queue;

@@ -10,7 +10,7 @@ import { Lab, sampleCluster } from '../../lab/lab.ts';
 import { loadManifests } from '../../lab/manifests.ts';
 import { until } from '../../lab/processes.ts';
 import { isOldest } from '../../lab/tools.ts';
-import { machineOSConfigs } from '../../src/ports/resources.ts';
+import { machineOSConfigs } from '../../src/runtime/resources.ts';
 import { globalSecret, KEY, object, SAMPLE_LOGINS, secret } from './fixtures.js';
 
 export { isOldest, must, sampleCluster, sleep };

@@ -2,7 +2,7 @@
 import { sampleCluster } from '../../lab/lab.ts';
 import { fileFacts } from '../../src/cli/check/file-facts.ts';
 import { parseValues } from '../../src/input/values.ts';
-import * as resources from '../../src/ports/resources.ts';
+import * as resources from '../../src/runtime/resources.ts';
 import { base64 } from './fixtures.js';
 
 const KINDS = [...Object.values(resources), ...resources.mirrorSets, ...Object.values(resources.workloads)];

@@ -3,8 +3,8 @@ import { displayName, readBytes } from '../../input/documents.ts';
 import { readLines, type LineReader } from '../../input/lines.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
 import { messageOf } from '../../core/text.ts';
-import { failedWith } from '../../ports/cluster.ts';
-import { pods } from '../../ports/resources.ts';
+import { failedWith } from '../../runtime/cluster.ts';
+import { pods } from '../../runtime/resources.ts';
 
 const POD_LOG_TIMEOUT_MS = 120_000;
 

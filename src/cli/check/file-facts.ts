@@ -1,7 +1,7 @@
 import { label } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import { Unavailable, type Facts, type Key, type Scope } from '../../ports/facts.ts';
-import type { Resource } from '../../ports/resources.ts';
+import { Unavailable, type Facts, type Key, type Scope } from '../../runtime/facts.ts';
+import type { Resource } from '../../runtime/resources.ts';
 import type { Manifest } from './manifests.ts';
 
 /**

@@ -1,17 +1,17 @@
 /** Judges one manifest as the write that applying it would be. */
 import { formatOf } from '../../core/credentials/auth-file.ts';
 import { denies, notChecked, type Finding } from '../../core/findings.ts';
-import { knownOr, Unknown } from '../../core/known.ts';
-import { layeringOf } from '../../core/layering.ts';
+import { knownOr, Unknown } from '../../core/fact.ts';
+import { layeringOf } from '../../features/machine-os-config/core/model.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE, sameRef } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import type { Settings } from '../../core/settings.ts';
 import { decide, withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
-import type { Rule } from '../../engine/admission.ts';
-import { readPlatform } from '../../engine/platform-facts.ts';
-import { judgeConfig, judgeStoredWith } from '../../machine-os-config/facts.ts';
-import { known, type Facts } from '../../ports/facts.ts';
-import { hosts, machineOSConfigs, secrets } from '../../ports/resources.ts';
+import type { Rule } from '../../runtime/admission.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
+import { judgeConfig, judgeStoredWith } from '../../features/machine-os-config/facts.ts';
+import { known, type Facts } from '../../runtime/facts.ts';
+import { hosts, machineOSConfigs, secrets } from '../../runtime/resources.ts';
 import type { Verifier } from '../verify.ts';
 import type { Manifest } from './manifests.ts';
 

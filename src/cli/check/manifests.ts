@@ -7,10 +7,10 @@ import { decodeBase64 } from '../../core/credentials/go-decoding.ts';
 import { isRecord, toBase64 } from '../../core/json.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import { inLanes } from '../../engine/lanes.ts';
+import { inLanes } from '../../runtime/limiter.ts';
 import { displayName, fileError, parseDocuments, readText, type Path } from '../../input/documents.ts';
 import { parseObject } from '../../input/schemas.ts';
-import * as resources from '../../ports/resources.ts';
+import * as resources from '../../runtime/resources.ts';
 import type { Progress } from '../terminal.ts';
 
 export interface Manifest {

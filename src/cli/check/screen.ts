@@ -3,7 +3,7 @@ import { label } from '../../core/names.ts';
 import { plural, printable } from '../../core/text.ts';
 import { colour, findingLines } from '../terminal.ts';
 import type { Report } from './command.ts';
-import type { Impact } from './impact.ts';
+import type { Impact } from '../preview.ts';
 
 function impactLines({ dependents, restarts }: Impact): string[] {
   if (dependents.length === 0) return ['No dependent would change, and nothing would restart.'];

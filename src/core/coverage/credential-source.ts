@@ -1,0 +1,95 @@
+/** A secret as a rule sees it: something that holds credentials, or a reason why it does not. */
+import {
+  authFileOf,
+  dataKeyOf,
+  entriesOf,
+  FORMATS,
+  formatOf,
+  Unparseable,
+  type Entries,
+} from '../credentials/auth-file.ts';
+import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
+import { Unknown, type Known } from '../fact.ts';
+import { isObjectName, label, type Ref } from '../names.ts';
+import { annotation, type Secret } from '../objects.ts';
+import { createSecret, setContent } from '../fixes.ts';
+import { refusedFields } from '../credentials/hygiene.ts';
+
+export interface Holder {
+  readonly ref: Ref;
+  readonly secret?: Secret;
+  readonly entries: Entries;
+  /** `broken` and `unsure` come with a finding, which says all there is to say. */
+  readonly state: 'readable' | 'broken' | 'unsure';
+  readonly findings: readonly Finding[];
+}
+
+/** OpenShift fills these in after creating them, and refreshes their token every hour. */
+export const isManaged = (secret: Secret | undefined): boolean =>
+  annotation(secret, 'openshift.io/internal-registry-auth-token.service-account') !== undefined;
+
+export const holderOf = (ref: Ref, secret: Secret | undefined): Holder => ({
+  ref,
+  secret,
+  entries: entriesOf(secret),
+  state: 'readable',
+  findings: [],
+});
+
+/** For a secret that is judged elsewhere, such as the global one. */
+export const takenAsItIs = (ref: Ref, secret: Known<Secret | undefined>, field?: string): Holder =>
+  secret instanceof Unknown
+    ? {
+        ...holderOf(ref, undefined),
+        state: 'unsure',
+        findings: [notChecked(`secret ${label(ref)}`, secret, field)],
+      }
+    : holderOf(ref, secret);
+
+export interface Naming {
+  readonly field: string;
+  /** What the secret is wanted for, so that the fix can log in to it. */
+  readonly registry: string;
+  readonly dryRun: boolean;
+}
+
+/** For a secret that the judged object names. */
+export function namedHolder(named: Ref, secret: Known<Secret | undefined>, naming: Naming): Holder {
+  const { field, registry, dryRun } = naming;
+  // An annotation can hold anything, a pasted credential included.
+  const ref = isObjectName(named.name) ? named : { ...named, name: 'NOT-A-VALID-NAME' };
+  if (secret instanceof Unknown) return takenAsItIs(ref, secret, field);
+
+  const name = label(ref);
+  const holder = holderOf(ref, secret);
+  const fault = (found: Finding, fix: string): Holder => ({
+    ...holderOf(ref, undefined),
+    secret,
+    state: found.severity === 'deny' ? 'broken' : 'unsure',
+    findings: [{ ...found, field, secret: name, registry, fixes: [fix] }],
+  });
+
+  if (!secret) {
+    // GitOps tools dry-run a whole set of manifests, the secret among them, before applying any.
+    const missing = finding(
+      'secret-missing',
+      `secret ${name}, for ${registry}, does not exist; apply the secret first`,
+    );
+    return fault(dryRun ? asWarning(missing) : missing, createSecret(ref, registry));
+  }
+  if (!formatOf(secret)) {
+    const wanted = `${FORMATS.dockerconfigjson.type} or ${FORMATS.dockercfg.type}`;
+    const message = `secret ${name}, for ${registry}, has the type ${secret.type ?? 'Opaque'}, not ${wanted}`;
+    return fault(finding('secret-wrong-type', message), createSecret(ref, registry, { replace: true }));
+  }
+  if (isManaged(secret) && holder.entries.size === 0) {
+    const notReady = finding('secret-not-ready', `OpenShift has not filled in secret ${name} yet`);
+    return fault(notReady, 'wait for OpenShift to fill it in');
+  }
+  const file = authFileOf(secret);
+  if (file instanceof Unparseable) {
+    const message = `secret ${name}, for ${registry}, cannot be parsed: ${file.message}`;
+    return fault(finding('secret-unparseable', message), setContent(ref, dataKeyOf(secret)));
+  }
+  return { ...holder, findings: refusedFields(name, file) };
+}

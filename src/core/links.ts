@@ -1,0 +1,31 @@
+import { ANNOTATION } from './names.ts';
+import { annotation, type ServiceAccount } from './objects.ts';
+
+export interface LinkChange {
+  readonly account: ServiceAccount;
+  readonly secret: string;
+  readonly linked: boolean;
+  /** The list is atomic, so this holds all of it and must be written with the account's resourceVersion. */
+  readonly patch: { metadata: object; imagePullSecrets: object[] };
+}
+
+export const linkedSecrets = (account: ServiceAccount | undefined): string[] =>
+  (account?.imagePullSecrets ?? []).flatMap(({ name }) => (name ? [name] : []));
+
+/** The account notes which links are ours, in the same write, so that we never remove someone else's. */
+export function linkChange(account: ServiceAccount, secret: string, linked: boolean): LinkChange | undefined {
+  const ours = annotation(account, ANNOTATION.linked)?.split(',') ?? [];
+  if (linked ? linkedSecrets(account).includes(secret) : !ours.includes(secret)) return undefined;
+  const added = linked ? [secret] : [];
+  const noted = [...ours.filter((name) => name !== secret), ...added].join();
+  const others = (account.imagePullSecrets ?? []).filter(({ name }) => name !== secret);
+  return {
+    account,
+    secret,
+    linked,
+    patch: {
+      metadata: { annotations: { [ANNOTATION.linked]: noted || null } },
+      imagePullSecrets: [...others, ...added.map((name) => ({ name }))],
+    },
+  };
+}

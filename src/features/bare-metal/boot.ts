@@ -1,0 +1,81 @@
+import { bootReason } from './core/agent-boot.ts';
+import { finding, notChecked, type Finding } from '../../core/findings.ts';
+import { knownOr, Unknown } from '../../core/fact.ts';
+import { ANNOTATION, GLOBAL_SECRET, label, MACHINE_API_COPY } from '../../core/names.ts';
+import { annotation, type Host } from '../../core/objects.ts';
+import { messageOf } from '../../core/text.ts';
+import type { Write } from '../../core/verdict.ts';
+import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
+import { within } from '../../runtime/limiter.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { readState, type State } from '../../runtime/state.ts';
+import { failedWith, type Cluster } from '../../runtime/cluster.ts';
+import { known } from '../../runtime/facts.ts';
+import { secrets } from '../../runtime/resources.ts';
+import type { PullSecretFeature } from '../dependents/feature.ts';
+import { STALENESS } from './image-service.ts';
+import { observeImageService } from './observation.ts';
+import { isServed } from './rule.ts';
+
+export interface BootContext {
+  readonly runtime: Runtime;
+  readonly refreshCopy: PullSecretFeature['refreshMachineApiCopy'];
+  readonly sightings: ReadonlyMap<string, string>;
+}
+
+const staleCopy = (why: string) => [finding('copy-stale', `${label(MACHINE_API_COPY)} is not fresh: ${why}`)];
+
+async function freshenCopy(context: BootContext, dryRun: boolean, retries = 1): Promise<Finding[]> {
+  try {
+    const { state = 'fresh', waitMs } = await context.refreshCopy(
+      context.runtime.cluster.live(READ_TIMEOUT_MS),
+      dryRun,
+    );
+    if (state === 'fresh') return [];
+    return staleCopy(waitMs ? 'a change to the pull secret is under way' : `it is ${state}`);
+  } catch (error) {
+    return failedWith(error, 409) && retries > 0
+      ? freshenCopy(context, dryRun, retries - 1)
+      : staleCopy(messageOf(error));
+  }
+}
+
+async function checkService({ runtime, sightings }: BootContext): Promise<Finding[]> {
+  const { cluster, settings, namespace } = runtime;
+  const facts = cluster.live(READ_TIMEOUT_MS);
+  const observe = (state: State) =>
+    observeImageService(settings, { state, facts, background: cluster.cached(), sightings });
+  const service = await known(readState(facts, namespace).then(observe));
+  if (service instanceof Unknown) return [notChecked('the image service', service)];
+  if (!service || service.staleness === 'fresh') return [];
+  const message = `the image service has not restarted yet, and ${STALENESS[service.staleness]}`;
+  return [finding('image-service-stale', message)];
+}
+
+/** Makes the copy fresh before a write that boots the agent returns, and warns of whatever is still stale. */
+export async function prepareBoot(
+  context: BootContext,
+  { before, after, dryRun }: Write<Host>,
+  arrivedAt: number,
+): Promise<Effects> {
+  const boots = bootReason(before, after);
+  if (!boots) return { warnings: [], details: {} };
+  const prepare = async () => [...(await freshenCopy(context, dryRun)), ...(await checkService(context))];
+  const warnings = await within(arrivedAt + ANSWER_BY_MS - Date.now(), prepare());
+  const revision = /^\d+$/.exec(annotation(after, ANNOTATION.hostRevision) ?? '')?.[0];
+  return {
+    warnings: warnings ?? staleCopy('the cluster did not answer in time'),
+    details: { boots, revision },
+  };
+}
+
+/** The annotations that the mutating webhook sets on this write, if any. */
+export async function stampFor(
+  write: Write<Host>,
+  cluster: Cluster,
+): Promise<Record<string, string> | undefined> {
+  if (!bootReason(write.before, write.after) || !(await isServed(write, cluster.cached()))) return undefined;
+  const source = knownOr(await known(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)), undefined);
+  const revision = source?.metadata.resourceVersion;
+  return revision === undefined ? undefined : { [ANNOTATION.hostRevision]: revision };
+}

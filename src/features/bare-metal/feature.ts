@@ -1,0 +1,68 @@
+import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY } from '../../core/names.ts';
+import type { Host } from '../../core/objects.ts';
+import type { Write } from '../../core/verdict.ts';
+import type { OnAdmitted } from '../../runtime/admission.ts';
+import { watchPlatform } from '../../runtime/platform-facts.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { watchState } from '../../runtime/state.ts';
+import type { Task } from '../../runtime/work-queue.ts';
+import { hosts, provisionings, secrets } from '../../runtime/resources.ts';
+import type { PullSecretFeature } from '../dependents/feature.ts';
+import { prepareBoot, stampFor } from './boot.ts';
+import { reconcileImageService } from './image-service.ts';
+import { containerOf, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
+
+export interface BareMetalFeature {
+  readonly prepareBoot: OnAdmitted<Host>;
+  /** To run before any repair, which would erase the evidence of what a stale copy held. */
+  readonly firstLook: Task;
+  readonly stamp: (write: Write<Host>) => Promise<Record<string, string> | undefined>;
+}
+
+function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
+  const { cluster, queue, settings } = runtime;
+  const sightings = new Map<string, string>();
+  const enqueue = (delayMs?: number) =>
+    queue.add('image service', () => reconcileImageService(runtime, sightings), delayMs);
+  const onChange = () => enqueue();
+  let copyContent: string | undefined;
+
+  cluster.watch(
+    { resource: secrets, ...MACHINE_API_COPY },
+    {
+      onChange(copy, gone) {
+        copyContent = gone ? undefined : sourceContentIn(copy);
+        // At once, to note a stale or edited copy before it is repaired.
+        enqueue(copy.metadata.annotations?.[ANNOTATION.pendingWrite] ? undefined : 0);
+      },
+    },
+  );
+  cluster.watch(IMAGE_SERVICE_PODS, {
+    onChange(pod, gone) {
+      const id = gone ? undefined : containerOf(pod)?.id;
+      for (const other of sightings.keys()) {
+        if (other !== id && other.startsWith(pod.metadata.uid ?? '')) sightings.delete(other);
+      }
+      if (id && copyContent && !sightings.has(id)) sightings.set(id, copyContent);
+      enqueue();
+    },
+  });
+  cluster.watch({ resource: secrets, ...GLOBAL_SECRET }, { onChange });
+  cluster.watch({ resource: hosts }, { onChange });
+  cluster.watch({ resource: provisionings }, { onChange });
+  watchPlatform(settings, cluster, onChange);
+  watchState(runtime, onChange);
+  return sightings;
+}
+
+export function bareMetalFeature(
+  runtime: Runtime,
+  refreshCopy: PullSecretFeature['refreshMachineApiCopy'],
+): BareMetalFeature {
+  const sightings = watchImageService(runtime);
+  return {
+    prepareBoot: (write, arrivedAt) => prepareBoot({ runtime, refreshCopy, sightings }, write, arrivedAt),
+    firstLook: () => reconcileImageService(runtime, sightings),
+    stamp: (write) => stampFor(write, runtime.cluster),
+  };
+}

@@ -1,0 +1,85 @@
+import { isDeepStrictEqual } from 'node:util';
+import { bootReason, isServedHost, isSuspended, wantsDeployment } from './core/agent-boot.ts';
+import { coverageOf, describeGap, pullAccess } from '../../core/coverage/coverage.ts';
+import { entriesOf } from '../../core/credentials/auth-file.ts';
+import { asWarning, denies, finding, notChecked, softenExisting, type Finding } from '../../core/findings.ts';
+import { Unknown } from '../../core/fact.ts';
+import { GLOBAL_SECRET, isObjectName } from '../../core/names.ts';
+import { isBeingDeleted, type Host } from '../../core/objects.ts';
+import { routesOf } from '../../core/platform.ts';
+import { addCredential, allowAnonymous } from '../../core/fixes.ts';
+import { judgeOciImage, ociImageOf } from './core/host-image.ts';
+import type { Settings } from '../../core/settings.ts';
+import type { Write } from '../../core/verdict.ts';
+import type { Rule } from '../../runtime/admission.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
+import { known, type Facts } from '../../runtime/facts.ts';
+import { hosts, secrets } from '../../runtime/resources.ts';
+import { readProvisioning } from '../dependents/copies.ts';
+
+export async function watchesAllNamespaces(facts: Facts): Promise<boolean> {
+  const provisioning = await known(readProvisioning(facts));
+  return provisioning instanceof Unknown || provisioning?.spec?.watchAllNamespaces === true;
+}
+
+export async function isServed({ before, after }: Write<Host>, facts: Facts): Promise<boolean> {
+  const host = after ?? before;
+  return host !== undefined && isServedHost(host, await watchesAllNamespaces(facts));
+}
+
+async function judgeAgentImage(settings: Settings, facts: Facts): Promise<Finding[]> {
+  const [platform, source] = await Promise.all([
+    readPlatform(settings, facts),
+    known(facts.get(secrets, GLOBAL_SECRET)),
+  ]);
+  const { agentImage: image } = platform;
+  if (image instanceof Unknown) return [notChecked('the agent image', image)];
+  if (source instanceof Unknown) return [notChecked('the agent image', source)];
+  if (!image) return [];
+  const coverage = coverageOf(entriesOf(source), image, pullAccess(image), routesOf(platform, Date.now()));
+  if (coverage.covered) return [];
+  const registry = coverage.endpoints[0]?.repository ?? image.repository;
+  const message = `the pull secret has ${describeGap(entriesOf(source), coverage)} (the agent image)`;
+  const fixes = [addCredential(GLOBAL_SECRET, source, registry), allowAnonymous(registry)];
+  return [finding('agent-credential-missing', message, { registry, fixes })];
+}
+
+/** Failure is certain only for a host that is going to deploy the image. */
+async function judgeImage(host: Host | undefined, dryRun: boolean, facts: Facts): Promise<Finding[]> {
+  const image = host && ociImageOf(host);
+  if (!image) return [];
+  const secret = isObjectName(image.secret.name) ? await known(facts.get(secrets, image.secret)) : undefined;
+  const findings = judgeOciImage(image, secret, dryRun);
+  return wantsDeployment(host) && !isSuspended(host) && !isBeingDeleted(host)
+    ? findings
+    : findings.map(asWarning);
+}
+
+const changesImage = ({ before, after }: Write<Host>): boolean =>
+  after !== undefined &&
+  ociImageOf(after) !== undefined &&
+  !isDeepStrictEqual(before?.spec?.image, after.spec?.image);
+
+export const hostRule = (settings: Settings): Rule<Host> => ({
+  resource: hosts,
+  mode: settings.bareMetal.mode,
+  applies: (write, facts) =>
+    (bootReason(write.before, write.after) !== undefined || changesImage(write)) && isServed(write, facts),
+
+  async judge(write, facts) {
+    const { before, after, dryRun } = write;
+    const boots = bootReason(before, after);
+    const [agent, image] = await Promise.all([
+      boots ? judgeAgentImage(settings, facts) : [],
+      judgeImage(after, dryRun, facts),
+    ]);
+    if (!image.some(denies)) return [...agent, ...image];
+    // Deletions, deprovisioning, reboots and unpausing are how hosts get repaired.
+    const chooses = changesImage(write) || before?.spec?.online !== true;
+    const mayDeny = chooses && boots !== 'reboot' && boots !== 'deprovisioning';
+    return [
+      ...agent,
+      ...(mayDeny ? softenExisting(image, await judgeImage(before, false, facts)) : image.map(asWarning)),
+    ];
+  },
+});

@@ -1,0 +1,43 @@
+/** One copy: a dependent in one namespace. */
+import { ANNOTATION, label, type Ref } from '../../../core/names.ts';
+import { annotation, type Secret } from '../../../core/objects.ts';
+import type { Dependent } from '../../../core/settings.ts';
+import { shapeOf } from './render.ts';
+
+export interface Copy extends Ref {
+  readonly dependent: Dependent;
+}
+
+export const copyIn = (namespace: string, dependent: Dependent): Copy => ({
+  namespace,
+  name: dependent.name,
+  dependent,
+});
+
+export type Obstacle = 'foreign' | 'wrong-type' | 'immutable';
+export type CopyState = 'fresh' | 'stale' | 'missing' | Obstacle;
+
+/** The mark names the secret, so someone's own duplicate of our copy is not taken for ours. */
+export const weCreated = (secret: Secret): boolean =>
+  annotation(secret, ANNOTATION.createdAs) === label(secret.metadata);
+
+const contentIn = ({ dependent }: Copy, secret: Secret | undefined): string | undefined =>
+  secret?.data?.[shapeOf(dependent).key] ?? undefined;
+
+export function obstacleTo({ dependent }: Copy, secret: Secret): Obstacle | undefined {
+  if (!dependent.adopt && !weCreated(secret)) return 'foreign';
+  if ((secret.type ?? 'Opaque') !== shapeOf(dependent).type) return 'wrong-type';
+  return secret.immutable ? 'immutable' : undefined;
+}
+
+/** Drift is judged by content, never by a version stamp. */
+export function stateOf(copy: Copy, secret: Secret | undefined, wanted: string): CopyState {
+  if (!secret) return 'missing';
+  const obstacle = obstacleTo(copy, secret);
+  const matches = contentIn(copy, secret) === wanted;
+  if (obstacle && !(obstacle === 'immutable' && matches)) return obstacle;
+  return matches ? 'fresh' : 'stale';
+}
+
+export const isObstacle = (state: CopyState): state is Obstacle =>
+  !['fresh', 'stale', 'missing'].includes(state);

@@ -1,0 +1,73 @@
+/** What a schema cannot say about `dependents`. The chart's _refusals.tpl refuses the same, and one test covers both. */
+import {
+  GLOBAL_SECRET,
+  GLOBAL_SECRET_COPY,
+  label,
+  MACHINE_API_COPY,
+  MCO_NAMESPACE,
+  type Ref,
+} from '../../../core/names.ts';
+import type { Dependent, Settings } from '../../../core/settings.ts';
+import { requirementsOf, type Selector } from '../../../core/selector.ts';
+
+const RESERVED: readonly [Ref, string][] = [
+  [GLOBAL_SECRET, 'targets the source'],
+  [MACHINE_API_COPY, 'overlaps the built-in copy'],
+  [{ namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY }, 'overlaps a copy that OpenShift keeps'],
+];
+
+const names = (dependent: Dependent, { namespace, name }: Ref) =>
+  dependent.name === name && (dependent.namespaces?.includes(namespace) ?? false);
+
+/** Every namespace has the name label, so its mere existence selects nothing. */
+const asksForALabel = (selector: Selector) =>
+  requirementsOf(selector).some(
+    ({ key, operator }) =>
+      operator === 'In' || (operator === 'Exists' && key !== 'kubernetes.io/metadata.name'),
+  );
+
+/** A selector may come to match any namespace, unless the two ask for different values of one label. */
+function mayOverlap(a: Dependent, b: Dependent): boolean {
+  if (a.name !== b.name) return false;
+  if (a.namespaces && b.namespaces) {
+    return a.namespaces.some((namespace) => names(b, { namespace, name: a.name }));
+  }
+  const theirs = new Map(Object.entries(b.namespaceSelector?.matchLabels ?? {}));
+  return Object.entries(a.namespaceSelector?.matchLabels ?? {}).every(
+    ([key, value]) => (theirs.get(key) ?? value) === value,
+  );
+}
+
+function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependent[]): Generator<string> {
+  const { name, namespaces, namespaceSelector: selector, registries, mergeWith } = dependent;
+  if (!namespaces === !selector) yield 'needs either namespaces or namespaceSelector';
+  if (name.startsWith('pullguard-')) yield 'has a name that pullguard keeps for its own secrets';
+  for (const [ref, reason] of RESERVED) {
+    if (names(dependent, ref)) yield `${reason}, ${label(ref)}`;
+  }
+  if (selector && RESERVED.some(([ref]) => ref.name === name)) {
+    yield `cannot use a namespaceSelector with the name ${name}: that would grant writing OpenShift's own secret`;
+  }
+  if (selector && !asksForALabel(selector)) {
+    yield "has a namespaceSelector that is empty or only negative, so any tenant's new project would match";
+  }
+  if (registries.includes('*') && registries.length > 1) yield 'lists "*" beside other registries';
+  const earlier = all.slice(0, index).findIndex((other) => mayOverlap(other, dependent));
+  if (earlier >= 0) yield `overlaps dependents[${earlier}]`;
+  for (const ref of mergeWith) {
+    if (RESERVED.some(([each]) => label(each) === label(ref)) || all.some((other) => names(other, ref))) {
+      yield `merges with ${label(ref)}, which is the source or a copy of it`;
+    }
+  }
+}
+
+export function refusals({ dependents, openshift }: Settings): string[] {
+  if (!openshift && dependents.length > 0) {
+    return ['dependents need openshift: true, for the global pull secret'];
+  }
+  return dependents.flatMap((dependent, index) =>
+    [...refusalsOf(dependent, index, dependents)].map(
+      (reason) => `dependents[${index}] (${dependent.name}) ${reason}`,
+    ),
+  );
+}

@@ -1,0 +1,168 @@
+/** Writes the dependents inside the admission of a change, before that change is stored. */
+import { timingSafeEqual, createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { contentOf } from '../../core/credentials/auth-file.ts';
+import { isObstacle, obstacleTo, stateOf, type Copy } from './core/copy.ts';
+import { problemFindings, type Problem } from './core/problems.ts';
+import { stampFor } from './core/pending-write.ts';
+import { Unknown } from '../../core/fact.ts';
+import { GLOBAL_SECRET, label, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import type { Dependent } from '../../core/settings.ts';
+import { messageOf } from '../../core/text.ts';
+import type { Write } from '../../core/verdict.ts';
+import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
+import { lanes, within } from '../../runtime/limiter.ts';
+import { retryDelay } from '../../runtime/retry.ts';
+import { failedWith, isOutdated, type Cluster } from '../../runtime/cluster.ts';
+import { known, type Facts } from '../../runtime/facts.ts';
+import { secrets } from '../../runtime/resources.ts';
+import type { Contention } from './contention.ts';
+import { copiesOf, renderWith } from './copies.ts';
+import { isClosedTo, writeCopy } from './write-copy.ts';
+
+const ATTEMPTS = 3;
+
+/** Anyone who reaches our port can send a review. Only the API server knows the stored UID and data. */
+function provesKnowledge(claimed: Secret, stored: Secret): boolean {
+  const proof = (secret: Secret) =>
+    createHash('sha256')
+      .update(JSON.stringify([secret.metadata.uid, contentOf(secret)]))
+      .digest();
+  return timingSafeEqual(proof(claimed), proof(stored));
+}
+
+type Outcome = 'patched' | 'skipped' | Omit<Problem, 'copy'>;
+
+const PENDING: Outcome = { trouble: 'pending' };
+
+export class FanOut {
+  readonly #outcomes = new Map<Ref, Outcome>();
+  readonly #notes: Problem[] = [];
+  readonly #run = lanes();
+  readonly #deadline: number;
+  readonly #facts: Facts;
+  #proven?: boolean;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly contention: Contention,
+    private readonly arrivedAt: number,
+  ) {
+    this.#deadline = arrivedAt + ANSWER_BY_MS;
+    this.#facts = cluster.cached();
+  }
+
+  /** A create has no `before` to prove itself with, and is left to the reconciler. */
+  async run({ before, after, dryRun }: Write<Secret>, dependents: readonly Dependent[]): Promise<Effects> {
+    if (dryRun || !before || !after || contentOf(before) === contentOf(after)) {
+      return { warnings: [], details: {} };
+    }
+    const proof = this.#prove(before);
+    await within(
+      this.#deadline - Date.now(),
+      Promise.all([proof, ...dependents.map((dependent) => this.#spread(dependent, before, after, proof))]),
+    );
+    // A stranger learns nothing about the dependents.
+    return this.#proven === false ? { warnings: [], details: { proven: false } } : this.#report(before);
+  }
+
+  /** Returns the stamp to write with, if the review is genuine. The read is live: a cache would accept a replay. */
+  async #prove(before: Secret): Promise<string | undefined> {
+    const stored = await known(
+      this.#persist(() => this.cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)),
+    );
+    if (stored instanceof Unknown) return undefined;
+    this.#proven = stored !== undefined && provesKnowledge(before, stored);
+    return stored && this.#proven ? stampFor(stored, this.arrivedAt) : undefined;
+  }
+
+  async #spread(
+    dependent: Dependent,
+    before: Secret,
+    after: Secret,
+    proof: Promise<string | undefined>,
+  ): Promise<void> {
+    // Stands for all of the dependent's copies, until they are known.
+    const whole = { namespace: dependent.namespaces?.join() ?? '*', name: dependent.name };
+    this.#outcomes.set(whole, PENDING);
+    const inputs = await known(
+      Promise.all([
+        copiesOf(dependent, this.#facts),
+        renderWith(this.#facts, before, dependent),
+        renderWith(this.#facts, after, dependent),
+      ]),
+    );
+    if (inputs instanceof Unknown) {
+      this.#outcomes.set(whole, { trouble: 'failed', detail: inputs.reason });
+      return;
+    }
+    this.#outcomes.delete(whole);
+    const [copies, old, { content, problems }] = inputs;
+    for (const detail of problems) {
+      this.#notes.push(...copies.map((copy): Problem => ({ copy, trouble: 'incomplete', detail })));
+    }
+    // A copy is skipped only if the change means nothing to it, never on the cache's word that it is fresh.
+    if (content === undefined || content === old.content) return;
+
+    for (const copy of copies) this.#outcomes.set(copy, PENDING);
+    const stamp = await proof;
+    if (stamp === undefined) return;
+    const write = async (copy: Copy) => {
+      if (Date.now() < this.#deadline) this.#outcomes.set(copy, await this.#write(copy, content, stamp));
+    };
+    await Promise.all(copies.map((copy) => this.#run(() => write(copy))));
+  }
+
+  async #write(copy: Copy, content: string, stamp: string): Promise<Outcome> {
+    try {
+      return await this.#persist(async (attempt) => {
+        let seen = await (attempt === 1 ? this.#facts : this.cluster.live()).get(secrets, copy);
+        if (seen && obstacleTo(copy, seen)) {
+          seen = await this.cluster.live().get(secrets, copy);
+          const state = stateOf(copy, seen, content);
+          if (isObstacle(state)) return { trouble: state };
+          if (seen?.immutable) return 'skipped';
+        }
+        await writeCopy(this.cluster, copy, seen, content, stamp);
+        return 'patched';
+      });
+    } catch (error) {
+      const closed = await isClosedTo(error, copy.namespace, this.cluster);
+      return closed ? 'skipped' : { trouble: 'failed', detail: messageOf(error) };
+    }
+  }
+
+  /** Tries again while there is time, unless the answer was a refusal. */
+  async #persist<T>(work: (attempt: number) => Promise<T>): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await work(attempt);
+      } catch (error) {
+        // 422 is also how the API server says that the UID is no longer the cached one.
+        const delay =
+          isOutdated(error) || failedWith(error, 422) ? 0 : retryDelay(attempt, error, ANSWER_BY_MS);
+        if (failedWith(error, 400, 403) || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline) {
+          throw error;
+        }
+        await sleep(delay);
+      }
+    }
+  }
+
+  #report(before: Secret): Effects {
+    const dependents = { patched: [] as string[], failed: [] as string[], pending: [] as string[] };
+    const problems = [...this.#notes];
+    const now = Date.now();
+    for (const [copy, outcome] of this.#outcomes) {
+      if (outcome === 'skipped') continue;
+      dependents[outcome === 'patched' ? 'patched' : outcome === PENDING ? 'pending' : 'failed'].push(
+        label(copy),
+      );
+      if (outcome !== 'patched') problems.push({ copy, ...outcome });
+      if (this.contention.pauseLeft(label(copy), now) > 0) problems.push({ copy, trouble: 'contested' });
+    }
+    const replaces = this.#proven && before.metadata.resourceVersion;
+    return { warnings: problemFindings(problems), details: { proven: this.#proven, replaces, dependents } };
+  }
+}

@@ -1,0 +1,47 @@
+import type { Copy } from './core/copy.ts';
+import { MACHINE_API_DEPENDENT, shapeOf } from './core/render.ts';
+import { ANNOTATION, label, MANAGED_BY } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { failedWith, type Cluster } from '../../runtime/cluster.ts';
+import { known } from '../../runtime/facts.ts';
+import { apiVersionOf, provisionings, secrets } from '../../runtime/resources.ts';
+import { isClosed, readProvisioning } from './copies.ts';
+
+/** Without `blockOwnerDeletion`, which would take rights on the Provisioning's finalizers. */
+async function ownersOf({ dependent }: Copy, cluster: Cluster) {
+  const owner = dependent === MACHINE_API_DEPENDENT ? await readProvisioning(cluster.cached()) : undefined;
+  if (!owner) return undefined;
+  const { name, uid } = owner.metadata;
+  return [{ apiVersion: apiVersionOf(provisionings), kind: provisionings.kind, name, uid, controller: true }];
+}
+
+/**
+ * Writes one key, and touches nothing else of a secret that exists. With a stamp it is the fan-out's write,
+ * which wins over whatever the secret holds. Without, it is a repair, and yields to any change since `seen`.
+ */
+export async function writeCopy(
+  cluster: Cluster,
+  copy: Copy,
+  seen: Secret | undefined,
+  content: string,
+  stamp?: string,
+): Promise<void> {
+  const { type, key } = shapeOf(copy.dependent);
+  const data = { [key]: content };
+  if (seen) {
+    const metadata = { annotations: { [ANNOTATION.pendingWrite]: stamp ?? null } };
+    return cluster.patch(secrets, seen, { metadata, data }, stamp ? 'uid' : 'resourceVersion');
+  }
+  const metadata = {
+    namespace: copy.namespace,
+    name: copy.name,
+    labels: MANAGED_BY,
+    annotations: { [ANNOTATION.createdAs]: label(copy), ...(stamp && { [ANNOTATION.pendingWrite]: stamp }) },
+    ownerReferences: await ownersOf(copy, cluster),
+  };
+  return cluster.create(secrets, { metadata, type, data });
+}
+
+/** Whether a write failed only because its namespace is going or gone, which is no error. */
+export const isClosedTo = async (error: unknown, namespace: string, cluster: Cluster): Promise<boolean> =>
+  failedWith(error, 403, 404) && (await known(isClosed(namespace, cluster.live()))) === true;

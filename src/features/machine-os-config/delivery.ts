@@ -1,0 +1,90 @@
+/** Keeps `pullguard-node-pull`, which the operator merges into every node's credentials. It is never deleted. */
+import {
+  contentOf,
+  entriesOf,
+  FORMATS,
+  formatOf,
+  serialise,
+  type Entries,
+  type Entry,
+} from '../../core/credentials/auth-file.ts';
+import { registryChanges } from '../../core/credentials/changes.ts';
+import { deliveryOf } from './core/delivered-entries.ts';
+import { linkChange, linkedSecrets } from '../../core/links.ts';
+import { stampDeadline } from '../dependents/core/pending-write.ts';
+import { toBase64 } from '../../core/json.ts';
+import { layeringOf, meansGlobalSecret } from './core/model.ts';
+import { GLOBAL_SECRET, label, MANAGED_BY, MCO_NAMESPACE, NODE_PULL_SECRET } from '../../core/names.ts';
+import type { MachineOSConfig } from '../../core/objects.ts';
+import { changeLink } from '../../runtime/link.ts';
+import { readMirrors } from '../../runtime/platform-facts.ts';
+import { confirmed, type Runtime } from '../../runtime/runtime.ts';
+import type { Facts } from '../../runtime/facts.ts';
+import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
+import { PULLER, readSecret } from './facts.ts';
+
+const TARGET = { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET };
+
+async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts): Promise<Entries> {
+  const layering = layeringOf(config);
+  const {
+    builtImage,
+    deliveredSecret: { value: name },
+  } = layering;
+  if (!builtImage || name === undefined) return new Map();
+  const source = await facts.get(secrets, GLOBAL_SECRET);
+  const secret = meansGlobalSecret(layering, name) ? source : await readSecret(facts, name);
+  // The nodes keep what they have while the secret is being recreated, or holds a fan-out that is not stored.
+  const usable = secret && formatOf(secret) && !(source && stampDeadline(secret, source) !== undefined);
+  return deliveryOf(usable ? entriesOf(secret) : held, builtImage, await readMirrors(facts));
+}
+
+const seniority = ({ metadata }: MachineOSConfig) => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
+
+/** Undefined if the nodes have what they should. */
+export async function planDelivery(facts: Facts) {
+  // Read first, so that its resourceVersion guards against all that is read after it.
+  const seen = await facts.get(secrets, TARGET);
+  const [account, configs] = await Promise.all([
+    facts.get(serviceAccounts, PULLER),
+    facts.list({ resource: machineOSConfigs }),
+  ]);
+  const held = entriesOf(seen);
+  // Should two stored pools disagree about a repository, the older keeps it.
+  const youngestFirst = [...configs].sort((a, b) => (seniority(a) < seniority(b) ? 1 : -1));
+  const deliveries = await Promise.all(youngestFirst.map((config) => deliveredBy(config, held, facts)));
+  const entries = new Map<string, Entry>(deliveries.flatMap((delivery) => [...delivery]));
+
+  const content = toBase64(serialise(entries, 'dockercfg'));
+  // A link to a secret that is missing fails the operator's sync, so it comes back even with nothing in it.
+  const needed = seen !== undefined || entries.size > 0 || linkedSecrets(account).includes(TARGET.name);
+  const write =
+    needed && content !== contentOf(seen)
+      ? { content, registries: registryChanges(held, entries) }
+      : undefined;
+  const link = account && entries.size > 0 ? linkChange(account, TARGET.name, true) : undefined;
+  return (write ?? link) && { seen, write, link };
+}
+
+export async function deliver(runtime: Runtime): Promise<undefined> {
+  const { cluster, journal } = runtime;
+  const { seen, write, link } = (await confirmed(cluster, planDelivery)) ?? {};
+  if (seen && formatOf(seen) !== 'dockercfg') {
+    throw new Error(`secret ${label(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
+  }
+  if (write) {
+    const { type, key } = FORMATS.dockercfg;
+    const data = { [key]: write.content };
+    await (seen
+      ? cluster.patch(secrets, seen, { data })
+      : cluster.create(secrets, { metadata: { ...TARGET, labels: MANAGED_BY }, type, data }));
+    journal.record({
+      action: 'node-credentials-delivered',
+      resource: secrets,
+      object: { metadata: TARGET },
+      message: "Updated the nodes' credentials for built images",
+      details: { registries: write.registries },
+    });
+  }
+  if (link) await changeLink(runtime, link);
+}

@@ -1,0 +1,20 @@
+import { hostRule } from './bare-metal/rule.ts';
+import type { Host, Secret } from '../core/objects.ts';
+import { guardsHosts, guardsLayering, type Settings } from '../core/settings.ts';
+import type { OnAdmitted, Rule } from '../runtime/admission.ts';
+import { machineOSConfigRule } from './machine-os-config/rule.ts';
+import { referencedSecretRule } from './machine-os-config/secret-rule.ts';
+import { pullSecretRule } from './pull-secret/rule.ts';
+
+/** What the webhook does about a write that it admits. The command line does nothing. */
+interface Reactions {
+  readonly fanOut?: OnAdmitted<Secret>;
+  readonly prepareBoot?: OnAdmitted<Host>;
+}
+
+/** The rules that these settings turn on, for the webhook and the command line alike. */
+export const rulesFor = (settings: Settings, { fanOut, prepareBoot }: Reactions = {}): Rule[] => [
+  ...(settings.openshift ? [{ ...pullSecretRule(settings), onAdmitted: fanOut }] : []),
+  ...(guardsLayering(settings) ? [machineOSConfigRule(settings), referencedSecretRule(settings)] : []),
+  ...(guardsHosts(settings) ? [{ ...hostRule(settings), onAdmitted: prepareBoot }] : []),
+];

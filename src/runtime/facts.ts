@@ -1,0 +1,35 @@
+import { Unknown, type Known } from '../core/fact.ts';
+import type { KubeObject } from '../core/objects.ts';
+import type { Resource } from './resources.ts';
+
+export interface Key {
+  readonly name: string;
+  readonly namespace?: string;
+}
+
+/** Some objects of one kind. Without a namespace, from all of them. */
+export interface Scope<T extends KubeObject = KubeObject> extends Partial<Key> {
+  readonly resource: Resource<T>;
+  /** `key=value`. */
+  readonly label?: string;
+  /** For secrets. */
+  readonly type?: string;
+}
+
+/** The facts could not be had. The message never quotes an object. */
+export class Unavailable extends Error {}
+
+/**
+ * How every rule reads the cluster, whether from a cache, the API server or files. A kind that the cluster
+ * does not serve has no objects. One Facts is short-lived, so what is derived from it may be remembered.
+ */
+export interface Facts {
+  get<T extends KubeObject>(resource: Resource<T>, key: Key): Promise<T | undefined>;
+  list<T extends KubeObject>(scope: Scope<T>): Promise<readonly T[]>;
+}
+
+export const known = <T>(fact: Promise<T>): Promise<Known<T>> =>
+  fact.catch((error: unknown) => {
+    if (error instanceof Unavailable) return new Unknown(error.message);
+    throw error;
+  });

@@ -1,0 +1,66 @@
+import { mergeMirrors } from '../core/images/mirrors.ts';
+import { parseImage } from '../core/images/reference.ts';
+import { mapKnown } from '../core/fact.ts';
+import { memo } from '../core/memo.ts';
+import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
+import type { Workload } from '../core/objects.ts';
+import type { Platform } from '../core/platform.ts';
+import { releaseOf } from '../core/release.ts';
+import { guardsHosts, guardsLayering, type Settings } from '../core/settings.ts';
+import type { Cluster } from './cluster.ts';
+import { known, type Facts, type Scope } from './facts.ts';
+import * as resources from './resources.ts';
+
+const VERSION = { resource: resources.clusterVersions, name: 'version' };
+const INFRASTRUCTURE = { resource: resources.infrastructures, name: 'cluster' };
+const IMAGE_REGISTRY = { resource: resources.clusterOperators, name: 'image-registry' };
+const OS_IMAGES = { resource: resources.configMaps, namespace: MCO_NAMESPACE, name: OS_IMAGES_CONFIG_MAP };
+const AGENT = { resource: resources.workloads.Deployment, ...IMAGE_SERVICE };
+
+const image = (reference: string | undefined) => (reference ? parseImage(reference) : undefined);
+
+const agentImageIn = (deployment: Workload | undefined) =>
+  deployment?.spec?.template?.spec?.containers
+    ?.flatMap(({ env = [] }) => env)
+    .find(({ name }) => name === 'IRONIC_AGENT_IMAGE')?.value;
+
+export const readMirrors = async (facts: Facts) =>
+  mergeMirrors((await Promise.all(resources.mirrorSets.map((resource) => facts.list({ resource })))).flat());
+
+async function read(settings: Settings, facts: Facts): Promise<Platform> {
+  const [version, infrastructure, mirrors, imageRegistry, osImages, imageService] = await Promise.all([
+    known(facts.get(VERSION.resource, VERSION)),
+    known(facts.get(INFRASTRUCTURE.resource, INFRASTRUCTURE)),
+    known(readMirrors(facts)),
+    guardsLayering(settings) ? known(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY)) : undefined,
+    guardsLayering(settings) ? known(facts.get(OS_IMAGES.resource, OS_IMAGES)) : undefined,
+    guardsHosts(settings) ? known(facts.get(AGENT.resource, AGENT)) : undefined,
+  ]);
+  return {
+    release: mapKnown(version, (found) => releaseOf(found?.status?.desired?.version)),
+    releaseImage: mapKnown(version, (found) => image(found?.status?.desired?.image)),
+    baseImage: mapKnown(osImages, (found) => image(found?.data?.baseOSContainerImage)),
+    extensionsImage: mapKnown(osImages, (found) => image(found?.data?.baseOSExtensionsContainerImage)),
+    agentImage: mapKnown(imageService, (found) => image(agentImageIn(found))),
+    mirrors,
+    hasImageRegistry: mapKnown(imageRegistry, Boolean),
+    hosted: mapKnown(infrastructure, (found) => found?.status?.controlPlaneTopology === 'External'),
+    anonymous: settings.anonymousRegistries,
+  };
+}
+
+const platforms = memo((settings: Settings) => memo((facts: Facts) => read(settings, facts)));
+
+export const readPlatform = (settings: Settings, facts: Facts): Promise<Platform> =>
+  platforms(settings)(facts);
+
+export function watchPlatform(settings: Settings, cluster: Cluster, onChange?: () => void): void {
+  const scopes: Scope[] = [
+    VERSION,
+    INFRASTRUCTURE,
+    ...resources.mirrorSets.map((resource) => ({ resource })),
+    ...(guardsLayering(settings) ? [IMAGE_REGISTRY, OS_IMAGES] : []),
+    ...(guardsHosts(settings) ? [AGENT] : []),
+  ];
+  for (const scope of scopes) cluster.watch(scope, { onChange });
+}
