@@ -1,12 +1,12 @@
 /** The cluster that a command reads, and what it shows of an installed pullguard. */
-import { knownOr, Unknown } from '../core/fact.ts';
+import { factOr, Unreadable } from '../core/fact.ts';
 import type { Settings } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import { parseValues, readValues, VALUES_CONFIG_MAP } from '../input/values.ts';
 import { Api } from '../kubernetes/api.ts';
 import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
 import { failedWith } from '../runtime/cluster.ts';
-import { known, type Facts } from '../runtime/facts.ts';
+import { tryRead, type Facts } from '../runtime/facts.ts';
 import { configMaps, validatingWebhooks } from '../runtime/resources.ts';
 
 export interface Installation {
@@ -45,12 +45,12 @@ export async function settingsFor(
   { facts, namespace }: Installation,
 ): Promise<{ settings: Settings; notChecked: string[] }> {
   if (file !== undefined) return { settings: await readValues(file), notChecked: [] };
-  const installed = await known(facts.get(configMaps, { namespace, name: VALUES_CONFIG_MAP.name }));
-  const values = knownOr(installed, undefined)?.data?.[VALUES_CONFIG_MAP.key];
+  const installed = await tryRead(facts.get(configMaps, { namespace, name: VALUES_CONFIG_MAP.name }));
+  const values = factOr(installed, undefined)?.data?.[VALUES_CONFIG_MAP.key];
   return {
     settings: parseValues(values ?? '', 'the installed values'),
     notChecked:
-      installed instanceof Unknown
+      installed instanceof Unreadable
         ? [`the installed values, so the chart's defaults stand in (or pass --values): ${installed.reason}`]
         : [],
   };

@@ -2,7 +2,7 @@
 import { agentCredentialIn, IMAGE_SERVICE_PODS } from '../features/bare-metal/observation.ts';
 import { contentOf } from '../core/credentials/auth-file.ts';
 import { MACHINE_API_DEPENDENT } from '../features/dependents/core/render.ts';
-import { GLOBAL_SECRET, IMAGE_SERVICE, label } from '../core/names.ts';
+import { GLOBAL_SECRET, IMAGE_SERVICE, namespacedName } from '../core/names.ts';
 import type { Settings } from '../core/settings.ts';
 import { readPlatform } from '../runtime/platform-facts.ts';
 import type { Facts } from '../runtime/facts.ts';
@@ -28,9 +28,9 @@ export async function impactOf(settings: Settings, stored: Facts, proposed: Fact
     if (content === undefined || content === old?.content) continue;
     const copies = await copiesOf(dependent, proposed);
     for (const copy of copies) {
-      impact.dependents.push(label(copy));
+      impact.dependents.push(namespacedName(copy));
       for (const { kind, name } of dependent.restart) {
-        const workload = `${kind} ${label({ namespace: copy.namespace, name })}`;
+        const workload = `${kind} ${namespacedName({ namespace: copy.namespace, name })}`;
         if (!impact.restarts.some((restart) => restart.workload === workload)) {
           impact.restarts.push({ workload, when: 'at once' });
         }
@@ -47,7 +47,7 @@ export async function impactOf(settings: Settings, stored: Facts, proposed: Fact
         was === is
           ? 'when no host is running the agent'
           : "at once, since the agent image's credential changes";
-      impact.restarts.push({ workload: `the image service, ${label(IMAGE_SERVICE)}`, when });
+      impact.restarts.push({ workload: `the image service, ${namespacedName(IMAGE_SERVICE)}`, when });
     }
   }
   return impact;

@@ -7,15 +7,15 @@ import { entriesOf } from '../core/credentials/auth-file.ts';
 import { isRegistryKey, normaliseKey } from '../core/credentials/lookup.ts';
 import { asWarning, distinct, finding, type Finding } from '../core/findings.ts';
 import { isWithin } from '../core/images/reference.ts';
-import { GLOBAL_SECRET, label, sameRef } from '../core/names.ts';
+import { GLOBAL_SECRET, namespacedName, sameRef } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Platform } from '../core/platform.ts';
 import { addCredential } from '../core/fixes.ts';
-import { platformUses } from '../features/pull-secret/core/global-secret.ts';
-import { holderOf, type Holder } from '../core/coverage/credential-source.ts';
-import { supplierOf, type Use } from '../core/coverage/requirement.ts';
+import { platformRequirements } from '../features/pull-secret/core/global-secret.ts';
+import { credentialSourceOf, type CredentialSource } from '../core/coverage/credential-source.ts';
+import { supplierOf, type ImageRequirement } from '../core/coverage/requirement.ts';
 import { fileError } from '../input/documents.ts';
-import { probe, type Answer, type Question } from '../registry/probe.ts';
+import { probe, type Answer, type Probe } from '../registry/probe.ts';
 import { certificatesIn } from '../tls/inspect.ts';
 import type { Progress } from './terminal.ts';
 
@@ -64,26 +64,30 @@ export class Verifier {
     return this.dispatcher.destroy();
   }
 
-  async uses(uses: readonly Use[]): Promise<Finding[]> {
+  async uses(uses: readonly ImageRequirement[]): Promise<Finding[]> {
     return distinct((await Promise.all(uses.map((use) => this.#use(use)))).flat());
   }
 
   /** Of these uses, only as far as this secret serves them. */
-  async secret({ metadata }: Secret, uses: readonly Use[]): Promise<Finding[]> {
-    const own = uses.filter(({ holders }) => holders.some(({ ref }) => sameRef(metadata, ref)));
-    return (await this.uses(own)).filter(({ secret }) => secret === label(metadata));
+  async secret({ metadata }: Secret, uses: readonly ImageRequirement[]): Promise<Finding[]> {
+    const own = uses.filter(({ sources }) => sources.some(({ ref }) => sameRef(metadata, ref)));
+    return (await this.uses(own)).filter(({ secret }) => secret === namespacedName(metadata));
   }
 
   /** Logs in with every entry. Where that works, also tries the platform's images and any further uses. */
-  async globalSecret(secret: Secret, platform: Platform, further: readonly Use[] = []): Promise<Finding[]> {
-    const holder = holderOf(GLOBAL_SECRET, secret);
+  async globalSecret(
+    secret: Secret,
+    platform: Platform,
+    further: readonly ImageRequirement[] = [],
+  ): Promise<Finding[]> {
+    const source = credentialSourceOf(GLOBAL_SECRET, secret);
     const logins = [...entriesOf(secret)].map(async ([key, { credential }]) => {
       if (!credential || !isRegistryKey(key) || key.includes('*') || NOT_REGISTRIES.includes(key)) return [];
-      return this.#ask({ scope: normaliseKey(key), action: 'login', credential }, holder);
+      return this.#ask({ scope: normaliseKey(key), action: 'login', credential }, source);
     });
     const [failed, pulls] = await Promise.all([
       Promise.all(logins).then((all) => all.flat()),
-      this.secret(secret, [...platformUses(secret, platform, Date.now()).uses, ...further]),
+      this.secret(secret, [...platformRequirements(secret, platform, Date.now()).requirements, ...further]),
     ]);
     const repeatsLogin = ({ code, registry = '' }: Finding) =>
       failed.some((login) => login.code === code && isWithin(registry, login.registry ?? ''));
@@ -91,16 +95,16 @@ export class Verifier {
   }
 
   /** One working endpoint is enough, so a refusal is certain only if every one refuses. */
-  async #use({ coverage, holders, access, required }: Use): Promise<Finding[]> {
+  async #use({ coverage, sources, access, required }: ImageRequirement): Promise<Finding[]> {
     const findings: Finding[] = [];
     for (const endpoint of coverage?.endpoints ?? []) {
       const { repository: scope, credential, state } = endpoint;
       if (state === 'anonymous') return [];
-      const holder = state === 'credential' ? supplierOf(holders, endpoint) : undefined;
-      if (!credential || !holder) continue;
+      const source = state === 'credential' ? supplierOf(sources, endpoint) : undefined;
+      if (!credential || !source) continue;
       const found = await this.#ask(
         { scope, action: access === 'push' ? 'push' : 'pull', credential },
-        holder,
+        source,
       );
       if (found.length === 0) return [];
       findings.push(...found);
@@ -110,7 +114,7 @@ export class Verifier {
       : findings.map(asWarning);
   }
 
-  async #ask(question: Question, holder: Holder): Promise<Finding[]> {
+  async #ask(question: Probe, source: CredentialSource): Promise<Finding[]> {
     const { scope: registry, action, credential } = question;
     const key = [registry, action, credential.auth].join(' ');
     const asked =
@@ -123,14 +127,14 @@ export class Verifier {
     const answer = await asked;
     if (answer.verdict === 'accepted') return [];
 
-    const secret = label(holder.ref);
+    const secret = namespacedName(source.ref);
     const what = `the credential in secret ${secret} for ${action === 'login' ? '' : `a ${action} of `}${registry}`;
     return answer.verdict === 'refused'
       ? [
           finding('credential-refused', `${what} was refused: ${answer.reason}`, {
             secret,
             registry,
-            fixes: [addCredential(holder.ref, holder.secret, registry)],
+            fixes: [addCredential(source.ref, source.secret, registry)],
           }),
         ]
       : [

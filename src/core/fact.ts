@@ -1,12 +1,12 @@
 /** A fact that could not be had. Rules report it as "not checked" and never deny on it. */
-export class Unknown {
+export class Unreadable {
   constructor(readonly reason: string) {}
 }
 
-export type Known<T> = T | Unknown;
+export type Fact<T> = T | Unreadable;
 
-export const knownOr = <T, F>(fact: Known<T>, fallback: F): T | F =>
-  fact instanceof Unknown ? fallback : fact;
+export const factOr = <T, F>(fact: Fact<T>, fallback: F): T | F =>
+  fact instanceof Unreadable ? fallback : fact;
 
-export const mapKnown = <T, R>(fact: Known<T>, map: (value: T) => R): Known<R> =>
-  fact instanceof Unknown ? fact : map(fact);
+export const mapFact = <T, R>(fact: Fact<T>, map: (value: T) => R): Fact<R> =>
+  fact instanceof Unreadable ? fact : map(fact);

@@ -1,4 +1,4 @@
-import type { Unknown } from './fact.ts';
+import type { Unreadable } from './fact.ts';
 import { MCO_NAMESPACE } from './names.ts';
 import { printable, shorten } from './text.ts';
 
@@ -78,7 +78,7 @@ export const finding = (code: Code, message: string, details?: Details): Finding
   ...details,
 });
 
-export const notChecked = (what: string, { reason }: Unknown, field?: string): Finding =>
+export const notChecked = (what: string, { reason }: Unreadable, field?: string): Finding =>
   finding('not-checked', `${what}: ${reason}`, { field });
 
 export const denies = ({ severity }: Finding): boolean => severity === 'deny';

@@ -37,7 +37,7 @@ export const ANNOTATION = {
 
 export const BOOTSTRAP_TAG = 'pullguard.dev/bootstrap-revision';
 
-export const label = ({ namespace, name }: { namespace?: string; name: string }): string =>
+export const namespacedName = ({ namespace, name }: { namespace?: string; name: string }): string =>
   namespace ? `${namespace}/${name}` : name;
 
 export const sameRef = (a: { namespace?: string; name: string }, b: Ref): boolean =>

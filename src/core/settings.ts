@@ -38,5 +38,5 @@ export interface Settings {
 
 export const guardsHosts = ({ openshift, bareMetal }: Settings): boolean => openshift && bareMetal.enabled;
 
-export const guardsLayering = ({ openshift, machineOSConfig }: Settings): boolean =>
+export const guardsMachineOSConfigs = ({ openshift, machineOSConfig }: Settings): boolean =>
   openshift && machineOSConfig.enabled;

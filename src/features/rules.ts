@@ -1,6 +1,6 @@
 import { hostRule } from './bare-metal/rule.ts';
 import type { Host, Secret } from '../core/objects.ts';
-import { guardsHosts, guardsLayering, type Settings } from '../core/settings.ts';
+import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/settings.ts';
 import type { OnAdmitted, Rule } from '../runtime/admission.ts';
 import { machineOSConfigRule } from './machine-os-config/rule.ts';
 import { referencedSecretRule } from './machine-os-config/secret-rule.ts';
@@ -15,6 +15,8 @@ interface Reactions {
 /** The rules that these settings turn on, for the webhook and the command line alike. */
 export const rulesFor = (settings: Settings, { fanOut, prepareBoot }: Reactions = {}): Rule[] => [
   ...(settings.openshift ? [{ ...pullSecretRule(settings), onAdmitted: fanOut }] : []),
-  ...(guardsLayering(settings) ? [machineOSConfigRule(settings), referencedSecretRule(settings)] : []),
+  ...(guardsMachineOSConfigs(settings)
+    ? [machineOSConfigRule(settings), referencedSecretRule(settings)]
+    : []),
   ...(guardsHosts(settings) ? [{ ...hostRule(settings), onAdmitted: prepareBoot }] : []),
 ];

@@ -1,5 +1,5 @@
 /** Kubernetes' verbs, over a connection. */
-import { label } from '../core/names.ts';
+import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { readLines } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
@@ -166,12 +166,12 @@ export class Api {
     };
     return {
       get: (resource, key) =>
-        once(`${resource.kind} ${label(key)}`, () => this.get(resource, key, timeoutMs)),
+        once(`${resource.kind} ${namespacedName(key)}`, () => this.get(resource, key, timeoutMs)),
       list: (scope) =>
         once(scopeName(scope), async () => {
           const { items } = await this.list(scope, timeoutMs);
           for (const item of items) {
-            void once(`${scope.resource.kind} ${label(item.metadata)}`, () => Promise.resolve(item));
+            void once(`${scope.resource.kind} ${namespacedName(item.metadata)}`, () => Promise.resolve(item));
           }
           return items;
         }),

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { label } from '../core/names.ts';
+import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { messageOf } from '../core/text.ts';
-import type { Lanes } from '../runtime/limiter.ts';
+import type { Limiter } from '../runtime/limiter.ts';
 import { retryDelay } from '../runtime/retry.ts';
 import { ApiError, failedWith } from '../runtime/cluster.ts';
 import type { Scope } from '../runtime/facts.ts';
@@ -36,7 +36,7 @@ export class Watch<T extends KubeObject = KubeObject> {
     private readonly seconds: number,
     private readonly events: WatchEvents<T>,
     /** Shared, so that an API server that has just come back is not met by every watch at once. */
-    private readonly inTurn: Lanes,
+    private readonly inTurn: Limiter,
   ) {}
 
   /** Resolves once the first list has succeeded or failed. */
@@ -69,7 +69,7 @@ export class Watch<T extends KubeObject = KubeObject> {
     const { items, resourceVersion } = await this.api.list(this.scope);
     const before = new Map(this.objects);
     this.objects.clear();
-    for (const item of items) this.objects.set(label(item.metadata), item);
+    for (const item of items) this.objects.set(namespacedName(item.metadata), item);
     this.heardAt = Date.now();
     this.#setFailure(undefined);
     for (const [key, object] of before) {
@@ -94,8 +94,8 @@ export class Watch<T extends KubeObject = KubeObject> {
       this.heardAt = Date.now();
       this.#failures = 0;
       if (type === 'BOOKMARK') return;
-      if (type === 'DELETED') this.objects.delete(label(object.metadata));
-      else this.objects.set(label(object.metadata), object);
+      if (type === 'DELETED') this.objects.delete(namespacedName(object.metadata));
+      else this.objects.set(namespacedName(object.metadata), object);
       this.events.changed(object, type === 'DELETED');
     };
     for (;;) {

@@ -1,7 +1,7 @@
-import { label } from '../core/names.ts';
+import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { READ_TIMEOUT_MS } from '../runtime/admission.ts';
-import { lanes } from '../runtime/limiter.ts';
+import { limiter } from '../runtime/limiter.ts';
 import type { Cluster, WatchOptions } from '../runtime/cluster.ts';
 import type { Facts, Key, Scope } from '../runtime/facts.ts';
 import type { Resource } from '../runtime/resources.ts';
@@ -24,7 +24,7 @@ export class WatchedCluster implements Cluster {
   readonly #registered = new Map<string, Registration>();
   /** By resource, namespace and name, where '' is any. */
   readonly #index = new Map<Resource, Map<string, Map<string, Watch[]>>>();
-  readonly #listing = lanes();
+  readonly #listing = limiter();
   #view?: { readonly facts: Facts; readonly until: number };
 
   readonly live: Cluster['live'];
@@ -111,7 +111,7 @@ export class WatchedCluster implements Cluster {
     for (const byName of [byNamespace?.get(key.namespace ?? ''), byNamespace?.get('')]) {
       for (const { objects, failure, scope } of byName?.get(key.name) ?? byName?.get('') ?? []) {
         if (failure) continue;
-        const found = objects.get(label(key)) as T | undefined;
+        const found = objects.get(namespacedName(key)) as T | undefined;
         // A watch on a label or a type cannot tell that an object is absent.
         if (found ?? !(scope.label ?? scope.type)) return Promise.resolve(found);
       }

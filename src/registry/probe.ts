@@ -7,7 +7,7 @@ import { normaliseKey } from '../core/credentials/lookup.ts';
 import { hostOf } from '../core/images/reference.ts';
 import { parseAs } from '../core/json.ts';
 
-export interface Question {
+export interface Probe {
   /** A repository, or for a login a host. */
   readonly scope: string;
   readonly action: 'login' | 'pull' | 'push';
@@ -38,7 +38,7 @@ function parseChallenge(header: string | string[] | undefined): {
 }
 
 /** To push, it continues an upload that does not exist: access is checked first, and nothing is started. */
-function proofOf(action: Question['action'], path: string): { method: 'GET' | 'PATCH'; path: string } {
+function proofOf(action: Probe['action'], path: string): { method: 'GET' | 'PATCH'; path: string } {
   if (action === 'push') return { method: 'PATCH', path: `/v2/${path}/blobs/uploads/${randomUUID()}` };
   return { method: 'GET', path: action === 'pull' ? `/v2/${path}/tags/list?n=1` : '/v2/' };
 }
@@ -82,7 +82,7 @@ async function fetchToken(
   return token;
 }
 
-async function converse({ scope, action, credential }: Question, send: Send): Promise<void> {
+async function tryAccess({ scope, action, credential }: Probe, send: Send): Promise<void> {
   const host = normaliseKey(hostOf(scope)) === 'docker.io' ? 'registry-1.docker.io' : hostOf(scope);
   const path = scope.slice(hostOf(scope).length + 1);
   const basic = `Basic ${credential.auth.replace(/[\r\n]/g, '')}`;
@@ -105,10 +105,10 @@ async function converse({ scope, action, credential }: Question, send: Send): Pr
   }
 }
 
-export async function probe(question: Question, dispatcher: Dispatcher, timeoutMs: number): Promise<Answer> {
+export async function probe(question: Probe, dispatcher: Dispatcher, timeoutMs: number): Promise<Answer> {
   const signal = AbortSignal.timeout(timeoutMs);
   try {
-    await converse(question, sender(dispatcher, signal));
+    await tryAccess(question, sender(dispatcher, signal));
     return { verdict: 'accepted' };
   } catch (error) {
     if (error instanceof Refusal) return { verdict: 'refused', reason: error.message };

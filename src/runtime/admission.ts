@@ -1,11 +1,11 @@
 import { denies, notChecked, type Finding } from '../core/findings.ts';
-import { Unknown } from '../core/fact.ts';
+import { Unreadable } from '../core/fact.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { decide, withWarnings, type Decision, type Mode, type Write } from '../core/verdict.ts';
 import type { Cluster } from './cluster.ts';
 import type { Facts } from './facts.ts';
 import type { Resource } from './resources.ts';
-import { within } from './limiter.ts';
+import { withTimeout } from './limiter.ts';
 
 export interface Effects {
   readonly warnings: readonly Finding[];
@@ -49,10 +49,10 @@ export async function admit(
   cluster: Cluster,
   arrivedAt: number,
 ): Promise<(Decision & Partial<Pick<Effects, 'details'>>) | undefined> {
-  const judged = await within(arrivedAt + JUDGE_BY_MS - Date.now(), judge(rule, write, cluster));
+  const judged = await withTimeout(arrivedAt + JUDGE_BY_MS - Date.now(), judge(rule, write, cluster));
   if (judged === 'not ours') return undefined;
   // A write that could not be judged is admitted, so it has its effects like any other.
-  const findings = judged ?? [notChecked('this write', new Unknown('the cluster did not answer in time'))];
+  const findings = judged ?? [notChecked('this write', new Unreadable('the cluster did not answer in time'))];
   const decision = decide(findings, rule.mode, write);
   if (decision.verdict === 'denied' || !rule.onAdmitted) return decision;
   const { warnings, details } = await rule.onAdmitted(write, arrivedAt);

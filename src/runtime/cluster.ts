@@ -17,10 +17,10 @@ export const failedWith = (error: unknown, ...statuses: number[]): boolean =>
   error instanceof ApiError && statuses.includes(error.status);
 
 /** The object changed, appeared or went since it was read. */
-export const isOutdated = (error: unknown): boolean => failedWith(error, 404, 409);
+export const isConflictOrNotFound = (error: unknown): boolean => failedWith(error, 404, 409);
 
 /** No reply, too many requests or a server error: the same request may well succeed later. */
-export const isPassing = (error: unknown): boolean =>
+export const isTransient = (error: unknown): boolean =>
   error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
 
 /** A JSON merge patch. */

@@ -1,4 +1,4 @@
-import { Unknown, type Known } from '../core/fact.ts';
+import { Unreadable, type Fact } from '../core/fact.ts';
 import type { KubeObject } from '../core/objects.ts';
 import type { Resource } from './resources.ts';
 
@@ -28,8 +28,8 @@ export interface Facts {
   list<T extends KubeObject>(scope: Scope<T>): Promise<readonly T[]>;
 }
 
-export const known = <T>(fact: Promise<T>): Promise<Known<T>> =>
+export const tryRead = <T>(fact: Promise<T>): Promise<Fact<T>> =>
   fact.catch((error: unknown) => {
-    if (error instanceof Unavailable) return new Unknown(error.message);
+    if (error instanceof Unavailable) return new Unreadable(error.message);
     throw error;
   });

@@ -4,7 +4,7 @@ const CONCURRENCY = 32;
 const PATIENCE_MS = 500;
 
 /** Waits for work, but no longer than this. The work goes on, and its failure is then its own affair. */
-export async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   let timer: NodeJS.Timeout | undefined;
   const expiry = new Promise<undefined>(
     (resolve) => (timer = setTimeout(resolve, Math.max(0, ms), undefined)),
@@ -16,18 +16,18 @@ export async function within<T>(ms: number, work: Promise<T>): Promise<T | undef
   }
 }
 
-export type Lanes = <T>(task: () => Promise<T>) => Promise<T>;
+export type Limiter = <T>(task: () => Promise<T>) => Promise<T>;
 
 /** Limits concurrency, but a slow task gives up its lane and goes on beside them, so that it delays no other. */
-export function lanes(): Lanes {
+export function limiter(): Limiter {
   const limit = pLimit(CONCURRENCY);
   return (task) =>
     new Promise((resolve, reject) => {
-      void limit(() => within(PATIENCE_MS, task().then(resolve, reject)));
+      void limit(() => withTimeout(PATIENCE_MS, task().then(resolve, reject)));
     });
 }
 
-export function inLanes<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {
-  const run = lanes();
+export function mapLimited<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {
+  const run = limiter();
   return Promise.all(items.map((item) => run(() => visit(item))));
 }

@@ -3,11 +3,11 @@ import { serviceAccounts } from './resources.ts';
 import type { Runtime } from './runtime.ts';
 
 export async function changeLink(
-  { cluster, journal }: Runtime,
+  { cluster, recorder }: Runtime,
   { account, secret, linked, patch }: LinkChange,
 ): Promise<void> {
   await cluster.patch(serviceAccounts, account, patch);
-  journal.record({
+  recorder.log({
     action: linked ? 'account-linked' : 'account-unlinked',
     resource: serviceAccounts,
     object: account,

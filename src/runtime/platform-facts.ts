@@ -1,14 +1,14 @@
 import { mergeMirrors } from '../core/images/mirrors.ts';
 import { parseImage } from '../core/images/reference.ts';
-import { mapKnown } from '../core/fact.ts';
+import { mapFact } from '../core/fact.ts';
 import { memo } from '../core/memo.ts';
 import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
 import type { Workload } from '../core/objects.ts';
 import type { Platform } from '../core/platform.ts';
 import { releaseOf } from '../core/release.ts';
-import { guardsHosts, guardsLayering, type Settings } from '../core/settings.ts';
+import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/settings.ts';
 import type { Cluster } from './cluster.ts';
-import { known, type Facts, type Scope } from './facts.ts';
+import { tryRead, type Facts, type Scope } from './facts.ts';
 import * as resources from './resources.ts';
 
 const VERSION = { resource: resources.clusterVersions, name: 'version' };
@@ -29,22 +29,24 @@ export const readMirrors = async (facts: Facts) =>
 
 async function read(settings: Settings, facts: Facts): Promise<Platform> {
   const [version, infrastructure, mirrors, imageRegistry, osImages, imageService] = await Promise.all([
-    known(facts.get(VERSION.resource, VERSION)),
-    known(facts.get(INFRASTRUCTURE.resource, INFRASTRUCTURE)),
-    known(readMirrors(facts)),
-    guardsLayering(settings) ? known(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY)) : undefined,
-    guardsLayering(settings) ? known(facts.get(OS_IMAGES.resource, OS_IMAGES)) : undefined,
-    guardsHosts(settings) ? known(facts.get(AGENT.resource, AGENT)) : undefined,
+    tryRead(facts.get(VERSION.resource, VERSION)),
+    tryRead(facts.get(INFRASTRUCTURE.resource, INFRASTRUCTURE)),
+    tryRead(readMirrors(facts)),
+    guardsMachineOSConfigs(settings)
+      ? tryRead(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY))
+      : undefined,
+    guardsMachineOSConfigs(settings) ? tryRead(facts.get(OS_IMAGES.resource, OS_IMAGES)) : undefined,
+    guardsHosts(settings) ? tryRead(facts.get(AGENT.resource, AGENT)) : undefined,
   ]);
   return {
-    release: mapKnown(version, (found) => releaseOf(found?.status?.desired?.version)),
-    releaseImage: mapKnown(version, (found) => image(found?.status?.desired?.image)),
-    baseImage: mapKnown(osImages, (found) => image(found?.data?.baseOSContainerImage)),
-    extensionsImage: mapKnown(osImages, (found) => image(found?.data?.baseOSExtensionsContainerImage)),
-    agentImage: mapKnown(imageService, (found) => image(agentImageIn(found))),
+    release: mapFact(version, (found) => releaseOf(found?.status?.desired?.version)),
+    releaseImage: mapFact(version, (found) => image(found?.status?.desired?.image)),
+    baseImage: mapFact(osImages, (found) => image(found?.data?.baseOSContainerImage)),
+    extensionsImage: mapFact(osImages, (found) => image(found?.data?.baseOSExtensionsContainerImage)),
+    agentImage: mapFact(imageService, (found) => image(agentImageIn(found))),
     mirrors,
-    hasImageRegistry: mapKnown(imageRegistry, Boolean),
-    hosted: mapKnown(infrastructure, (found) => found?.status?.controlPlaneTopology === 'External'),
+    hasImageRegistry: mapFact(imageRegistry, Boolean),
+    hosted: mapFact(infrastructure, (found) => found?.status?.controlPlaneTopology === 'External'),
     anonymous: settings.anonymousRegistries,
   };
 }
@@ -59,7 +61,7 @@ export function watchPlatform(settings: Settings, cluster: Cluster, onChange?: (
     VERSION,
     INFRASTRUCTURE,
     ...resources.mirrorSets.map((resource) => ({ resource })),
-    ...(guardsLayering(settings) ? [IMAGE_REGISTRY, OS_IMAGES] : []),
+    ...(guardsMachineOSConfigs(settings) ? [IMAGE_REGISTRY, OS_IMAGES] : []),
     ...(guardsHosts(settings) ? [AGENT] : []),
   ];
   for (const scope of scopes) cluster.watch(scope, { onChange });

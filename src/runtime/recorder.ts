@@ -41,15 +41,15 @@ export interface Action {
   readonly details?: Readonly<Record<string, unknown>>;
 }
 
-export interface Journal {
+export interface EventRecorder {
   /** An audit line. */
-  record(action: Action): void;
-  /** An Event and an audit line, once for each occasion, however many replicas see it and however often. */
-  announce(action: Action, occasion: string): void;
+  log(action: Action): void;
+  /** An Event and an audit line, once for each dedupKey, however many replicas see it and however often. */
+  emit(action: Action, dedupKey: string): void;
 }
 
 /** What the features count for the metrics. */
-export interface Tallies {
+export interface Gauges {
   readonly staleDependents: Set<string>;
   readonly failingConfigs: Set<string>;
 }

@@ -1,7 +1,7 @@
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from './cluster.ts';
 import type { Facts } from './facts.ts';
-import type { Journal, Tallies } from './recorder.ts';
+import type { EventRecorder, Gauges } from './recorder.ts';
 import type { WorkQueue } from './work-queue.ts';
 
 /** What a running feature is given. */
@@ -11,8 +11,8 @@ export interface Runtime {
   readonly namespace: string;
   readonly cluster: Cluster;
   readonly queue: WorkQueue;
-  readonly journal: Journal;
-  readonly tallies: Tallies;
+  readonly recorder: EventRecorder;
+  readonly gauges: Gauges;
 }
 
 /** The cache may say that there is nothing to do. What is to be done is always decided from live reads. */

@@ -55,7 +55,7 @@ export function watchState({ cluster, namespace }: Runtime, onChange: (secret: S
 
 /** Helm does not own the Secret, so it outlives an uninstall. If it is deleted, it comes back as it was. */
 export function keepState(runtime: Runtime): Task {
-  const { cluster, queue, journal, namespace } = runtime;
+  const { cluster, queue, recorder, namespace } = runtime;
   const metadata = { namespace, name: NAME, labels: MANAGED_BY };
   let last: Secret['data'];
 
@@ -69,7 +69,7 @@ export function keepState(runtime: Runtime): Task {
     const message = last ? 'Restored the digest key' : 'Made the digest key';
     const data = last ?? { key: newKey() };
     await (secret ? cluster.patch(secrets, secret, { data }) : cluster.create(secrets, { metadata, data }));
-    journal.record({ action: 'key-created', resource: secrets, object: { metadata }, message });
+    recorder.log({ action: 'key-created', resource: secrets, object: { metadata }, message });
     return undefined;
   };
   queue.add('state', ensure);

@@ -4,7 +4,7 @@ import type { Facts } from './facts.ts';
 import type { Verifier } from '../cli/verify.ts';
 
 /** What each survey is given. A survey runs the reconciler's own plan, and carries none of it out. */
-export interface Surveyor {
+export interface StatusContext {
   readonly settings: Settings;
   readonly facts: Facts;
   readonly state: State;

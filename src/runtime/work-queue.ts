@@ -1,5 +1,5 @@
-import { isPassing } from './cluster.ts';
-import { lanes } from './limiter.ts';
+import { isTransient } from './cluster.ts';
+import { limiter } from './limiter.ts';
 import { retryDelay } from './retry.ts';
 
 /** Brings one thing up to date, given how often it has just failed to. May return when to look again, in ms. */
@@ -15,7 +15,7 @@ interface Item {
 
 /** An API server in trouble is usually back within a minute, and we promise to follow within seconds of that. */
 const longestRetryMs = (error: unknown, failures: number) =>
-  isPassing(error) && failures <= 30 ? 2500 : 30_000;
+  isTransient(error) && failures <= 30 ? 2500 : 30_000;
 
 /** Long enough for our own writes to come back through the watches, and for a burst to become one run. */
 const SETTLE_MS = 100;
@@ -28,7 +28,7 @@ export class WorkQueue {
   readonly #items = new Map<string, Item>();
   /** Keys that were added and have not had their run. */
   readonly #owed = new Set<string>();
-  readonly #run = lanes();
+  readonly #run = limiter();
   readonly #onIdle: (() => void)[] = [];
   #started = false;
 

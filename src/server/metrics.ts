@@ -1,10 +1,10 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Verdict } from '../core/verdict.ts';
 import type { Watch } from '../kubernetes/watch.ts';
-import type { Tallies } from '../runtime/recorder.ts';
+import type { Gauges } from '../runtime/recorder.ts';
 
 export interface Readings {
-  readonly tallies: Tallies;
+  readonly gauges: Gauges;
   watches(): readonly Watch[];
   certificateExpiry(): number | undefined;
 }
@@ -29,7 +29,7 @@ export class Metrics {
   });
 
   constructor(readings: Readings) {
-    const { staleDependents, failingConfigs } = readings.tallies;
+    const { staleDependents, failingConfigs } = readings.gauges;
     this.#gauge(
       'stale_dependents',
       'Dependents that do not hold what the stored pull secret says.',

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { label } from '../core/names.ts';
+import { namespacedName } from '../core/names.ts';
 import { printable, shorten } from '../core/text.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { failedWith, type Cluster } from '../runtime/cluster.ts';
-import { ACTIONS, type Action, type Journal } from '../runtime/recorder.ts';
+import { ACTIONS, type Action, type EventRecorder } from '../runtime/recorder.ts';
 import { apiVersionOf, events } from '../runtime/resources.ts';
 import type { Log } from './log.ts';
 
@@ -32,31 +32,31 @@ function eventFor({ action, resource, object, message }: Action, id: string) {
   };
 }
 
-export function createJournal(log: Log, cluster: Cluster, queue: WorkQueue): Journal {
-  const announced = new Map<string, string>();
+export function createRecorder(log: Log, cluster: Cluster, queue: WorkQueue): EventRecorder {
+  const emitted = new Map<string, string>();
 
-  function record({ action, resource, object, message, details }: Action): void {
+  function logAction({ action, resource, object, message, details }: Action): void {
     const { namespace, name } = object.metadata;
     const line = { type: 'action', action, object: { kind: resource.kind, namespace, name }, ...details };
     log[ACTIONS[action] === 'Warning' ? 'warn' : 'info'](line, message);
   }
 
-  /** The Event's name follows from the occasion, so the replica that creates it is the one that logs it. */
-  function announce(action: Action, occasion: string): void {
+  /** The Event's name follows from the dedupKey, so the replica that creates it is the one that logs it. */
+  function emit(action: Action, dedupKey: string): void {
     const { metadata } = action.object;
-    const topic = `${action.action} ${action.resource.kind} ${label(metadata)}`;
+    const topic = `${action.action} ${action.resource.kind} ${namespacedName(metadata)}`;
     const id = createHash('sha256')
-      .update([topic, metadata.uid, action.message, occasion].join('\n'))
+      .update([topic, metadata.uid, action.message, dedupKey].join('\n'))
       .digest('hex')
       .slice(0, 24);
-    if (announced.get(topic) === id) return;
-    if (announced.size >= MOST_REMEMBERED) announced.clear();
-    announced.set(topic, id);
+    if (emitted.get(topic) === id) return;
+    if (emitted.size >= MOST_REMEMBERED) emitted.clear();
+    emitted.set(topic, id);
 
     let attempts = 0;
     const publish = async () => {
       const failure = await cluster.create(events, eventFor(action, id)).catch((error: unknown) => error);
-      if (++attempts === 1 && !failedWith(failure, 409)) record(action);
+      if (++attempts === 1 && !failedWith(failure, 409)) logAction(action);
       const isFinal =
         !(failure instanceof Error) || failedWith(failure, 403, 404, 409, 422) || attempts === ATTEMPTS;
       if (!isFinal) throw failure;
@@ -65,5 +65,5 @@ export function createJournal(log: Log, cluster: Cluster, queue: WorkQueue): Jou
     queue.add(`event ${id}`, publish, 0);
   }
 
-  return { record, announce };
+  return { log: logAction, emit };
 }

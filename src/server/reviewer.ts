@@ -3,11 +3,11 @@ import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges } from '../core/credentials/changes.ts';
 import { notChecked } from '../core/findings.ts';
-import { Unknown } from '../core/fact.ts';
+import { Unreadable } from '../core/fact.ts';
 import { shorten } from '../core/text.ts';
 import type { Write } from '../core/verdict.ts';
 import { admit, ANSWER_BY_MS, type Rule } from '../runtime/admission.ts';
-import { within } from '../runtime/limiter.ts';
+import { withTimeout } from '../runtime/limiter.ts';
 import type { Cluster } from '../runtime/cluster.ts';
 import { hosts, secrets, type Resource } from '../runtime/resources.ts';
 import type { Log } from './log.ts';
@@ -21,7 +21,7 @@ const isAbout = ({ kind }: ReviewRequest, resource: Resource) =>
 
 const unchecked = (reason: string): Outcome => ({
   verdict: 'warned',
-  findings: [notChecked('this write', new Unknown(reason))],
+  findings: [notChecked('this write', new Unreadable(reason))],
 });
 
 const registriesIn = ({ before, after }: Write) =>
@@ -78,7 +78,7 @@ export class Reviewer {
     const write = isAbout(request, hosts) ? writeIn(request, hosts) : undefined;
     if (!this.stamp || typeof write !== 'object' || !write.after) return admitted(request);
     const stamping = this.stamp(write).catch((error: unknown) => this.#logFailure(error));
-    const annotations = await within(arrivedAt + ANSWER_BY_MS - Date.now(), stamping);
+    const annotations = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), stamping);
     return annotations ? annotated(request, write.after, annotations) : admitted(request);
   }
 
@@ -92,7 +92,7 @@ export class Reviewer {
     } catch (error) {
       // A fault of ours must not stand in the way of a repair.
       this.#logFailure(error);
-      return unchecked("pullrule failed on it; see pullrule's log");
+      return unchecked("pullguard failed on it; see pullguard's log");
     }
   }
 

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { bareMetalFeature } from '../features/bare-metal/feature.ts';
-import { guardsHosts, guardsLayering } from '../core/settings.ts';
+import { guardsHosts, guardsMachineOSConfigs } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import { ANSWER_BY_MS } from '../runtime/admission.ts';
-import { within } from '../runtime/limiter.ts';
+import { withTimeout } from '../runtime/limiter.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { keepState } from '../runtime/state.ts';
 import { WorkQueue, type Task } from '../runtime/work-queue.ts';
@@ -16,14 +16,14 @@ import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
 import { WatchedCluster } from '../kubernetes/watched-cluster.ts';
 import { machineOSConfigFeature } from '../features/machine-os-config/feature.ts';
 import { machinePoolsFeature } from '../features/machine-pools/feature.ts';
-import { isOutdated } from '../runtime/cluster.ts';
+import { isConflictOrNotFound } from '../runtime/cluster.ts';
 import { dependentsOf } from '../features/dependents/copies.ts';
-import { pullSecretFeature } from '../features/dependents/feature.ts';
+import { dependentsFeature } from '../features/dependents/feature.ts';
 import { rulesFor } from '../features/rules.ts';
 import { followCertificate } from '../tls/from-cluster.ts';
 import { certificateFromFolder } from '../tls/from-folder.ts';
 import type { Identity } from '../tls/inspect.ts';
-import { createJournal } from './recorder.ts';
+import { createRecorder } from './recorder.ts';
 import { createLog, type Log } from './log.ts';
 import { Metrics } from './metrics.ts';
 import { probeServer } from './probe-server.ts';
@@ -48,7 +48,7 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
   const settings = await readValues(options.values);
   const queue = new WorkQueue((task, error, failures) => {
     // Losing a race to the other replica is the design at work.
-    if (!isOutdated(error) || failures > 3) {
+    if (!isConflictOrNotFound(error) || failures > 3) {
       log.warn({ task, failures, reason: messageOf(error) }, 'Will try again');
     }
   });
@@ -64,14 +64,14 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
       }
     },
   );
-  const tallies = { staleDependents: new Set<string>(), failingConfigs: new Set<string>() };
+  const gauges = { staleDependents: new Set<string>(), failingConfigs: new Set<string>() };
   return {
     settings,
     namespace: options.namespace,
     cluster,
     queue,
-    journal: createJournal(log, cluster, queue),
-    tallies,
+    recorder: createRecorder(log, cluster, queue),
+    gauges,
   };
 }
 
@@ -82,7 +82,7 @@ function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
   if (!settings.openshift) return { rules: [], ensureState };
 
   let dependents = dependentsOf(settings);
-  const pullSecret = pullSecretFeature(runtime, () => dependents);
+  const pullSecret = dependentsFeature(runtime, () => dependents);
   if (installed) {
     watchSuperseded(runtime, log, (kept) => {
       dependents = kept;
@@ -92,7 +92,7 @@ function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
   const bareMetal = guardsHosts(settings)
     ? bareMetalFeature(runtime, pullSecret.refreshMachineApiCopy)
     : undefined;
-  if (guardsLayering(settings)) machineOSConfigFeature(runtime);
+  if (guardsMachineOSConfigs(settings)) machineOSConfigFeature(runtime);
   const rules = rulesFor(settings, { fanOut: pullSecret.fanOut, prepareBoot: bareMetal?.prepareBoot });
   return { rules, stamp: bareMetal?.stamp, ensureState, firstLook: bareMetal?.firstLook };
 }
@@ -109,12 +109,12 @@ export async function serve(options: ServeOptions): Promise<void> {
   setFlagsFromString('--heap-growing-percent=30');
   const log = createLog();
   const runtime = await connect(options, log);
-  const { settings, cluster, queue, tallies } = runtime;
+  const { settings, cluster, queue, gauges } = runtime;
   const { rules, stamp, ensureState, firstLook } = addFeatures(runtime, log, installed);
 
   let identity: Identity | undefined;
   const metrics = new Metrics({
-    tallies,
+    gauges,
     watches: () => cluster.watches,
     certificateExpiry: () => identity?.expiresAt,
   });
@@ -140,7 +140,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     await cluster.start();
     await outOfTurn(firstLook);
     queue.start();
-    await within(FIRST_RECONCILE_MS, queue.idle());
+    await withTimeout(FIRST_RECONCILE_MS, queue.idle());
     phase = undefined;
     log.info({ address, probes, unready: whyUnready() }, 'Started');
   };
@@ -151,5 +151,5 @@ export async function serve(options: ServeOptions): Promise<void> {
   webhook.drain();
   log.info('Draining');
   if (installed) await sleep(settings.drainSeconds * 1000);
-  await within(ANSWER_BY_MS, webhook.close());
+  await withTimeout(ANSWER_BY_MS, webhook.close());
 }

@@ -16,7 +16,7 @@ const hasBundle = (bundle: string, { webhooks = [] }: WebhookConfiguration) =>
   webhooks.every(({ clientConfig }) => fromBase64(clientConfig.caBundle ?? '') === bundle);
 
 function selfManage(runtime: Runtime, name: string, serving: () => Identity | undefined): () => void {
-  const { cluster, queue, journal, settings, namespace } = runtime;
+  const { cluster, queue, recorder, settings, namespace } = runtime;
   const ref = { namespace, name };
   const host = serviceHost(namespace);
   const lifetimeMs = settings.tls.lifetimeSeconds * 1000;
@@ -59,7 +59,7 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
       await (secret
         ? cluster.patch(secrets, secret, { metadata, data })
         : cluster.create(secrets, { metadata, type: 'kubernetes.io/tls', data: present }));
-      journal.record({
+      recorder.log({
         action: 'certificate-changed',
         resource: secrets,
         object: { metadata },
@@ -74,7 +74,7 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
         clientConfig: { ...webhook.clientConfig, caBundle },
       }));
       await cluster.patch(resource, configuration, { webhooks });
-      journal.record({
+      recorder.log({
         action: 'ca-bundle-published',
         resource,
         object: configuration,

@@ -1,6 +1,6 @@
 import { hostRule } from '../../src/features/bare-metal/rule.ts';
 import { bootReason } from '../../src/features/bare-metal/core/agent-boot.ts';
-import { assess, EMPTY_LEDGER } from '../../src/features/bare-metal/core/image-service-history.ts';
+import { assess, EMPTY_HISTORY } from '../../src/features/bare-metal/core/image-service-history.ts';
 import { globalSecret, host, hostIn, MACHINE_API, secret } from '../support/fixtures.js';
 import { judge, verdicts } from '../support/rules.js';
 
@@ -67,14 +67,14 @@ describe('the host rule', () => {
   });
 });
 
-describe('the ledger', () => {
+describe('the history of the image service', () => {
   const held = (name, writtenAt) => ({ content: name, agent: name[0], writtenAt });
   /** Each step is [stored, copy, containers]. Content whose name starts with the same letter has the same agent credential. */
   const play = (steps, busyHosts = []) =>
     steps.reduce(
-      ({ ledger }, [stored, copy, containers = []]) =>
-        assess(ledger, { stored, copy, containers, busyHosts }),
-      { ledger: EMPTY_LEDGER },
+      ({ record }, [stored, copy, containers = []]) =>
+        assess(record, { stored, copy, containers, busyHosts }),
+      { record: EMPTY_HISTORY },
     );
   const [A, A2, B, X] = [held('a1', 10), held('a2', 30), held('b1', 30), held('x1', 20)];
   const pod = (startedAt, seenWith) => [{ id: 'pod', startedAt, seenWith }];

@@ -1,4 +1,4 @@
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import { plural, printable } from '../../core/text.ts';
 import type { Verdict } from '../../core/verdict.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
@@ -21,7 +21,7 @@ const LINES_PER_WRITE = 5000;
 function isObject({ object }: Line, wanted: string): boolean {
   if (!object) return false;
   const { kind, name } = object;
-  return [name, label(object), kind, `${kind}/${name}`, `${kind}/${label(object)}`].some(
+  return [name, namespacedName(object), kind, `${kind}/${name}`, `${kind}/${namespacedName(object)}`].some(
     (form) => form.toLowerCase() === wanted,
   );
 }

@@ -1,6 +1,6 @@
 /** One line of the log, as `audit` reads and shows it. docs/audit.md has the format. */
 import { Type, type Static } from '@sinclair/typebox';
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import { printable, someOf } from '../../core/text.ts';
 import { ajv } from '../../input/schemas.ts';
 import { colour } from '../terminal.ts';
@@ -69,7 +69,7 @@ function detailsOf(line: Line): string {
 
 export function showLine(line: Line): string {
   const { time, object, verdict = '', user = '', operation = '', action = '', msg = '' } = line;
-  const subject = object ? `${object.kind} ${label(object)}` : '';
+  const subject = object ? `${object.kind} ${namespacedName(object)}` : '';
   const [word, rest] =
     line.type === 'decision'
       ? [verdict, `${user} ${operation.toLowerCase()} ${subject}${line.dryRun ? ' (dry run)' : ''}`]

@@ -1,10 +1,10 @@
-import { knownOr, Unknown } from '../../core/fact.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
 import type { Settings } from '../../core/settings.ts';
 import { plural } from '../../core/text.ts';
-import { inLanes } from '../../runtime/limiter.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
 import { readValues } from '../../input/values.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
-import { known, type Facts } from '../../runtime/facts.ts';
+import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { rulesFor } from '../../features/rules.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { printJson, printLines, withProgress, type OutputChoice, type Progress } from '../terminal.ts';
@@ -41,13 +41,13 @@ async function judgeAll(
     : undefined;
   const context = { settings, rules: rulesFor(settings), facts, stored, verifier };
   progress(`Judging ${plural(manifests.length, 'object')}`);
-  const results = await inLanes(manifests, (manifest) => judgeManifest(manifest, context));
+  const results = await mapLimited(manifests, (manifest) => judgeManifest(manifest, context));
   await verifier?.close();
-  const impact = stored && (await known(impactOf(settings, stored, facts)));
+  const impact = stored && (await tryRead(impactOf(settings, stored, facts)));
   return {
     results: results.flatMap((result) => result ?? []),
-    impact: knownOr(impact, undefined),
-    notChecked: impact instanceof Unknown ? [`what would change and restart: ${impact.reason}`] : [],
+    impact: factOr(impact, undefined),
+    notChecked: impact instanceof Unreadable ? [`what would change and restart: ${impact.reason}`] : [],
   };
 }
 

@@ -1,4 +1,4 @@
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { Unavailable, type Facts, type Key, type Scope } from '../../runtime/facts.ts';
 import type { Resource } from '../../runtime/resources.ts';
@@ -13,14 +13,17 @@ export function fileFacts(manifests: readonly Manifest[], cluster?: Facts): Fact
   for (const { resource, object } of manifests) {
     byResource.set(
       resource,
-      (byResource.get(resource) ?? new Map<string, KubeObject>()).set(label(object.metadata), object),
+      (byResource.get(resource) ?? new Map<string, KubeObject>()).set(
+        namespacedName(object.metadata),
+        object,
+      ),
     );
   }
   const absent = new Unavailable('not in the files; --cluster would read it');
 
   return {
     async get<T extends KubeObject>(resource: Resource<T>, key: Key) {
-      const inFiles = byResource.get(resource)?.get(label(key));
+      const inFiles = byResource.get(resource)?.get(namespacedName(key));
       if (!cluster && !inFiles) throw absent;
       if (!cluster || !inFiles) return (inFiles ?? (await cluster?.get(resource, key))) as T | undefined;
       // Applying a manifest leaves the status as it is.
@@ -37,7 +40,7 @@ export function fileFacts(manifests: readonly Manifest[], cluster?: Facts): Fact
       );
       return [
         ...new Map([
-          ...stored.map((object) => [label(object.metadata), object] as const),
+          ...stored.map((object) => [namespacedName(object.metadata), object] as const),
           ...inFiles,
         ]).values(),
       ] as T[];

@@ -1,8 +1,8 @@
 /** Judges one manifest as the write that applying it would be. */
 import { formatOf } from '../../core/credentials/auth-file.ts';
 import { denies, notChecked, type Finding } from '../../core/findings.ts';
-import { knownOr, Unknown } from '../../core/fact.ts';
-import { layeringOf } from '../../features/machine-os-config/core/model.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
+import { modelOf } from '../../features/machine-os-config/core/model.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE, sameRef } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import type { Settings } from '../../core/settings.ts';
@@ -10,7 +10,7 @@ import { decide, withWarnings, type Decision, type Verdict } from '../../core/ve
 import type { Rule } from '../../runtime/admission.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { judgeConfig, judgeStoredWith } from '../../features/machine-os-config/facts.ts';
-import { known, type Facts } from '../../runtime/facts.ts';
+import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { hosts, machineOSConfigs, secrets } from '../../runtime/resources.ts';
 import type { Verifier } from '../verify.ts';
 import type { Manifest } from './manifests.ts';
@@ -51,11 +51,11 @@ async function verifyManifest(
 ): Promise<Finding[]> {
   if (!verifier) return [];
   if (resource === machineOSConfigs) {
-    return verifier.uses((await judgeConfig(layeringOf(object), settings, facts)).uses);
+    return verifier.uses((await judgeConfig(modelOf(object), settings, facts)).requirements);
   }
   if (resource !== secrets || !mayBeGuarded(object)) return [];
   // Without a cluster, whatever uses the secret is in the files, and is verified there.
-  const uses = stored ? (await judgeStoredWith(settings, facts, object)).uses : [];
+  const uses = stored ? (await judgeStoredWith(settings, facts, object)).requirements : [];
   return sameRef(object.metadata, GLOBAL_SECRET)
     ? verifier.globalSecret(object, await readPlatform(settings, facts), uses)
     : verifier.secret(object, uses);
@@ -88,14 +88,14 @@ async function decideOn(
   const own = rules.filter((rule) => rule.resource === resource);
   if (own.length === 0) return undefined;
   if (object.metadata.namespace === undefined && dependsOnNamespace(manifest)) {
-    const unplaced = new Unknown('it names no namespace; pass --namespace');
+    const unplaced = new Unreadable('it names no namespace; pass --namespace');
     return withWarnings(ALLOWED, [notChecked(`this ${resource.kind}`, unplaced)]);
   }
   if (resource === secrets && !mayBeGuarded(object)) return undefined;
 
-  const before = stored && (await known(stored.get(resource, object.metadata)));
-  const decision = await applyRules(manifest, knownOr(before, undefined), own, facts);
-  return before instanceof Unknown
+  const before = stored && (await tryRead(stored.get(resource, object.metadata)));
+  const decision = await applyRules(manifest, factOr(before, undefined), own, facts);
+  return before instanceof Unreadable
     ? withWarnings(decision ?? ALLOWED, [notChecked('what it would replace, so it is judged as new', before)])
     : decision;
 }

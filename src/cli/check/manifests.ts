@@ -7,7 +7,7 @@ import { decodeBase64 } from '../../core/credentials/go-decoding.ts';
 import { isRecord, toBase64 } from '../../core/json.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import { inLanes } from '../../runtime/limiter.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
 import { displayName, fileError, parseDocuments, readText, type Path } from '../../input/documents.ts';
 import { parseObject } from '../../input/schemas.ts';
 import * as resources from '../../runtime/resources.ts';
@@ -141,7 +141,7 @@ export async function readManifests(
 ): Promise<Manifest[]> {
   const files = [...new Set((await Promise.all(paths.map(filesIn))).flat())];
   const named = new Set(paths);
-  const read = await inLanes(files, (path) => {
+  const read = await mapLimited(files, (path) => {
     progress(`Reading ${displayName(path)}`);
     return readFile(path, named.has(path), namespace);
   });

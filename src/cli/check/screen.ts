@@ -1,5 +1,5 @@
 import { denies } from '../../core/findings.ts';
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import { plural, printable } from '../../core/text.ts';
 import { colour, findingLines } from '../terminal.ts';
 import type { Report } from './command.ts';
@@ -26,7 +26,7 @@ function summary({ results, notChecked }: Report): string {
 export const checkLines = (report: Report): string[] => [
   ...report.results.flatMap(({ object, findings }) =>
     findings.flatMap((found) =>
-      findingLines(found, `${found.file}:${found.line}: ${object.kind} ${label(object)}: `),
+      findingLines(found, `${found.file}:${found.line}: ${object.kind} ${namespacedName(object)}: `),
     ),
   ),
   ...(report.impact ? impactLines(report.impact) : []).map(printable),

@@ -1,10 +1,10 @@
 import { denies } from '../../core/findings.ts';
-import { knownOr, Unknown } from '../../core/fact.ts';
-import { GLOBAL_SECRET, label } from '../../core/names.ts';
-import { guardsHosts, guardsLayering } from '../../core/settings.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
+import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
+import { guardsHosts, guardsMachineOSConfigs } from '../../core/settings.ts';
 import { blankState, readState } from '../../runtime/state.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
-import { known } from '../../runtime/facts.ts';
+import { tryRead } from '../../runtime/facts.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { EXIT, type ExitCode } from '../exit.ts';
 import { settingsFor, withInstallation, type Installation } from '../installation.ts';
@@ -14,7 +14,7 @@ import { surveyImageService } from '../../features/bare-metal/status.ts';
 import { surveyConfigs } from '../../features/machine-os-config/status.ts';
 import { surveyPools } from '../../features/machine-pools/status.ts';
 import { surveyDependents, surveyLeftBehind, surveySource } from '../../features/dependents/status.ts';
-import type { Surveyor } from '../../runtime/status.ts';
+import type { StatusContext } from '../../runtime/status.ts';
 import { printJson, printLines, withProgress, type OutputChoice, type Progress } from '../terminal.ts';
 import { Verifier, type VerifyOptions } from '../verify.ts';
 
@@ -34,17 +34,17 @@ async function gather(installation: Installation, options: StatusOptions, progre
     settingsFor(options.values, installation),
     settingsFor(undefined, installation),
   ]);
-  const source = settings.openshift ? await known(facts.get(secrets, GLOBAL_SECRET)) : undefined;
-  if (source instanceof Unknown) {
-    throw new Error(`cannot read secret ${label(GLOBAL_SECRET)}: ${source.reason}`);
+  const source = settings.openshift ? await tryRead(facts.get(secrets, GLOBAL_SECRET)) : undefined;
+  if (source instanceof Unreadable) {
+    throw new Error(`cannot read secret ${namespacedName(GLOBAL_SECRET)}: ${source.reason}`);
   }
 
-  const state = knownOr(await known(readState(facts, namespace)), undefined) ?? blankState();
+  const state = factOr(await tryRead(readState(facts, namespace)), undefined) ?? blankState();
   const verifier = options.verify ? await Verifier.open(options, progress) : undefined;
-  const part = async <T>(name: string, applies: boolean, read: (surveyor: Surveyor) => Promise<T>) => {
-    const found = applies ? await known(read({ settings, facts, state, verifier })) : undefined;
-    if (found instanceof Unknown) notChecked.push(`${name}: ${found.reason}`);
-    return knownOr(found, undefined);
+  const part = async <T>(name: string, applies: boolean, read: (surveyor: StatusContext) => Promise<T>) => {
+    const found = applies ? await tryRead(read({ settings, facts, state, verifier })) : undefined;
+    if (found instanceof Unreadable) notChecked.push(`${name}: ${found.reason}`);
+    return factOr(found, undefined);
   };
   const [
     pullSecret,
@@ -58,7 +58,7 @@ async function gather(installation: Installation, options: StatusOptions, progre
     part('the pull secret', settings.openshift, surveySource),
     part('dependents', settings.openshift, surveyDependents),
     part('the image service', guardsHosts(settings), surveyImageService),
-    part('MachineOSConfigs', guardsLayering(settings), surveyConfigs),
+    part('MachineOSConfigs', guardsMachineOSConfigs(settings), surveyConfigs),
     part('machine pools', true, surveyPools),
     part('copies left behind', settings.openshift, surveyLeftBehind),
     part('the webhook', true, () => ownHealth(installed.settings, facts, namespace)),

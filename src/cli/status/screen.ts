@@ -1,6 +1,6 @@
 /** The report on one screen: what is wrong first, and long lists cut short. `-o json` has everything. */
 import { denies, type Finding } from '../../core/findings.ts';
-import { GLOBAL_SECRET, label } from '../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { printable } from '../../core/text.ts';
 import type { Report } from './command.ts';
 import { colour, findingLines } from '../terminal.ts';
@@ -78,7 +78,7 @@ export function statusLines(report: Report, soundStates: readonly string[]): str
   const plain = (state: string, texts: readonly string[]) =>
     texts.map((text): Row => ({ tone: 'note', state, text }));
   return [
-    ...section('Pull secret', pullSecret ? [judged(label(GLOBAL_SECRET), pullSecret.findings)] : []),
+    ...section('Pull secret', pullSecret ? [judged(namespacedName(GLOBAL_SECRET), pullSecret.findings)] : []),
     ...section(
       'Dependents',
       report.dependents.map(({ name, state, notes }) => ({

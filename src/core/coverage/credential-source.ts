@@ -9,13 +9,13 @@ import {
   type Entries,
 } from '../credentials/auth-file.ts';
 import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
-import { Unknown, type Known } from '../fact.ts';
-import { isObjectName, label, type Ref } from '../names.ts';
+import { Unreadable, type Fact } from '../fact.ts';
+import { isObjectName, namespacedName, type Ref } from '../names.ts';
 import { annotation, type Secret } from '../objects.ts';
 import { createSecret, setContent } from '../fixes.ts';
 import { refusedFields } from '../credentials/hygiene.ts';
 
-export interface Holder {
+export interface CredentialSource {
   readonly ref: Ref;
   readonly secret?: Secret;
   readonly entries: Entries;
@@ -28,7 +28,7 @@ export interface Holder {
 export const isManaged = (secret: Secret | undefined): boolean =>
   annotation(secret, 'openshift.io/internal-registry-auth-token.service-account') !== undefined;
 
-export const holderOf = (ref: Ref, secret: Secret | undefined): Holder => ({
+export const credentialSourceOf = (ref: Ref, secret: Secret | undefined): CredentialSource => ({
   ref,
   secret,
   entries: entriesOf(secret),
@@ -37,16 +37,16 @@ export const holderOf = (ref: Ref, secret: Secret | undefined): Holder => ({
 });
 
 /** For a secret that is judged elsewhere, such as the global one. */
-export const takenAsItIs = (ref: Ref, secret: Known<Secret | undefined>, field?: string): Holder =>
-  secret instanceof Unknown
+export const unjudgedSource = (ref: Ref, secret: Fact<Secret | undefined>, field?: string): CredentialSource =>
+  secret instanceof Unreadable
     ? {
-        ...holderOf(ref, undefined),
+        ...credentialSourceOf(ref, undefined),
         state: 'unsure',
-        findings: [notChecked(`secret ${label(ref)}`, secret, field)],
+        findings: [notChecked(`secret ${namespacedName(ref)}`, secret, field)],
       }
-    : holderOf(ref, secret);
+    : credentialSourceOf(ref, secret);
 
-export interface Naming {
+export interface SecretReference {
   readonly field: string;
   /** What the secret is wanted for, so that the fix can log in to it. */
   readonly registry: string;
@@ -54,16 +54,16 @@ export interface Naming {
 }
 
 /** For a secret that the judged object names. */
-export function namedHolder(named: Ref, secret: Known<Secret | undefined>, naming: Naming): Holder {
+export function namedSource(named: Ref, secret: Fact<Secret | undefined>, naming: SecretReference): CredentialSource {
   const { field, registry, dryRun } = naming;
   // An annotation can hold anything, a pasted credential included.
   const ref = isObjectName(named.name) ? named : { ...named, name: 'NOT-A-VALID-NAME' };
-  if (secret instanceof Unknown) return takenAsItIs(ref, secret, field);
+  if (secret instanceof Unreadable) return unjudgedSource(ref, secret, field);
 
-  const name = label(ref);
-  const holder = holderOf(ref, secret);
-  const fault = (found: Finding, fix: string): Holder => ({
-    ...holderOf(ref, undefined),
+  const name = namespacedName(ref);
+  const source = credentialSourceOf(ref, secret);
+  const fault = (found: Finding, fix: string): CredentialSource => ({
+    ...credentialSourceOf(ref, undefined),
     secret,
     state: found.severity === 'deny' ? 'broken' : 'unsure',
     findings: [{ ...found, field, secret: name, registry, fixes: [fix] }],
@@ -82,7 +82,7 @@ export function namedHolder(named: Ref, secret: Known<Secret | undefined>, namin
     const message = `secret ${name}, for ${registry}, has the type ${secret.type ?? 'Opaque'}, not ${wanted}`;
     return fault(finding('secret-wrong-type', message), createSecret(ref, registry, { replace: true }));
   }
-  if (isManaged(secret) && holder.entries.size === 0) {
+  if (isManaged(secret) && source.entries.size === 0) {
     const notReady = finding('secret-not-ready', `OpenShift has not filled in secret ${name} yet`);
     return fault(notReady, 'wait for OpenShift to fill it in');
   }
@@ -91,5 +91,5 @@ export function namedHolder(named: Ref, secret: Known<Secret | undefined>, namin
     const message = `secret ${name}, for ${registry}, cannot be parsed: ${file.message}`;
     return fault(finding('secret-unparseable', message), setContent(ref, dataKeyOf(secret)));
   }
-  return { ...holder, findings: refusedFields(name, file) };
+  return { ...source, findings: refusedFields(name, file) };
 }

@@ -4,11 +4,11 @@ import { dataKeyOf, entriesOf } from '../credentials/auth-file.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
 import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';
 import { groupBy } from '../group-by.ts';
-import { label, type Ref } from '../names.ts';
+import { namespacedName, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import { sh } from '../text.ts';
 import { overrideWithContent } from '../fixes.ts';
-import type { Judgement, Use } from './requirement.ts';
+import type { Judgement, ImageRequirement } from './requirement.ts';
 
 /** False for the usual rotation, which keeps every key and leaves each with a lasting credential. */
 export function mayLoseCoverage(before: Secret, after: Secret): boolean {
@@ -23,10 +23,10 @@ export function mayLoseCoverage(before: Secret, after: Secret): boolean {
   );
 }
 
-const identity = ({ purpose, image }: Use) => `${purpose} ${image.repository}`;
+const identity = ({ purpose, image }: ImageRequirement) => `${purpose} ${image.repository}`;
 
 /** Takes the uses of one repository. */
-function lossOf(uses: readonly [Use, ...Use[]], ref: Ref, proposed: Secret): Finding[] {
+function lossOf(uses: readonly [ImageRequirement, ...ImageRequirement[]], ref: Ref, proposed: Secret): Finding[] {
   const { image, coverage, required } = uses.find((use) => use.required) ?? uses[0];
   if (!coverage) return [];
   const gap = coverage.endpoints.some(({ state }) => state === 'expired')
@@ -34,9 +34,9 @@ function lossOf(uses: readonly [Use, ...Use[]], ref: Ref, proposed: Secret): Fin
     : describeGap(entriesOf(proposed), coverage);
   const users = uses.map(({ purpose }) => purpose).join(', ');
   const registry = coverage.endpoints[0]?.repository ?? image.repository;
-  const lost = finding('coverage-lost', `secret ${label(ref)} would have ${gap} (in use by ${users})`, {
+  const lost = finding('coverage-lost', `secret ${namespacedName(ref)} would have ${gap} (in use by ${users})`, {
     field: `data[${dataKeyOf(proposed)}]`,
-    secret: label(ref),
+    secret: namespacedName(ref),
     registry: image.repository,
     fixes: [
       `keep the old entry, or add one to your file: ` + sh`podman login --authfile auth.json ${registry}`,
@@ -54,7 +54,7 @@ const waysOut = (ref: Ref, proposed: Secret): string[] => [
 const WORTH_TELLING: Code[] = ['node-credential-conflict', 'token-expires-soon', 'upgrade-breaks-node-pull'];
 
 /** Beside losses, a doubt is worth a warning, and so are a few problems if the old content did not have them. */
-function news(before: readonly Finding[], after: readonly Finding[]): Finding[] {
+function newWarnings(before: readonly Finding[], after: readonly Finding[]): Finding[] {
   const existed = isAmong(before);
   const told = after.filter(
     (found) => found.code === 'not-checked' || (WORTH_TELLING.includes(found.code) && !existed(found)),
@@ -64,8 +64,8 @@ function news(before: readonly Finding[], after: readonly Finding[]): Finding[] 
 
 /** Takes the same uses, judged with the stored secret and with the proposed one. */
 export function guardCoverage(before: Judgement, after: Judgement, ref: Ref, proposed: Secret): Finding[] {
-  const covered = new Set(before.uses.filter(({ coverage }) => coverage?.covered).map(identity));
-  const lost = after.uses.filter((use) => covered.has(identity(use)) && use.coverage?.covered === false);
+  const covered = new Set(before.requirements.filter(({ coverage }) => coverage?.covered).map(identity));
+  const lost = after.requirements.filter((use) => covered.has(identity(use)) && use.coverage?.covered === false);
   const losses = groupBy(lost, ({ image }) => image.repository).flatMap((uses) =>
     lossOf(uses, ref, proposed),
   );
@@ -75,6 +75,6 @@ export function guardCoverage(before: Judgement, after: Judgement, ref: Ref, pro
     ...losses.map((loss) =>
       loss === last ? { ...loss, fixes: [...(loss.fixes ?? []), ...waysOut(ref, proposed)] } : loss,
     ),
-    ...news(before.findings, after.findings),
+    ...newWarnings(before.findings, after.findings),
   ];
 }

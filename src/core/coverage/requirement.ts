@@ -6,15 +6,15 @@ import { expiryOf } from '../credentials/token-expiry.ts';
 import { asWarning, finding, notChecked, type Code, type Finding } from '../findings.ts';
 import type { Access } from '../images/mirrors.ts';
 import type { Image } from '../images/reference.ts';
-import { Unknown } from '../fact.ts';
-import { label } from '../names.ts';
+import { Unreadable } from '../fact.ts';
+import { namespacedName } from '../names.ts';
 import { addCredential, allowAnonymous } from '../fixes.ts';
-import { isManaged, type Holder } from './credential-source.ts';
+import { isManaged, type CredentialSource } from './credential-source.ts';
 import { trailingNewline } from '../credentials/hygiene.ts';
 
 export type Role = 'push' | 'base' | 'node' | 'platform';
 
-export interface Use {
+export interface ImageRequirement {
   readonly role: Role;
   /** Who depends on it, as a message names them. */
   readonly purpose: string;
@@ -22,56 +22,56 @@ export interface Use {
   readonly access: Access;
   /** Whether failure is certain without a credential. Other images may be public. */
   readonly required: boolean;
-  readonly holders: readonly Holder[];
+  readonly sources: readonly CredentialSource[];
   /** Undefined if it could not be told. */
   readonly coverage?: Coverage;
 }
 
 export interface Judgement {
-  readonly uses: readonly Use[];
+  readonly requirements: readonly ImageRequirement[];
   readonly findings: readonly Finding[];
 }
 
-export const NOTHING: Judgement = { uses: [], findings: [] };
+export const NOTHING: Judgement = { requirements: [], findings: [] };
 
-export const only = (...findings: Finding[]): Judgement => ({ uses: [], findings });
+export const findingsOnly = (...findings: Finding[]): Judgement => ({ requirements: [], findings });
 
-export function together(judgements: readonly Judgement[]): Judgement {
-  const all = { uses: [] as Use[], findings: [] as Finding[] };
-  for (const { uses, findings } of judgements) {
-    all.uses.push(...uses);
+export function combine(judgements: readonly Judgement[]): Judgement {
+  const all = { requirements: [] as ImageRequirement[], findings: [] as Finding[] };
+  for (const { requirements, findings } of judgements) {
+    all.requirements.push(...requirements);
     all.findings.push(...findings);
   }
   return all;
 }
 
-export interface Question extends Omit<Use, 'coverage'> {
+export interface CoverageQuery extends Omit<ImageRequirement, 'coverage'> {
   readonly field?: string;
   readonly routes: Routes;
   /** A fact, beside the secrets, whose absence would make "not covered" a guess. */
-  readonly doubt?: unknown;
+  readonly unreadableInput?: unknown;
   readonly code: Code;
-  /** In place of the default, which is to add the credential to the last holder. */
+  /** In place of the default, which is to add the credential to the last source. */
   readonly fixes?: (repository: string) => string[];
 }
 
 const SOON_MS = 24 * 60 * 60 * 1000;
 
 export const supplierOf = (
-  holders: readonly Holder[],
+  sources: readonly CredentialSource[],
   { repository, credential }: Endpoint,
-): Holder | undefined =>
-  holders.findLast(({ entries }) => lookUp(entries, repository)?.entry.credential === credential);
+): CredentialSource | undefined =>
+  sources.findLast(({ entries }) => lookUp(entries, repository)?.entry.credential === credential);
 
-function aboutCredential({ holders, field, routes }: Question, endpoint: Endpoint): Finding[] {
+function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: Endpoint): Finding[] {
   const { credential, repository: registry, state } = endpoint;
   if (!credential) return [];
   const expiry = expiryOf(credential) ?? Infinity;
   if (expiry > routes.now + SOON_MS && !credential.password.endsWith('\n')) return [];
-  const supplier = supplierOf(holders, endpoint);
+  const supplier = supplierOf(sources, endpoint);
   if (!supplier) return [];
 
-  const secret = label(supplier.ref);
+  const secret = namespacedName(supplier.ref);
   const findings = trailingNewline(secret, registry, credential);
   if (expiry > routes.now + SOON_MS) return findings;
   const token = `the token for ${registry} in secret ${secret}`;
@@ -97,8 +97,8 @@ function aboutCredential({ holders, field, routes }: Question, endpoint: Endpoin
       ];
 }
 
-function aboutGap(question: Question, coverage: Coverage): Finding[] {
-  const { holders, image, field, purpose, role } = question;
+function aboutGap(query: CoverageQuery, coverage: Coverage): Finding[] {
+  const { sources, image, field, purpose, role } = query;
   const [first] = coverage.endpoints;
   if (!first) {
     const message = `a mirror set blocks ${image.repository} (NeverContactSource), and no mirror serves ${purpose}`;
@@ -106,17 +106,17 @@ function aboutGap(question: Question, coverage: Coverage): Finding[] {
     return [finding('registry-blocked', message, { field, registry: image.repository, fixes })];
   }
   const expired = coverage.endpoints.find(({ state }) => state === 'expired');
-  if (expired) return aboutCredential(question, expired);
+  if (expired) return aboutCredential(query, expired);
 
-  const names = [...new Set(holders.map(({ ref }) => label(ref)))];
+  const names = [...new Set(sources.map(({ ref }) => namespacedName(ref)))];
   const subject = role === 'node' ? `what the nodes hold (${names.join(', ')})` : `secret ${names.join()}`;
-  const gap = describeGap(merge(holders.map(({ entries }) => entries)), coverage);
-  const last = holders.at(-1);
+  const gap = describeGap(merge(sources.map(({ entries }) => entries)), coverage);
+  const last = sources.at(-1);
   const fixes =
-    question.fixes?.(first.repository) ??
+    query.fixes?.(first.repository) ??
     (last ? [addCredential(last.ref, last.secret, first.repository)] : []);
   return [
-    finding(question.code, `${subject} has ${gap} (${purpose})`, {
+    finding(query.code, `${subject} has ${gap} (${purpose})`, {
       field,
       // The nodes hold a merge, and swapping one uncovering secret for another is no new problem.
       secret: role === 'node' ? undefined : names[0],
@@ -126,26 +126,26 @@ function aboutGap(question: Question, coverage: Coverage): Finding[] {
   ];
 }
 
-export function judgeUse(question: Question): Judgement {
-  const { role, purpose, image, access, required, holders, routes, doubt, field } = question;
-  const coverage = coverageOf(merge(holders.map(({ entries }) => entries)), image, access, routes);
+export function judgeRequirement(query: CoverageQuery): Judgement {
+  const { role, purpose, image, access, required, sources, routes, unreadableInput, field } = query;
+  const coverage = coverageOf(merge(sources.map(({ entries }) => entries)), image, access, routes);
   const answer = (findings: readonly Finding[], sure = true): Judgement => ({
-    uses: [{ role, purpose, image, access, required, holders, coverage: sure ? coverage : undefined }],
+    requirements: [{ role, purpose, image, access, required, sources, coverage: sure ? coverage : undefined }],
     findings: required ? findings : findings.map(asWarning),
   });
 
   if (coverage.covered) {
     const working = coverage.endpoints.find(({ state }) => state === 'credential');
-    return answer(working ? aboutCredential(question, working) : []);
+    return answer(working ? aboutCredential(query, working) : []);
   }
-  if (coverage.endpoints.length === 0) return answer(aboutGap(question, coverage));
-  const unsure = holders.filter(({ state }) => state === 'unsure');
+  if (coverage.endpoints.length === 0) return answer(aboutGap(query, coverage));
+  const unsure = sources.filter(({ state }) => state === 'unsure');
   if (unsure.length > 0) {
     return answer(
       unsure.flatMap(({ findings }) => findings),
       false,
     );
   }
-  if (doubt instanceof Unknown) return answer([notChecked(purpose, doubt, field)], false);
-  return answer(holders.some(({ state }) => state === 'broken') ? [] : aboutGap(question, coverage));
+  if (unreadableInput instanceof Unreadable) return answer([notChecked(purpose, unreadableInput, field)], false);
+  return answer(sources.some(({ state }) => state === 'broken') ? [] : aboutGap(query, coverage));
 }

@@ -1,29 +1,31 @@
 import { bootReason } from './core/agent-boot.ts';
 import { finding, notChecked, type Finding } from '../../core/findings.ts';
-import { knownOr, Unknown } from '../../core/fact.ts';
-import { ANNOTATION, GLOBAL_SECRET, label, MACHINE_API_COPY } from '../../core/names.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
+import { ANNOTATION, GLOBAL_SECRET, namespacedName, MACHINE_API_COPY } from '../../core/names.ts';
 import { annotation, type Host } from '../../core/objects.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { within } from '../../runtime/limiter.ts';
+import { withTimeout } from '../../runtime/limiter.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { readState, type State } from '../../runtime/state.ts';
 import { failedWith, type Cluster } from '../../runtime/cluster.ts';
-import { known } from '../../runtime/facts.ts';
+import { tryRead } from '../../runtime/facts.ts';
 import { secrets } from '../../runtime/resources.ts';
-import type { PullSecretFeature } from '../dependents/feature.ts';
+import type { DependentsFeature } from '../dependents/feature.ts';
 import { STALENESS } from './image-service.ts';
 import { observeImageService } from './observation.ts';
 import { isServed } from './rule.ts';
 
 export interface BootContext {
   readonly runtime: Runtime;
-  readonly refreshCopy: PullSecretFeature['refreshMachineApiCopy'];
+  readonly refreshCopy: DependentsFeature['refreshMachineApiCopy'];
   readonly sightings: ReadonlyMap<string, string>;
 }
 
-const staleCopy = (why: string) => [finding('copy-stale', `${label(MACHINE_API_COPY)} is not fresh: ${why}`)];
+const staleCopy = (why: string) => [
+  finding('copy-stale', `${namespacedName(MACHINE_API_COPY)} is not fresh: ${why}`),
+];
 
 async function freshenCopy(context: BootContext, dryRun: boolean, retries = 1): Promise<Finding[]> {
   try {
@@ -45,8 +47,8 @@ async function checkService({ runtime, sightings }: BootContext): Promise<Findin
   const facts = cluster.live(READ_TIMEOUT_MS);
   const observe = (state: State) =>
     observeImageService(settings, { state, facts, background: cluster.cached(), sightings });
-  const service = await known(readState(facts, namespace).then(observe));
-  if (service instanceof Unknown) return [notChecked('the image service', service)];
+  const service = await tryRead(readState(facts, namespace).then(observe));
+  if (service instanceof Unreadable) return [notChecked('the image service', service)];
   if (!service || service.staleness === 'fresh') return [];
   const message = `the image service has not restarted yet, and ${STALENESS[service.staleness]}`;
   return [finding('image-service-stale', message)];
@@ -61,7 +63,7 @@ export async function prepareBoot(
   const boots = bootReason(before, after);
   if (!boots) return { warnings: [], details: {} };
   const prepare = async () => [...(await freshenCopy(context, dryRun)), ...(await checkService(context))];
-  const warnings = await within(arrivedAt + ANSWER_BY_MS - Date.now(), prepare());
+  const warnings = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), prepare());
   const revision = /^\d+$/.exec(annotation(after, ANNOTATION.hostRevision) ?? '')?.[0];
   return {
     warnings: warnings ?? staleCopy('the cluster did not answer in time'),
@@ -75,7 +77,7 @@ export async function stampFor(
   cluster: Cluster,
 ): Promise<Record<string, string> | undefined> {
   if (!bootReason(write.before, write.after) || !(await isServed(write, cluster.cached()))) return undefined;
-  const source = knownOr(await known(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)), undefined);
+  const source = factOr(await tryRead(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)), undefined);
   const revision = source?.metadata.resourceVersion;
   return revision === undefined ? undefined : { [ANNOTATION.hostRevision]: revision };
 }

@@ -7,7 +7,7 @@ import type { Runtime } from '../../runtime/runtime.ts';
 import { watchState } from '../../runtime/state.ts';
 import type { Task } from '../../runtime/work-queue.ts';
 import { hosts, provisionings, secrets } from '../../runtime/resources.ts';
-import type { PullSecretFeature } from '../dependents/feature.ts';
+import type { DependentsFeature } from '../dependents/feature.ts';
 import { prepareBoot, stampFor } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
 import { containerOf, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
@@ -57,7 +57,7 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
 
 export function bareMetalFeature(
   runtime: Runtime,
-  refreshCopy: PullSecretFeature['refreshMachineApiCopy'],
+  refreshCopy: DependentsFeature['refreshMachineApiCopy'],
 ): BareMetalFeature {
   const sightings = watchImageService(runtime);
   return {

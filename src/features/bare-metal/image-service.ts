@@ -1,6 +1,6 @@
 /** Restarts a stale image service, once, and tells the hosts that it may have misled. */
 import { isDeepStrictEqual } from 'node:util';
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import type { Host } from '../../core/objects.ts';
 import { plural, sh } from '../../core/text.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
@@ -8,7 +8,7 @@ import { readState, saveRecord } from '../../runtime/state.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { hosts, pods } from '../../runtime/resources.ts';
-import { containerOf, LEDGER_RECORD, observeImageService, type ImageService } from './observation.ts';
+import { containerOf, HISTORY_RECORD, observeImageService, type ImageService } from './observation.ts';
 
 export const STALENESS = {
   agent: 'it has an old credential for the agent image',
@@ -20,32 +20,32 @@ export const recoveryAdvice = ({ metadata: { namespace = '', name } }: Host): st
   'If it hangs, retry the step once the image service has restarted (4.13 and later; never once the step is done): ' +
   sh`oc -n ${namespace} annotate baremetalhost ${name} ${'reboot.metal3.io={"force":true}'}`;
 
-function announce({ journal }: Runtime, service: ImageService): void {
-  const occasion = service.ledger.stored?.content ?? '';
+function emitEvents({ recorder }: Runtime, service: ImageService): void {
+  const dedupKey = service.record.stored?.content ?? '';
   const atRisk = new Set(service.newlyAtRisk);
-  for (const host of service.busyHosts.filter(({ metadata }) => atRisk.has(label(metadata)))) {
+  for (const host of service.busyHosts.filter(({ metadata }) => atRisk.has(namespacedName(metadata)))) {
     const message = `This host began to boot with an agent credential that has since been replaced. ${recoveryAdvice(host)}`;
-    journal.announce({ action: 'host-at-risk', resource: hosts, object: host, message }, occasion);
+    recorder.emit({ action: 'host-at-risk', resource: hosts, object: host, message }, dedupKey);
   }
   const [pod] = service.pods;
   if (pod && service.staleness !== 'fresh' && service.staleness !== 'agent' && service.busyHosts.length > 0) {
     const message = `Stale, since ${STALENESS[service.staleness]}. It restarts when no host is running the agent`;
     const details = { waitingFor: plural(service.busyHosts.length, 'host') };
-    journal.announce(
+    recorder.emit(
       { action: 'image-service-waiting', resource: pods, object: pod, message, details },
-      occasion,
+      dedupKey,
     );
   }
 }
 
-const hasWork = ({ restart, ledger, recorded }: ImageService) =>
-  restart.length > 0 || !isDeepStrictEqual(ledger, recorded);
+const hasWork = ({ restart, record, recorded }: ImageService) =>
+  restart.length > 0 || !isDeepStrictEqual(record, recorded);
 
 export async function reconcileImageService(
   runtime: Runtime,
   sightings: ReadonlyMap<string, string>,
 ): Promise<undefined> {
-  const { cluster, journal, settings, namespace } = runtime;
+  const { cluster, recorder, settings, namespace } = runtime;
   const observe = async (facts: Facts, background = cluster.cached()) => {
     const state = await readState(facts, namespace);
     const service = await observeImageService(settings, { state, facts, background, sightings });
@@ -59,10 +59,10 @@ export async function reconcileImageService(
   }
   if (!service) return;
 
-  announce(runtime, service);
-  // The ledger goes first. If this replica dies next, the other still finds the pod marked as stale.
-  if (!isDeepStrictEqual(service.ledger, service.recorded)) {
-    await saveRecord(cluster, service.state, LEDGER_RECORD, service.ledger);
+  emitEvents(runtime, service);
+  // The history goes first. If this replica dies next, the other still finds the pod marked as stale.
+  if (!isDeepStrictEqual(service.record, service.recorded)) {
+    await saveRecord(cluster, service.state, HISTORY_RECORD, service.record);
   }
   const { restart, staleness } = service;
   if (staleness === 'fresh') return;
@@ -74,6 +74,6 @@ export async function reconcileImageService(
       throw error;
     }
     const message = `Deleted this pod, since ${STALENESS[staleness]}`;
-    journal.announce({ action: 'image-service-restarted', resource: pods, object: pod, message }, '');
+    recorder.emit({ action: 'image-service-restarted', resource: pods, object: pod, message }, '');
   }
 }

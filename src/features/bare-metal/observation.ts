@@ -1,12 +1,12 @@
-/** Gathers what the ledger needs to tell whether the image service is stale. */
+/** Gathers what the history needs to tell whether the image service is stale. */
 import { agentStartedAt, isRunningAgent, isServedHost } from './core/agent-boot.ts';
-import { assess, EMPTY_LEDGER, Ledger, type Assessment } from './core/image-service-history.ts';
+import { assess, EMPTY_HISTORY, ImageServiceHistory, type Assessment } from './core/image-service-history.ts';
 import { coverageOf, pullAccess } from '../../core/coverage/coverage.ts';
 import { authFileIn, contentOf, entriesIn } from '../../core/credentials/auth-file.ts';
 import { sameKey, type Digester } from '../../core/digest.ts';
 import { fromBase64 } from '../../core/json.ts';
-import { Unknown } from '../../core/fact.ts';
-import { GLOBAL_SECRET, label, MACHINE_API_COPY, MACHINE_API_NAMESPACE } from '../../core/names.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { GLOBAL_SECRET, namespacedName, MACHINE_API_COPY, MACHINE_API_NAMESPACE } from '../../core/names.ts';
 import { dataWrittenAt, isBeingDeleted, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
 import type { Settings } from '../../core/settings.ts';
@@ -17,7 +17,7 @@ import { hosts, pods, secrets } from '../../runtime/resources.ts';
 import { readProvisioning } from '../dependents/copies.ts';
 import { watchesAllNamespaces } from './rule.ts';
 
-export const LEDGER_RECORD = 'image-service.json';
+export const HISTORY_RECORD = 'image-service.json';
 
 export const IMAGE_SERVICE_PODS = {
   resource: pods,
@@ -41,9 +41,9 @@ export const sourceContentIn = (copy: Secret | undefined): string | undefined =>
 
 export function agentCredentialIn(content: string, platform: Platform): string {
   const { agentImage: image, mirrors } = platform;
-  const unknown = [image, mirrors].find((fact) => fact instanceof Unknown);
+  const unknown = [image, mirrors].find((fact) => fact instanceof Unreadable);
   if (unknown) throw new Unavailable(unknown.reason);
-  if (!image || image instanceof Unknown) return '';
+  if (!image || image instanceof Unreadable) return '';
   // As of the epoch: a token that expires has not changed.
   const { endpoints } = coverageOf(
     entriesIn(authFileIn(content)),
@@ -77,7 +77,7 @@ export interface Sources {
 }
 
 export interface ImageService extends Assessment {
-  readonly recorded: Ledger;
+  readonly recorded: ImageServiceHistory;
   readonly pods: readonly Pod[];
   readonly busyHosts: readonly Host[];
 }
@@ -102,8 +102,8 @@ export async function observeImageService(
 
   const { digest } = state;
   const stored = holdingOf(storedContent, source, platform, digest);
-  const found = recordIn(state, LEDGER_RECORD, Ledger);
-  const recorded = found?.stored && sameKey(found.stored.content, stored.content) ? found : EMPTY_LEDGER;
+  const found = recordIn(state, HISTORY_RECORD, ImageServiceHistory);
+  const recorded = found?.stored && sameKey(found.stored.content, stored.content) ? found : EMPTY_HISTORY;
   const assessment = assess(recorded, {
     stored,
     copy: copy && copyContent !== undefined ? holdingOf(copyContent, copy, platform, digest) : undefined,
@@ -113,7 +113,10 @@ export async function observeImageService(
         const seenWith = sightings?.get(container.id);
         return { ...container, seenWith: seenWith && digest(seenWith) };
       }),
-    busyHosts: busyHosts.map((host) => ({ id: label(host.metadata), startedAt: agentStartedAt(host) })),
+    busyHosts: busyHosts.map((host) => ({
+      id: namespacedName(host.metadata),
+      startedAt: agentStartedAt(host),
+    })),
   });
   return { ...assessment, recorded, pods: running, busyHosts };
 }

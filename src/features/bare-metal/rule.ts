@@ -3,7 +3,7 @@ import { bootReason, isServedHost, isSuspended, wantsDeployment } from './core/a
 import { coverageOf, describeGap, pullAccess } from '../../core/coverage/coverage.ts';
 import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { asWarning, denies, finding, notChecked, softenExisting, type Finding } from '../../core/findings.ts';
-import { Unknown } from '../../core/fact.ts';
+import { Unreadable } from '../../core/fact.ts';
 import { GLOBAL_SECRET, isObjectName } from '../../core/names.ts';
 import { isBeingDeleted, type Host } from '../../core/objects.ts';
 import { routesOf } from '../../core/platform.ts';
@@ -13,13 +13,13 @@ import type { Settings } from '../../core/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
-import { known, type Facts } from '../../runtime/facts.ts';
+import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { hosts, secrets } from '../../runtime/resources.ts';
 import { readProvisioning } from '../dependents/copies.ts';
 
 export async function watchesAllNamespaces(facts: Facts): Promise<boolean> {
-  const provisioning = await known(readProvisioning(facts));
-  return provisioning instanceof Unknown || provisioning?.spec?.watchAllNamespaces === true;
+  const provisioning = await tryRead(readProvisioning(facts));
+  return provisioning instanceof Unreadable || provisioning?.spec?.watchAllNamespaces === true;
 }
 
 export async function isServed({ before, after }: Write<Host>, facts: Facts): Promise<boolean> {
@@ -30,11 +30,11 @@ export async function isServed({ before, after }: Write<Host>, facts: Facts): Pr
 async function judgeAgentImage(settings: Settings, facts: Facts): Promise<Finding[]> {
   const [platform, source] = await Promise.all([
     readPlatform(settings, facts),
-    known(facts.get(secrets, GLOBAL_SECRET)),
+    tryRead(facts.get(secrets, GLOBAL_SECRET)),
   ]);
   const { agentImage: image } = platform;
-  if (image instanceof Unknown) return [notChecked('the agent image', image)];
-  if (source instanceof Unknown) return [notChecked('the agent image', source)];
+  if (image instanceof Unreadable) return [notChecked('the agent image', image)];
+  if (source instanceof Unreadable) return [notChecked('the agent image', source)];
   if (!image) return [];
   const coverage = coverageOf(entriesOf(source), image, pullAccess(image), routesOf(platform, Date.now()));
   if (coverage.covered) return [];
@@ -48,7 +48,9 @@ async function judgeAgentImage(settings: Settings, facts: Facts): Promise<Findin
 async function judgeImage(host: Host | undefined, dryRun: boolean, facts: Facts): Promise<Finding[]> {
   const image = host && ociImageOf(host);
   if (!image) return [];
-  const secret = isObjectName(image.secret.name) ? await known(facts.get(secrets, image.secret)) : undefined;
+  const secret = isObjectName(image.secret.name)
+    ? await tryRead(facts.get(secrets, image.secret))
+    : undefined;
   const findings = judgeOciImage(image, secret, dryRun);
   return wantsDeployment(host) && !isSuspended(host) && !isBeingDeleted(host)
     ? findings

@@ -67,7 +67,7 @@ export const copyAt = async (
 ): Promise<Copy | undefined> =>
   (await copiesIn(ref.namespace, dependents, facts, ({ name }) => name === ref.name))[0];
 
-export async function isClosed(name: string, facts: Facts): Promise<boolean> {
+export async function isNamespaceGone(name: string, facts: Facts): Promise<boolean> {
   const namespace = await facts.get(namespaces, { name });
   return !namespace || isBeingDeleted(namespace);
 }

@@ -8,7 +8,7 @@ import type { Secret } from '../../core/objects.ts';
 import type { Dependent } from '../../core/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { secrets, serviceAccounts } from '../../runtime/resources.ts';
-import { copyAt, isClosed, renderWith } from './copies.ts';
+import { copyAt, isNamespaceGone, renderWith } from './copies.ts';
 
 export interface CopyPlan {
   readonly seen?: Secret;
@@ -46,7 +46,8 @@ async function planRemoval(
   const selecting = dependents.filter(
     ({ name, namespaceSelector }) => name === ref.name && namespaceSelector,
   );
-  if (selecting.length === 0 || (await isClosed(ref.namespace, facts))) return { links: [], problems: [] };
+  if (selecting.length === 0 || (await isNamespaceGone(ref.namespace, facts)))
+    return { links: [], problems: [] };
   const accounts = [...new Set(selecting.flatMap((dependent) => dependent.serviceAccounts))];
   const links = await planLinks(ref, accounts, false, facts);
   return { seen, action: seen && weCreated(seen) ? 'remove' : undefined, links, problems: [] };

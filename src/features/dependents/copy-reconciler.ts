@@ -1,27 +1,27 @@
 /** Keeps one copy at a time equal to what the stored source says. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeProblem, type Problem } from './core/problems.ts';
-import { label, type Ref } from '../../core/names.ts';
+import { namespacedName, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { Dependent } from '../../core/settings.ts';
 import { messageOf } from '../../core/text.ts';
 import { changeLink } from '../../runtime/link.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { failedWith, isOutdated } from '../../runtime/cluster.ts';
+import { failedWith, isConflictOrNotFound } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Contention } from './contention.ts';
 import { planCopy, type CopyPlan } from './copy-plan.ts';
-import { isClosedTo, writeCopy } from './write-copy.ts';
+import { failedForGoneNamespace, writeCopy } from './write-copy.ts';
 
 const BATCH_MS = 10;
 const PASSING_FAILURES = 3;
 const SLOW_MS = 2000;
 
-export class CopyKeeper {
+export class CopyReconciler {
   #nextFacts?: Promise<Facts>;
   /** Moves with every change of the source, so that a lasting problem is announced once for each. */
-  occasion = '';
+  dedupKey = '';
 
   constructor(
     private readonly runtime: Runtime,
@@ -31,30 +31,31 @@ export class CopyKeeper {
 
   /** Returns when to look again. */
   async reconcile(ref: Ref, failures: number): Promise<number | undefined> {
-    const { cluster, tallies } = this.runtime;
+    const { cluster, gauges } = this.runtime;
     let seen: Secret | undefined;
     let slow: NodeJS.Timeout | undefined;
     try {
       const cached = cluster.cached();
       seen = await cached.get(secrets, ref);
       const plan = await planCopy(ref, seen, this.dependents(), cached);
-      const pauseMs = plan.action === 'write' ? this.contention.pauseLeft(label(ref), Date.now()) : 0;
+      const pauseMs =
+        plan.action === 'write' ? this.contention.pauseLeft(namespacedName(ref), Date.now()) : 0;
       if (pauseMs > 0) {
         this.#conclude(ref, { ...plan, problems: [{ trouble: 'contested' }] });
         return pauseMs;
       }
       if (!plan.action && plan.links.length === 0) return this.#conclude(ref, plan);
-      slow = setTimeout(() => this.#announce(ref, seen, { trouble: 'pending' }), SLOW_MS);
+      slow = setTimeout(() => this.#emit(ref, seen, { trouble: 'pending' }), SLOW_MS);
       return this.#conclude(ref, await this.#repair(ref, seen));
     } catch (error) {
-      if (await isClosedTo(error, ref.namespace, cluster)) {
-        tallies.staleDependents.delete(label(ref));
+      if (await failedForGoneNamespace(error, ref.namespace, cluster)) {
+        gauges.staleDependents.delete(namespacedName(ref));
         return undefined;
       }
-      tallies.staleDependents.add(label(ref));
+      gauges.staleDependents.add(namespacedName(ref));
       // A refusal will last. Anything else is news only once it has.
       if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
-        this.#announce(ref, seen, { trouble: 'failed', detail: messageOf(error) });
+        this.#emit(ref, seen, { trouble: 'failed', detail: messageOf(error) });
       }
       throw error;
     } finally {
@@ -76,7 +77,7 @@ export class CopyKeeper {
         await planCopy(ref, seen, this.dependents(), await this.#sharedLiveFacts()),
       );
     } catch (error) {
-      if (!isOutdated(error)) throw error;
+      if (!isConflictOrNotFound(error)) throw error;
       return this.refresh(ref, this.runtime.cluster.live());
     }
   }
@@ -91,7 +92,7 @@ export class CopyKeeper {
   }
 
   async #carryOut(ref: Ref, plan: CopyPlan): Promise<CopyPlan> {
-    const { cluster, journal } = this.runtime;
+    const { cluster, recorder } = this.runtime;
     const { action, copy, content, seen, revision } = plan;
     const subject = { resource: secrets, object: { metadata: ref } };
     const writes = action === 'write' && copy && content !== undefined;
@@ -99,9 +100,9 @@ export class CopyKeeper {
     // A link never dangles: it is made after its secret, and removed before it.
     if (writes) {
       await writeCopy(cluster, copy, seen, content);
-      this.contention.noteRepair(label(ref), Date.now());
+      this.contention.noteRepair(namespacedName(ref), Date.now());
       const message = `${seen ? 'Rewrote' : 'Created'} it from the stored pull secret`;
-      journal.record({
+      recorder.log({
         ...subject,
         action: seen ? 'dependent-repaired' : 'dependent-created',
         message,
@@ -111,31 +112,31 @@ export class CopyKeeper {
     for (const change of plan.links) await changeLink(this.runtime, change);
     if (action === 'remove' && seen) {
       await cluster.delete(secrets, seen);
-      journal.record({ ...subject, action: 'dependent-removed', message: 'Its namespace no longer matches' });
+      recorder.log({ ...subject, action: 'dependent-removed', message: 'Its namespace no longer matches' });
     }
     return writes ? { ...plan, state: 'fresh' } : plan;
   }
 
   #conclude(ref: Ref, plan: CopyPlan): number | undefined {
-    const { staleDependents } = this.runtime.tallies;
+    const { staleDependents } = this.runtime.gauges;
     const stale = plan.state ? plan.state !== 'fresh' && !plan.waitMs : plan.problems.length > 0;
-    if (stale) staleDependents.add(label(ref));
-    else staleDependents.delete(label(ref));
+    if (stale) staleDependents.add(namespacedName(ref));
+    else staleDependents.delete(namespacedName(ref));
     const worst = plan.problems.at(-1);
-    if (worst) this.#announce(ref, plan.seen, worst);
+    if (worst) this.#emit(ref, plan.seen, worst);
     return plan.waitMs;
   }
 
-  #announce(ref: Ref, seen: Secret | undefined, problem: Omit<Problem, 'copy'>): void {
-    this.runtime.journal.announce(
+  #emit(ref: Ref, seen: Secret | undefined, problem: Omit<Problem, 'copy'>): void {
+    this.runtime.recorder.emit(
       {
         action: 'dependent-failing',
         resource: secrets,
         object: seen ?? { metadata: ref },
-        message: `${label(ref)} does not follow the pull secret: ${describeProblem(problem)}`,
+        message: `${namespacedName(ref)} does not follow the pull secret: ${describeProblem(problem)}`,
         details: { codes: [`dependent-${problem.trouble}`] },
       },
-      this.occasion,
+      this.dedupKey,
     );
   }
 }

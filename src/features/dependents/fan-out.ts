@@ -5,21 +5,21 @@ import { contentOf } from '../../core/credentials/auth-file.ts';
 import { isObstacle, obstacleTo, stateOf, type Copy } from './core/copy.ts';
 import { problemFindings, type Problem } from './core/problems.ts';
 import { stampFor } from './core/pending-write.ts';
-import { Unknown } from '../../core/fact.ts';
-import { GLOBAL_SECRET, label, type Ref } from '../../core/names.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { GLOBAL_SECRET, namespacedName, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { Dependent } from '../../core/settings.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { lanes, within } from '../../runtime/limiter.ts';
+import { limiter, withTimeout } from '../../runtime/limiter.ts';
 import { retryDelay } from '../../runtime/retry.ts';
-import { failedWith, isOutdated, type Cluster } from '../../runtime/cluster.ts';
-import { known, type Facts } from '../../runtime/facts.ts';
+import { failedWith, isConflictOrNotFound, type Cluster } from '../../runtime/cluster.ts';
+import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Contention } from './contention.ts';
 import { copiesOf, renderWith } from './copies.ts';
-import { isClosedTo, writeCopy } from './write-copy.ts';
+import { failedForGoneNamespace, writeCopy } from './write-copy.ts';
 
 const ATTEMPTS = 3;
 
@@ -39,7 +39,7 @@ const PENDING: Outcome = { trouble: 'pending' };
 export class FanOut {
   readonly #outcomes = new Map<Ref, Outcome>();
   readonly #notes: Problem[] = [];
-  readonly #run = lanes();
+  readonly #run = limiter();
   readonly #deadline: number;
   readonly #facts: Facts;
   #proven?: boolean;
@@ -59,7 +59,7 @@ export class FanOut {
       return { warnings: [], details: {} };
     }
     const proof = this.#prove(before);
-    await within(
+    await withTimeout(
       this.#deadline - Date.now(),
       Promise.all([proof, ...dependents.map((dependent) => this.#spread(dependent, before, after, proof))]),
     );
@@ -69,10 +69,10 @@ export class FanOut {
 
   /** Returns the stamp to write with, if the review is genuine. The read is live: a cache would accept a replay. */
   async #prove(before: Secret): Promise<string | undefined> {
-    const stored = await known(
+    const stored = await tryRead(
       this.#persist(() => this.cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)),
     );
-    if (stored instanceof Unknown) return undefined;
+    if (stored instanceof Unreadable) return undefined;
     this.#proven = stored !== undefined && provesKnowledge(before, stored);
     return stored && this.#proven ? stampFor(stored, this.arrivedAt) : undefined;
   }
@@ -86,14 +86,14 @@ export class FanOut {
     // Stands for all of the dependent's copies, until they are known.
     const whole = { namespace: dependent.namespaces?.join() ?? '*', name: dependent.name };
     this.#outcomes.set(whole, PENDING);
-    const inputs = await known(
+    const inputs = await tryRead(
       Promise.all([
         copiesOf(dependent, this.#facts),
         renderWith(this.#facts, before, dependent),
         renderWith(this.#facts, after, dependent),
       ]),
     );
-    if (inputs instanceof Unknown) {
+    if (inputs instanceof Unreadable) {
       this.#outcomes.set(whole, { trouble: 'failed', detail: inputs.reason });
       return;
     }
@@ -128,7 +128,7 @@ export class FanOut {
         return 'patched';
       });
     } catch (error) {
-      const closed = await isClosedTo(error, copy.namespace, this.cluster);
+      const closed = await failedForGoneNamespace(error, copy.namespace, this.cluster);
       return closed ? 'skipped' : { trouble: 'failed', detail: messageOf(error) };
     }
   }
@@ -141,7 +141,9 @@ export class FanOut {
       } catch (error) {
         // 422 is also how the API server says that the UID is no longer the cached one.
         const delay =
-          isOutdated(error) || failedWith(error, 422) ? 0 : retryDelay(attempt, error, ANSWER_BY_MS);
+          isConflictOrNotFound(error) || failedWith(error, 422)
+            ? 0
+            : retryDelay(attempt, error, ANSWER_BY_MS);
         if (failedWith(error, 400, 403) || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline) {
           throw error;
         }
@@ -157,10 +159,11 @@ export class FanOut {
     for (const [copy, outcome] of this.#outcomes) {
       if (outcome === 'skipped') continue;
       dependents[outcome === 'patched' ? 'patched' : outcome === PENDING ? 'pending' : 'failed'].push(
-        label(copy),
+        namespacedName(copy),
       );
       if (outcome !== 'patched') problems.push({ copy, ...outcome });
-      if (this.contention.pauseLeft(label(copy), now) > 0) problems.push({ copy, trouble: 'contested' });
+      if (this.contention.pauseLeft(namespacedName(copy), now) > 0)
+        problems.push({ copy, trouble: 'contested' });
     }
     const replaces = this.#proven && before.metadata.resourceVersion;
     return { warnings: problemFindings(problems), details: { proven: this.#proven, replaces, dependents } };

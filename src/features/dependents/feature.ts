@@ -1,7 +1,7 @@
 /** Wires the pull secret's fan-out and reconciler to the cluster. */
 import { contentOf } from '../../core/credentials/auth-file.ts';
 import { graceLeft } from './core/pending-write.ts';
-import { GLOBAL_SECRET, label, MACHINE_API_COPY, type Ref } from '../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName, MACHINE_API_COPY, type Ref } from '../../core/names.ts';
 import type { KubeObject, Secret } from '../../core/objects.ts';
 import { guardsHosts, type Dependent } from '../../core/settings.ts';
 import type { OnAdmitted } from '../../runtime/admission.ts';
@@ -19,31 +19,35 @@ import {
 } from '../../runtime/resources.ts';
 import { Contention } from './contention.ts';
 import { copiesOf, dependentsOf } from './copies.ts';
-import { CopyKeeper } from './copy-reconciler.ts';
+import { CopyReconciler } from './copy-reconciler.ts';
 import type { CopyPlan } from './copy-plan.ts';
 import { FanOut } from './fan-out.ts';
 import { reconcileWorkload, type WorkloadRef } from './restarts.ts';
 import { logSourceChange } from '../pull-secret/source-log.ts';
 
-export interface PullSecretFeature {
+export interface DependentsFeature {
   readonly fanOut: OnAdmitted<Secret>;
   readonly refreshMachineApiCopy: (facts: Facts, dryRun: boolean) => Promise<CopyPlan>;
   readonly reconcileAll: () => void;
 }
 
 /** `current` is all the dependents but those that newer Helm values have changed, which newer replicas keep. */
-export function pullSecretFeature(runtime: Runtime, current: () => readonly Dependent[]): PullSecretFeature {
-  const { cluster, queue, settings, journal } = runtime;
+export function dependentsFeature(runtime: Runtime, current: () => readonly Dependent[]): DependentsFeature {
+  const { cluster, queue, settings, recorder } = runtime;
   const all = dependentsOf(settings);
   const contention = new Contention();
-  const keeper = new CopyKeeper(runtime, current, contention);
+  const reconciler = new CopyReconciler(runtime, current, contention);
 
   const enqueueWorkload = (ref: WorkloadRef, delayMs?: number) =>
-    queue.add(`${ref.kind} ${label(ref)}`, () => reconcileWorkload(runtime, ref, current()), delayMs);
+    queue.add(
+      `${ref.kind} ${namespacedName(ref)}`,
+      () => reconcileWorkload(runtime, ref, current()),
+      delayMs,
+    );
 
   const enqueueCopy = (namespace: string, { name, restart }: Dependent, delayMs?: number) => {
     const ref: Ref = { namespace, name };
-    queue.add(`copy ${label(ref)}`, (failures) => keeper.reconcile(ref, failures), delayMs);
+    queue.add(`copy ${namespacedName(ref)}`, (failures) => reconciler.reconcile(ref, failures), delayMs);
     for (const workload of restart) enqueueWorkload({ namespace, ...workload }, delayMs);
   };
 
@@ -66,9 +70,9 @@ export function pullSecretFeature(runtime: Runtime, current: () => readonly Depe
         const before = stored;
         stored = gone ? undefined : source;
         if (contentOf(before) !== contentOf(stored)) {
-          if (listed) logSourceChange(journal, before, stored);
+          if (listed) logSourceChange(recorder, before, stored);
           contention.startAfresh();
-          keeper.occasion = source.metadata.resourceVersion ?? '';
+          reconciler.dedupKey = source.metadata.resourceVersion ?? '';
         }
         listed = true;
         // Also when only the resourceVersion moved, which voids the fan-out's stamps.
@@ -115,7 +119,7 @@ export function pullSecretFeature(runtime: Runtime, current: () => readonly Depe
 
   return {
     fanOut: (write, arrivedAt) => new FanOut(cluster, contention, arrivedAt).run(write, current()),
-    refreshMachineApiCopy: (facts, dryRun) => keeper.refresh(MACHINE_API_COPY, facts, dryRun),
+    refreshMachineApiCopy: (facts, dryRun) => reconciler.refresh(MACHINE_API_COPY, facts, dryRun),
     reconcileAll,
   };
 }

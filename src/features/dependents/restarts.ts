@@ -69,7 +69,7 @@ export async function reconcileWorkload(
   ref: WorkloadRef,
   dependents: readonly Dependent[],
 ): Promise<undefined> {
-  const { cluster, journal, namespace } = runtime;
+  const { cluster, recorder, namespace } = runtime;
   const found = await confirmed(cluster, (facts) => plan(ref, dependents, facts, namespace));
   if (!found) return;
   const { workload, revisions, changed } = found;
@@ -78,7 +78,7 @@ export async function reconcileWorkload(
 
   if (changed.length === 0) {
     await cluster.patch(subject.resource, workload, { metadata });
-    journal.record({
+    recorder.log({
       ...subject,
       action: 'workload-recorded',
       message: 'Recorded its credentials, without a restart',
@@ -88,7 +88,7 @@ export async function reconcileWorkload(
   const now = new Date().toISOString();
   const template = { metadata: { annotations: { [ANNOTATION.restartedAt]: now } } };
   await cluster.patch(subject.resource, workload, { metadata, spec: { template } });
-  journal.announce(
+  recorder.emit(
     { ...subject, action: 'workload-restarted', message: `Restarted, since ${changed.join(', ')} changed` },
     now,
   );

@@ -1,11 +1,11 @@
 import type { Copy } from './core/copy.ts';
 import { MACHINE_API_DEPENDENT, shapeOf } from './core/render.ts';
-import { ANNOTATION, label, MANAGED_BY } from '../../core/names.ts';
+import { ANNOTATION, namespacedName, MANAGED_BY } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { failedWith, type Cluster } from '../../runtime/cluster.ts';
-import { known } from '../../runtime/facts.ts';
+import { tryRead } from '../../runtime/facts.ts';
 import { apiVersionOf, provisionings, secrets } from '../../runtime/resources.ts';
-import { isClosed, readProvisioning } from './copies.ts';
+import { isNamespaceGone, readProvisioning } from './copies.ts';
 
 /** Without `blockOwnerDeletion`, which would take rights on the Provisioning's finalizers. */
 async function ownersOf({ dependent }: Copy, cluster: Cluster) {
@@ -36,12 +36,19 @@ export async function writeCopy(
     namespace: copy.namespace,
     name: copy.name,
     labels: MANAGED_BY,
-    annotations: { [ANNOTATION.createdAs]: label(copy), ...(stamp && { [ANNOTATION.pendingWrite]: stamp }) },
+    annotations: {
+      [ANNOTATION.createdAs]: namespacedName(copy),
+      ...(stamp && { [ANNOTATION.pendingWrite]: stamp }),
+    },
     ownerReferences: await ownersOf(copy, cluster),
   };
   return cluster.create(secrets, { metadata, type, data });
 }
 
 /** Whether a write failed only because its namespace is going or gone, which is no error. */
-export const isClosedTo = async (error: unknown, namespace: string, cluster: Cluster): Promise<boolean> =>
-  failedWith(error, 403, 404) && (await known(isClosed(namespace, cluster.live()))) === true;
+export const failedForGoneNamespace = async (
+  error: unknown,
+  namespace: string,
+  cluster: Cluster,
+): Promise<boolean> =>
+  failedWith(error, 403, 404) && (await tryRead(isNamespaceGone(namespace, cluster.live()))) === true;

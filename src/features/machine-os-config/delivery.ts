@@ -13,8 +13,14 @@ import { deliveryOf } from './core/delivered-entries.ts';
 import { linkChange, linkedSecrets } from '../../core/links.ts';
 import { stampDeadline } from '../dependents/core/pending-write.ts';
 import { toBase64 } from '../../core/json.ts';
-import { layeringOf, meansGlobalSecret } from './core/model.ts';
-import { GLOBAL_SECRET, label, MANAGED_BY, MCO_NAMESPACE, NODE_PULL_SECRET } from '../../core/names.ts';
+import { modelOf, meansGlobalSecret } from './core/model.ts';
+import {
+  GLOBAL_SECRET,
+  namespacedName,
+  MANAGED_BY,
+  MCO_NAMESPACE,
+  NODE_PULL_SECRET,
+} from '../../core/names.ts';
 import type { MachineOSConfig } from '../../core/objects.ts';
 import { changeLink } from '../../runtime/link.ts';
 import { readMirrors } from '../../runtime/platform-facts.ts';
@@ -26,14 +32,14 @@ import { PULLER, readSecret } from './facts.ts';
 const TARGET = { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET };
 
 async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts): Promise<Entries> {
-  const layering = layeringOf(config);
+  const model = modelOf(config);
   const {
     builtImage,
     deliveredSecret: { value: name },
-  } = layering;
+  } = model;
   if (!builtImage || name === undefined) return new Map();
   const source = await facts.get(secrets, GLOBAL_SECRET);
-  const secret = meansGlobalSecret(layering, name) ? source : await readSecret(facts, name);
+  const secret = meansGlobalSecret(model, name) ? source : await readSecret(facts, name);
   // The nodes keep what they have while the secret is being recreated, or holds a fan-out that is not stored.
   const usable = secret && formatOf(secret) && !(source && stampDeadline(secret, source) !== undefined);
   return deliveryOf(usable ? entriesOf(secret) : held, builtImage, await readMirrors(facts));
@@ -67,10 +73,10 @@ export async function planDelivery(facts: Facts) {
 }
 
 export async function deliver(runtime: Runtime): Promise<undefined> {
-  const { cluster, journal } = runtime;
+  const { cluster, recorder } = runtime;
   const { seen, write, link } = (await confirmed(cluster, planDelivery)) ?? {};
   if (seen && formatOf(seen) !== 'dockercfg') {
-    throw new Error(`secret ${label(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
+    throw new Error(`secret ${namespacedName(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
   }
   if (write) {
     const { type, key } = FORMATS.dockercfg;
@@ -78,7 +84,7 @@ export async function deliver(runtime: Runtime): Promise<undefined> {
     await (seen
       ? cluster.patch(secrets, seen, { data })
       : cluster.create(secrets, { metadata: { ...TARGET, labels: MANAGED_BY }, type, data }));
-    journal.record({
+    recorder.log({
       action: 'node-credentials-delivered',
       resource: secrets,
       object: { metadata: TARGET },

@@ -1,8 +1,8 @@
 /** Gathers what the MachineOSConfig rule needs. */
 import { linkedSecrets } from '../../core/links.ts';
 import { notChecked } from '../../core/findings.ts';
-import { knownOr, mapKnown, Unknown, type Known } from '../../core/fact.ts';
-import { layeringOf, secretsNamedBy, type Layering } from './core/model.ts';
+import { factOr, mapFact, Unreadable, type Fact } from '../../core/fact.ts';
+import { modelOf, secretsNamedBy, type MachineOSConfigModel } from './core/model.ts';
 import { memo } from '../../core/memo.ts';
 import {
   GLOBAL_SECRET,
@@ -13,12 +13,12 @@ import {
   sameRef,
 } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import type { LayeringFacts } from './core/config-facts.ts';
-import { judgeLayering } from './core/judge.ts';
-import { only, together, type Judgement } from '../../core/coverage/requirement.ts';
-import { guardsLayering, type Settings } from '../../core/settings.ts';
+import type { ConfigFacts } from './core/config-facts.ts';
+import { judgeModel } from './core/judge.ts';
+import { findingsOnly, combine, type Judgement } from '../../core/coverage/requirement.ts';
+import { guardsMachineOSConfigs, type Settings } from '../../core/settings.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
-import { known, type Facts } from '../../runtime/facts.ts';
+import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 
 export const PULLER = { namespace: MCO_NAMESPACE, name: PULLER_ACCOUNT };
@@ -27,76 +27,78 @@ export const readSecret = (facts: Facts, name: string): Promise<Secret | undefin
   isObjectName(name) ? facts.get(secrets, { namespace: MCO_NAMESPACE, name }) : Promise.resolve(undefined);
 
 export const readLinked = memo((facts: Facts) =>
-  known(facts.get(serviceAccounts, PULLER).then(linkedSecrets)),
+  tryRead(facts.get(serviceAccounts, PULLER).then(linkedSecrets)),
 );
 
-const readLayerings = memo((facts: Facts) =>
-  known(facts.list({ resource: machineOSConfigs }).then((configs) => configs.map(layeringOf))),
+const readModels = memo((facts: Facts) =>
+  tryRead(facts.list({ resource: machineOSConfigs }).then((configs) => configs.map(modelOf))),
 );
 
-export const storedLayerings = (settings: Settings, facts: Facts): Promise<Known<readonly Layering[]>> =>
-  guardsLayering(settings) ? readLayerings(facts) : Promise.resolve([]);
+export const storedModels = (
+  settings: Settings,
+  facts: Facts,
+): Promise<Fact<readonly MachineOSConfigModel[]>> =>
+  guardsMachineOSConfigs(settings) ? readModels(facts) : Promise.resolve([]);
 
 const readShared = memo(async (facts: Facts) => {
   const [global, linked, stored] = await Promise.all([
-    known(facts.get(secrets, GLOBAL_SECRET)),
+    tryRead(facts.get(secrets, GLOBAL_SECRET)),
     readLinked(facts),
-    readLayerings(facts),
+    readModels(facts),
   ]);
   return {
     global,
     // Ours is left out: it follows the annotations, and the rule works out what they will put there.
-    linked: mapKnown(linked, (names) => names.filter((name) => name !== NODE_PULL_SECRET)),
-    delivering: mapKnown(stored, (layerings) =>
-      layerings.filter(({ deliveredSecret }) => deliveredSecret.value),
-    ),
+    linked: mapFact(linked, (names) => names.filter((name) => name !== NODE_PULL_SECRET)),
+    delivering: mapFact(stored, (models) => models.filter(({ deliveredSecret }) => deliveredSecret.value)),
   };
 });
 
 export async function gather(
-  layering: Layering,
+  model: MachineOSConfigModel,
   settings: Settings,
   facts: Facts,
   dryRun = false,
-): Promise<LayeringFacts> {
+): Promise<ConfigFacts> {
   const [platform, { global, linked, delivering }] = await Promise.all([
     readPlatform(settings, facts),
     readShared(facts),
   ]);
-  const sharing = mapKnown(delivering, (others) =>
+  const sharing = mapFact(delivering, (others) =>
     others.filter(
       ({ name, builtImage }) =>
-        name !== layering.name && builtImage?.repository === layering.builtImage?.repository,
+        name !== model.name && builtImage?.repository === model.builtImage?.repository,
     ),
   );
   const names = new Set([
-    ...secretsNamedBy(layering),
-    ...knownOr(linked, []),
-    ...knownOr(sharing, []).flatMap(({ deliveredSecret }) => deliveredSecret.value ?? []),
+    ...secretsNamedBy(model),
+    ...factOr(linked, []),
+    ...factOr(sharing, []).flatMap(({ deliveredSecret }) => deliveredSecret.value ?? []),
   ]);
   const found = await Promise.all(
-    [...names].map(async (name) => [name, await known(readSecret(facts, name))] as const),
+    [...names].map(async (name) => [name, await tryRead(readSecret(facts, name))] as const),
   );
   return { platform, global, secrets: new Map(found), linked, sharing, dryRun, now: Date.now() };
 }
 
 export const judgeConfig = async (
-  layering: Layering,
+  model: MachineOSConfigModel,
   settings: Settings,
   facts: Facts,
   dryRun = false,
-): Promise<Judgement> => judgeLayering(layering, await gather(layering, settings, facts, dryRun));
+): Promise<Judgement> => judgeModel(model, await gather(model, settings, facts, dryRun));
 
 /** Judges every stored MachineOSConfig as if this secret were stored. */
 export async function judgeStoredWith(settings: Settings, facts: Facts, secret: Secret): Promise<Judgement> {
-  const stored = await storedLayerings(settings, facts);
-  if (stored instanceof Unknown) return only(notChecked('the MachineOSConfigs that use it', stored));
-  const judgements = stored.map(async (layering) => {
-    const gathered = await gather(layering, settings, facts);
+  const stored = await storedModels(settings, facts);
+  if (stored instanceof Unreadable)
+    return findingsOnly(notChecked('the MachineOSConfigs that use it', stored));
+  const judgements = stored.map(async (model) => {
+    const gathered = await gather(model, settings, facts);
     const swapped = sameRef(secret.metadata, GLOBAL_SECRET)
       ? { global: secret }
       : { secrets: new Map(gathered.secrets).set(secret.metadata.name, secret) };
-    return judgeLayering(layering, { ...gathered, ...swapped });
+    return judgeModel(model, { ...gathered, ...swapped });
   });
-  return together(await Promise.all(judgements));
+  return combine(await Promise.all(judgements));
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { denies, softenExisting } from '../../core/findings.ts';
-import { layeringOf } from './core/model.ts';
+import { modelOf } from './core/model.ts';
 import { ANNOTATION, MCO_NAMESPACE } from '../../core/names.ts';
 import { annotation, type MachineOSConfig } from '../../core/objects.ts';
 import type { Settings } from '../../core/settings.ts';
@@ -32,8 +32,8 @@ export const machineOSConfigRule = (settings: Settings): Rule<MachineOSConfig> =
 
   async judge({ before, after, dryRun }, facts) {
     if (!after) return [];
-    const { findings } = await judgeConfig(layeringOf(after), settings, facts, dryRun);
+    const { findings } = await judgeConfig(modelOf(after), settings, facts, dryRun);
     if (!before || !findings.some(denies)) return [...findings];
-    return softenExisting(findings, (await judgeConfig(layeringOf(before), settings, facts)).findings);
+    return softenExisting(findings, (await judgeConfig(modelOf(before), settings, facts)).findings);
   },
 });

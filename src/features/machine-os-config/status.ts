@@ -1,23 +1,26 @@
 import { denies } from '../../core/findings.ts';
-import { layeringOf } from './core/model.ts';
-import type { Role, Use } from '../../core/coverage/requirement.ts';
-import { inLanes } from '../../runtime/limiter.ts';
+import { modelOf } from './core/model.ts';
+import type { Role, ImageRequirement } from '../../core/coverage/requirement.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
 import { judgeConfig } from './facts.ts';
 import { machineOSConfigs } from '../../runtime/resources.ts';
-import type { Surveyor } from '../../runtime/status.ts';
+import type { StatusContext } from '../../runtime/status.ts';
 
-function roleState(uses: readonly Use[], role: Role): 'ok' | 'failing' | 'doubtful' {
+function roleState(uses: readonly ImageRequirement[], role: Role): 'ok' | 'failing' | 'doubtful' {
   const own = uses.filter((use) => use.role === role);
   if (own.some(({ required, coverage }) => required && coverage?.covered === false)) return 'failing';
   return own.length > 0 && own.every(({ coverage }) => coverage?.covered) ? 'ok' : 'doubtful';
 }
 
-export async function surveyConfigs({ settings, facts, verifier }: Surveyor) {
-  return inLanes(await facts.list({ resource: machineOSConfigs }), async (config) => {
-    const { uses, findings } = await judgeConfig(layeringOf(config), settings, facts);
+export async function surveyConfigs({ settings, facts, verifier }: StatusContext) {
+  return mapLimited(await facts.list({ resource: machineOSConfigs }), async (config) => {
+    const { requirements, findings } = await judgeConfig(modelOf(config), settings, facts);
     const role = async (name: Role) => {
-      const verified = (await verifier?.uses(uses.filter((use) => use.role === name))) ?? [];
-      return { state: verified.some(denies) ? ('failing' as const) : roleState(uses, name), verified };
+      const verified = (await verifier?.uses(requirements.filter((use) => use.role === name))) ?? [];
+      return {
+        state: verified.some(denies) ? ('failing' as const) : roleState(requirements, name),
+        verified,
+      };
     };
     const [push, base, node] = await Promise.all([role('push'), role('base'), role('node')]);
     return {

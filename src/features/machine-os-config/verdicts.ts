@@ -1,7 +1,7 @@
 /** Judges stored MachineOSConfigs again as their inputs change, and reports each change of verdict once. */
 import { Type } from '@sinclair/typebox';
 import { denies, summarise } from '../../core/findings.ts';
-import { layeringOf } from './core/model.ts';
+import { modelOf } from './core/model.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState, recordIn, saveRecord } from '../../runtime/state.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -21,7 +21,7 @@ async function plan({ settings, namespace }: Runtime, facts: Facts) {
   const configs = await facts.list({ resource: machineOSConfigs });
   const verdicts = await Promise.all(
     configs.map(async (config) => {
-      const { findings } = await judgeConfig(layeringOf(config), settings, facts);
+      const { findings } = await judgeConfig(modelOf(config), settings, facts);
       const uid = config.metadata.uid ?? '';
       const problems = findings.filter(denies);
       const was = recorded.get(uid) ?? '';
@@ -41,19 +41,19 @@ async function plan({ settings, namespace }: Runtime, facts: Facts) {
 }
 
 export async function rejudge(runtime: Runtime): Promise<number> {
-  const { cluster, journal, tallies } = runtime;
+  const { cluster, recorder, gauges } = runtime;
   const { state, failing, changes, outdated } = await confirmed(
     cluster,
     (facts) => plan(runtime, facts),
     (found) => found.outdated,
   );
-  tallies.failingConfigs.clear();
-  for (const { uid } of failing) tallies.failingConfigs.add(uid);
+  gauges.failingConfigs.clear();
+  for (const { uid } of failing) gauges.failingConfigs.add(uid);
   if (!outdated) return RECHECK_MS;
 
   await saveRecord(cluster, state, RECORD, Object.fromEntries(failing.map(({ uid, is }) => [uid, is])));
   for (const { config, problems } of changes) {
-    journal.announce(
+    recorder.emit(
       {
         action: problems.length > 0 ? 'config-failing' : 'config-passing',
         resource: machineOSConfigs,

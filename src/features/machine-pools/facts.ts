@@ -8,7 +8,7 @@ import type { State } from '../../runtime/state.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { awsMachinePools, capiClusters, secrets } from '../../runtime/resources.ts';
 
-export interface PoolSurvey extends Step {
+export interface PoolPlan extends Step {
   readonly awsPool?: AWSMachinePool;
   readonly secret?: Secret;
 }
@@ -19,12 +19,12 @@ const fingerprints = memo((secret: Secret) =>
   ),
 );
 
-export async function surveyPool(
+export async function planPool(
   pool: MachinePool,
   state: State,
   settings: Settings,
   facts: Facts,
-): Promise<PoolSurvey> {
+): Promise<PoolPlan> {
   const { namespace } = pool.metadata;
   const references = referencesOf(pool);
   const clusterName = pool.spec?.clusterName;

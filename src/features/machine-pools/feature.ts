@@ -1,5 +1,5 @@
 import { referencesOf } from './core/roll-plan.ts';
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import type { KubeObject, MachinePool } from '../../core/objects.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { Scope } from '../../runtime/facts.ts';
@@ -12,7 +12,7 @@ function watchNamespace(runtime: Runtime, namespace: string): void {
   const pools = new Map<string, (string | undefined)[]>();
   const enqueue = (name: string, delayMs?: number) =>
     queue.add(
-      `pool ${label({ namespace, name })}`,
+      `pool ${namespacedName({ namespace, name })}`,
       () => reconcilePool(runtime, { namespace, name }),
       delayMs,
     );

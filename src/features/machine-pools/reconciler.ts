@@ -7,18 +7,18 @@ import { readState } from '../../runtime/state.ts';
 import { ApiError } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { awsMachinePools, machinePools } from '../../runtime/resources.ts';
-import { surveyPool, type PoolSurvey } from './facts.ts';
+import { planPool, type PoolPlan } from './facts.ts';
 
 /** A Secret of an unusual type is not watched. */
 const RECHECK_MS = 30_000;
 
-type Plan = PoolSurvey & { readonly pool: MachinePool; readonly forget?: boolean };
+type Plan = PoolPlan & { readonly pool: MachinePool; readonly forget?: boolean };
 
 async function plan({ settings, namespace }: Runtime, ref: Ref, facts: Facts): Promise<Plan | undefined> {
   const pool = await facts.get(machinePools, ref);
   if (!pool || isBeingDeleted(pool)) return undefined;
   if (isOptedIn(pool)) {
-    return { pool, ...(await surveyPool(pool, await readState(facts, namespace), settings, facts)) };
+    return { pool, ...(await planPool(pool, await readState(facts, namespace), settings, facts)) };
   }
   // Forgetting makes the next opt-in a first sight. The tag stays, since removing it would start a refresh.
   return annotation(pool, ANNOTATION.bootstrapState) === undefined ? undefined : { pool, forget: true };
@@ -44,7 +44,7 @@ async function writeTag({ cluster }: Runtime, { pool, awsPool, tag }: Plan): Pro
 }
 
 export async function reconcilePool(runtime: Runtime, ref: Ref): Promise<number | undefined> {
-  const { cluster, journal } = runtime;
+  const { cluster, recorder } = runtime;
   const step = await confirmed(
     cluster,
     (facts) => plan(runtime, ref, facts),
@@ -58,7 +58,7 @@ export async function reconcilePool(runtime: Runtime, ref: Ref): Promise<number 
   if (tag) await writeTag(runtime, step);
   if (forget) {
     const message = 'The pool opted out; nothing is rolled';
-    journal.announce(
+    recorder.emit(
       { ...subject, action: 'bootstrap-forgotten', message },
       pool.metadata.resourceVersion ?? '',
     );
@@ -68,10 +68,10 @@ export async function reconcilePool(runtime: Runtime, ref: Ref): Promise<number 
     const { reason: action, message, changed } = news;
     const unreadable =
       action === 'bootstrap-not-understood' ? step.secret?.metadata.resourceVersion : undefined;
-    const occasion = record
+    const dedupKey = record
       ? pool.metadata.resourceVersion
       : (unreadable ?? annotation(pool, ANNOTATION.bootstrapState));
-    journal.announce({ ...subject, action, message, details: { changed } }, news.occasion ?? occasion ?? '');
+    recorder.emit({ ...subject, action, message, details: { changed } }, news.dedupKey ?? dedupKey ?? '');
   }
   return step.waitMs ?? RECHECK_MS;
 }

@@ -1,10 +1,10 @@
 import { isOptedIn, type Step } from './core/roll-plan.ts';
-import { label } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import type { MachinePool } from '../../core/objects.ts';
-import { inLanes } from '../../runtime/limiter.ts';
-import { surveyPool } from './facts.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
+import { planPool } from './facts.ts';
 import { machinePools } from '../../runtime/resources.ts';
-import type { Surveyor } from '../../runtime/status.ts';
+import type { StatusContext } from '../../runtime/status.ts';
 
 function describe({ news, tag, waitMs }: Step): { state: string; note?: string } {
   if (waitMs) {
@@ -23,18 +23,18 @@ function describe({ news, tag, waitMs }: Step): { state: string; note?: string }
   }
 }
 
-export async function surveyPools({ settings, facts, state }: Surveyor) {
+export async function surveyPools({ settings, facts, state }: StatusContext) {
   const isListed = ({ metadata }: MachinePool) =>
     settings.machinePools.namespaces.includes(metadata.namespace ?? '');
   const pools = (await facts.list({ resource: machinePools })).filter(
     (pool) => isListed(pool) || isOptedIn(pool),
   );
-  return inLanes(pools, async (pool) => {
-    const name = label(pool.metadata);
+  return mapLimited(pools, async (pool) => {
+    const name = namespacedName(pool.metadata);
     if (!isOptedIn(pool)) return { name, state: 'not opted in' };
     if (!isListed(pool)) {
       return { name, state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
     }
-    return { name, ...describe(await surveyPool(pool, state, settings, facts)) };
+    return { name, ...describe(await planPool(pool, state, settings, facts)) };
   });
 }

@@ -2,7 +2,7 @@ import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { registryChanges } from '../../core/credentials/changes.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import type { Journal } from '../../runtime/recorder.ts';
+import type { EventRecorder } from '../../runtime/recorder.ts';
 import { secrets } from '../../runtime/resources.ts';
 
 // Not the object itself: its UID is the proof that a review is genuine.
@@ -10,17 +10,17 @@ const SUBJECT = { resource: secrets, object: { metadata: GLOBAL_SECRET } };
 
 /** Records what was really stored, since a decision only says what was admitted. */
 export function logSourceChange(
-  journal: Journal,
+  recorder: EventRecorder,
   before: Secret | undefined,
   after: Secret | undefined,
 ): void {
   const replaces = before?.metadata.resourceVersion;
   if (!after) {
     const message = 'It is gone; the copies keep their content';
-    journal.record({ ...SUBJECT, action: 'source-deleted', message, details: { replaces } });
+    recorder.log({ ...SUBJECT, action: 'source-deleted', message, details: { replaces } });
     return;
   }
   const registries = registryChanges(entriesOf(before), entriesOf(after));
   const details = { revision: after.metadata.resourceVersion, replaces, registries };
-  journal.record({ ...SUBJECT, action: 'source-stored', message: 'New content is stored', details });
+  recorder.log({ ...SUBJECT, action: 'source-stored', message: 'New content is stored', details });
 }

@@ -3,11 +3,11 @@ import type { Entry } from '../../../core/credentials/auth-file.ts';
 import { normaliseKey, showKey } from '../../../core/credentials/lookup.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
 import { hostOf } from '../../../core/images/reference.ts';
-import type { Known } from '../../../core/fact.ts';
-import { label, type Ref } from '../../../core/names.ts';
+import type { Fact } from '../../../core/fact.ts';
+import { namespacedName, type Ref } from '../../../core/names.ts';
 import type { Host, Secret } from '../../../core/objects.ts';
 import { addCredential } from '../../../core/fixes.ts';
-import { namedHolder } from '../../../core/coverage/credential-source.ts';
+import { namedSource } from '../../../core/coverage/credential-source.ts';
 
 const FIELD = 'spec.image.ociAuthSecretName';
 
@@ -25,24 +25,20 @@ export function ociImageOf({ spec, metadata }: Host): OciImage | undefined {
 const works = (entry: Entry | undefined): boolean =>
   Boolean(entry?.credential ?? (entry?.fields.get('username') && entry.fields.get('password')));
 
-export function judgeOciImage(
-  image: OciImage,
-  secret: Known<Secret | undefined>,
-  dryRun: boolean,
-): Finding[] {
+export function judgeOciImage(image: OciImage, secret: Fact<Secret | undefined>, dryRun: boolean): Finding[] {
   const { registry } = image;
-  const holder = namedHolder(image.secret, secret, { field: FIELD, registry, dryRun });
-  if (holder.state !== 'readable') return [...holder.findings];
+  const source = namedSource(image.secret, secret, { field: FIELD, registry, dryRun });
+  if (source.state !== 'readable') return [...source.findings];
 
   const key = normaliseKey(registry) === 'docker.io' ? 'https://index.docker.io/v1/' : registry;
-  if (works(holder.entries.get(key))) return [];
-  const near = [...holder.entries.keys()].find(
+  if (works(source.entries.get(key))) return [];
+  const near = [...source.entries.keys()].find(
     (each) => hostOf(normaliseKey(each)) === normaliseKey(registry),
   );
   const hint =
     near === undefined || near === key ? '' : `; the key must be exactly that, not "${showKey(near)}"`;
-  const name = label(holder.ref);
-  const fixes = [addCredential(holder.ref, holder.secret, registry)];
+  const name = namespacedName(source.ref);
+  const fixes = [addCredential(source.ref, source.secret, registry)];
   const message = `secret ${name} has no credential under the key "${key}"${hint}`;
   return [finding('oci-credential-missing', message, { field: FIELD, secret: name, registry, fixes })];
 }

@@ -1,13 +1,13 @@
 /**
  * The image service reads the Machine API's copy once, when its container starts, and cannot be asked what it
- * read. The ledger works that out from what the copy held when, and remembers it. It holds keyed digests only.
+ * read. The history works that out from what the copy held when, and remembers it. It holds keyed digests only.
  */
 import { Type, type Static } from '@sinclair/typebox';
 
 const Holding = Type.Object({ content: Type.String(), agent: Type.String() });
 export type Holding = Static<typeof Holding>;
 
-export const Ledger = Type.Object({
+export const ImageServiceHistory = Type.Object({
   version: Type.Literal(1),
   /** What the copy has held, oldest first. Times are the API server's, in whole seconds. */
   history: Type.Array(Type.Object({ ...Holding.properties, since: Type.Number() })),
@@ -17,9 +17,9 @@ export const Ledger = Type.Object({
   stored: Type.Optional(Holding),
   hostsAtRisk: Type.Array(Type.String()),
 });
-export type Ledger = Static<typeof Ledger>;
+export type ImageServiceHistory = Static<typeof ImageServiceHistory>;
 
-export const EMPTY_LEDGER: Ledger = {
+export const EMPTY_HISTORY: ImageServiceHistory = {
   version: 1,
   history: [],
   copyWrittenAt: 0,
@@ -46,7 +46,7 @@ export interface Observation {
 }
 
 export interface Assessment {
-  readonly ledger: Ledger;
+  readonly record: ImageServiceHistory;
   /** `agent`: it has an old credential for the agent image. `unsure`: it started before anything we know. */
   readonly staleness: 'fresh' | 'agent' | 'other' | 'unsure';
   /** The containers to restart now. */
@@ -54,7 +54,10 @@ export interface Assessment {
   readonly newlyAtRisk: readonly string[];
 }
 
-function historyAfter({ history, copyWrittenAt }: Ledger, copy: Observation['copy']): Ledger['history'] {
+function historyAfter(
+  { history, copyWrittenAt }: ImageServiceHistory,
+  copy: Observation['copy'],
+): ImageServiceHistory['history'] {
   if (!copy) return history;
   const { content, agent, writtenAt } = copy;
   const last = history.at(-1);
@@ -65,7 +68,7 @@ function historyAfter({ history, copyWrittenAt }: Ledger, copy: Observation['cop
   return writtenAt > copyWrittenAt ? [{ content, agent, since: writtenAt }] : history;
 }
 
-function mayHaveRead(history: Ledger['history'], { startedAt, seenWith }: Container): Holding[] {
+function mayHaveRead(history: ImageServiceHistory['history'], { startedAt, seenWith }: Container): Holding[] {
   const candidates = history
     .filter(({ since }, index) => since <= startedAt && startedAt <= (history[index + 1]?.since ?? Infinity))
     .map(({ content, agent }) => ({ content, agent }));
@@ -83,7 +86,10 @@ function stalenessOf(holdings: readonly Holding[], stored: Holding): Assessment[
   return old.every(({ content }) => content === UNKNOWN) ? 'unsure' : 'other';
 }
 
-export function assess(before: Ledger, { stored, copy, containers, busyHosts }: Observation): Assessment {
+export function assess(
+  before: ImageServiceHistory,
+  { stored, copy, containers, busyHosts }: Observation,
+): Assessment {
   // The agent's credential within the same content changes with the agent image and the mirrors.
   const current = <T extends Holding>(held: T): T =>
     held.content === stored.content ? { ...held, agent: stored.agent } : held;
@@ -119,7 +125,7 @@ export function assess(before: Ledger, { stored, copy, containers, busyHosts }: 
     .sort();
 
   return {
-    ledger: {
+    record: {
       version: 1,
       history,
       copyWrittenAt: copy?.writtenAt ?? before.copyWrittenAt,

@@ -1,5 +1,5 @@
 /** One copy: a dependent in one namespace. */
-import { ANNOTATION, label, type Ref } from '../../../core/names.ts';
+import { ANNOTATION, namespacedName, type Ref } from '../../../core/names.ts';
 import { annotation, type Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/settings.ts';
 import { shapeOf } from './render.ts';
@@ -19,7 +19,7 @@ export type CopyState = 'fresh' | 'stale' | 'missing' | Obstacle;
 
 /** The mark names the secret, so someone's own duplicate of our copy is not taken for ours. */
 export const weCreated = (secret: Secret): boolean =>
-  annotation(secret, ANNOTATION.createdAs) === label(secret.metadata);
+  annotation(secret, ANNOTATION.createdAs) === namespacedName(secret.metadata);
 
 const contentIn = ({ dependent }: Copy, secret: Secret | undefined): string | undefined =>
   secret?.data?.[shapeOf(dependent).key] ?? undefined;

@@ -2,7 +2,7 @@
 import {
   GLOBAL_SECRET,
   GLOBAL_SECRET_COPY,
-  label,
+  namespacedName,
   MACHINE_API_COPY,
   MCO_NAMESPACE,
   type Ref,
@@ -43,7 +43,7 @@ function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependen
   if (!namespaces === !selector) yield 'needs either namespaces or namespaceSelector';
   if (name.startsWith('pullguard-')) yield 'has a name that pullguard keeps for its own secrets';
   for (const [ref, reason] of RESERVED) {
-    if (names(dependent, ref)) yield `${reason}, ${label(ref)}`;
+    if (names(dependent, ref)) yield `${reason}, ${namespacedName(ref)}`;
   }
   if (selector && RESERVED.some(([ref]) => ref.name === name)) {
     yield `cannot use a namespaceSelector with the name ${name}: that would grant writing OpenShift's own secret`;
@@ -55,8 +55,11 @@ function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependen
   const earlier = all.slice(0, index).findIndex((other) => mayOverlap(other, dependent));
   if (earlier >= 0) yield `overlaps dependents[${earlier}]`;
   for (const ref of mergeWith) {
-    if (RESERVED.some(([each]) => label(each) === label(ref)) || all.some((other) => names(other, ref))) {
-      yield `merges with ${label(ref)}, which is the source or a copy of it`;
+    if (
+      RESERVED.some(([each]) => namespacedName(each) === namespacedName(ref)) ||
+      all.some((other) => names(other, ref))
+    ) {
+      yield `merges with ${namespacedName(ref)}, which is the source or a copy of it`;
     }
   }
 }

@@ -1,6 +1,6 @@
 import { finding, type Finding } from '../../../core/findings.ts';
 import { groupBy } from '../../../core/group-by.ts';
-import { label, type Ref } from '../../../core/names.ts';
+import { namespacedName, type Ref } from '../../../core/names.ts';
 
 /** Each has the finding code `dependent-<trouble>`. */
 const TROUBLES = {
@@ -37,7 +37,7 @@ interface Line {
 function pack(group: readonly Problem[]): Line[] {
   const lines: Line[] = [];
   for (const problem of group) {
-    const [line, name] = [lines.at(-1), label(problem.copy)];
+    const [line, name] = [lines.at(-1), namespacedName(problem.copy)];
     if (line && line.text.length + name.length < LINE_LENGTH) {
       line.text += `, ${name}`;
       line.count++;

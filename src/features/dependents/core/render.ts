@@ -11,7 +11,7 @@ import {
 import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
 import { isWithin } from '../../../core/images/reference.ts';
 import { toBase64 } from '../../../core/json.ts';
-import { GLOBAL_SECRET, label, MACHINE_API_COPY } from '../../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName, MACHINE_API_COPY } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/settings.ts';
 
@@ -58,7 +58,7 @@ export function render(
   const everything = registries.includes('*');
   const content = contentOf(source);
   if (content === undefined) {
-    return { problems: [`${label(GLOBAL_SECRET)} has no ${FORMATS.dockerconfigjson.key}`] };
+    return { problems: [`${namespacedName(GLOBAL_SECRET)} has no ${FORMATS.dockerconfigjson.key}`] };
   }
   // The operator compares bytes, and first-boot Ignition wants them as base64 text.
   if (format === 'machine-api') return { content: toBase64(content), problems: [] };
@@ -69,13 +69,14 @@ export function render(
   for (const [index, ref] of [GLOBAL_SECRET, ...mergeWith].entries()) {
     const secret = index === 0 ? source : extras[index - 1];
     const file = secret && authFileOf(secret);
-    if (file instanceof Unparseable) return { problems: [`${label(ref)} cannot be parsed: ${file.message}`] };
-    if (!file) problems.push(`${label(ref)}, which it merges with, does not exist`);
+    if (file instanceof Unparseable)
+      return { problems: [`${namespacedName(ref)} cannot be parsed: ${file.message}`] };
+    if (!file) problems.push(`${namespacedName(ref)}, which it merges with, does not exist`);
     else layers.push(index > 0 || everything ? file.entries : narrow(file.entries, registries));
   }
   const entries = merge(layers);
   if (entries.size === 0) {
-    problems.push(`${label(GLOBAL_SECRET)} has no credential for ${registries.join(', ')}`);
+    problems.push(`${namespacedName(GLOBAL_SECRET)} has no credential for ${registries.join(', ')}`);
   }
   return { content: toBase64(serialise(entries, format)), problems };
 }

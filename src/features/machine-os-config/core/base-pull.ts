@@ -3,60 +3,59 @@ import { pullAccess } from '../../../core/coverage/coverage.ts';
 import { notChecked } from '../../../core/findings.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import { parseImage, type Image } from '../../../core/images/reference.ts';
-import { knownOr, Unknown } from '../../../core/fact.ts';
-import type { Layering } from './model.ts';
+import { factOr, Unreadable } from '../../../core/fact.ts';
+import type { MachineOSConfigModel } from './model.ts';
 import { GLOBAL_SECRET } from '../../../core/names.ts';
 import { routesOf } from '../../../core/platform.ts';
-import { globalHolder, holderIn, type LayeringFacts } from './config-facts.ts';
+import { globalSource, sourceNamedIn, type ConfigFacts } from './config-facts.ts';
 import {
-  judgeUse,
+  judgeRequirement,
   NOTHING,
-  only,
-  together,
+  findingsOnly,
+  combine,
   type Judgement,
-  type Question,
+  type CoverageQuery,
 } from '../../../core/coverage/requirement.ts';
 
-export function judgeBasePull(layering: Layering, facts: LayeringFacts): Judgement {
+export function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
   const { platform } = facts;
-  const { alpha, baseSecret, extraImages, name } = layering;
-  const base = layering.baseImage ? parseImage(layering.baseImage) : platform.baseImage;
-  const extensions = layering.extensionsImage
-    ? parseImage(layering.extensionsImage)
-    : platform.extensionsImage;
-  const global = globalHolder(facts, baseSecret.path);
-  const holder =
-    holderIn(baseSecret, layering, facts, knownOr(base, undefined)?.repository ?? 'REGISTRY') ?? global;
-  const isNamed = holder.ref !== GLOBAL_SECRET;
+  const { alpha, baseSecret, extraImages, name } = model;
+  const base = model.baseImage ? parseImage(model.baseImage) : platform.baseImage;
+  const extensions = model.extensionsImage ? parseImage(model.extensionsImage) : platform.extensionsImage;
+  const global = globalSource(facts, baseSecret.path);
+  const source =
+    sourceNamedIn(baseSecret, model, facts, factOr(base, undefined)?.repository ?? 'REGISTRY') ?? global;
+  const isNamed = source.ref !== GLOBAL_SECRET;
   const nodeRoutes = routesOf(platform, facts.now);
 
-  const pull = (image: Image, what: string, changes?: Partial<Question>) => {
+  const pull = (image: Image, what: string, changes?: Partial<CoverageQuery>) => {
     const required = changes?.required ?? isNamed;
-    return judgeUse({
+    return judgeRequirement({
       role: 'base',
       purpose: `${what} of MachineOSConfig ${name}`,
       image,
       access: pullAccess(image),
       required,
-      holders: [holder],
+      sources: [source],
       field: baseSecret.path,
       // A v1alpha1 build ignores mirrors.
       routes: alpha ? { ...nodeRoutes, mirrors: NO_MIRRORS } : nodeRoutes,
-      doubt: alpha ? undefined : platform.mirrors,
+      unreadableInput: alpha ? undefined : platform.mirrors,
       code: required ? 'base-credential-missing' : 'image-may-need-credential',
       ...changes,
     });
   };
   const pullIfNamed = (image: typeof base, what: string) => {
-    if (image instanceof Unknown) return only(notChecked('the base images', image, baseSecret.path));
+    if (image instanceof Unreadable)
+      return findingsOnly(notChecked('the base images', image, baseSecret.path));
     return image ? pull(image, what) : NOTHING;
   };
 
   // The kubelet pulls the base image for the build pod, and never with the base pull secret.
   const baseForPod =
-    isNamed && knownOr(platform.release, undefined)?.buildPodRunsBaseImage && knownOr(base, undefined);
-  return together([
-    only(...(isNamed ? holder.findings : [])),
+    isNamed && factOr(platform.release, undefined)?.buildPodRunsBaseImage && factOr(base, undefined);
+  return combine([
+    findingsOnly(...(isNamed ? source.findings : [])),
     pullIfNamed(base, 'the base image'),
     pullIfNamed(extensions, 'the extensions image'),
     ...extraImages.value.map((image) =>
@@ -65,9 +64,9 @@ export function judgeBasePull(layering: Layering, facts: LayeringFacts): Judgeme
     baseForPod
       ? pull(baseForPod, 'the build pod', {
           required: false,
-          holders: [global],
+          sources: [global],
           routes: nodeRoutes,
-          doubt: platform.mirrors,
+          unreadableInput: platform.mirrors,
         })
       : NOTHING,
   ]);

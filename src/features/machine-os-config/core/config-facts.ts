@@ -1,40 +1,44 @@
-import { Unknown, type Known } from '../../../core/fact.ts';
-import { meansGlobalSecret, type Field, type Layering } from './model.ts';
+import { Unreadable, type Fact } from '../../../core/fact.ts';
+import { meansGlobalSecret, type Field, type MachineOSConfigModel } from './model.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Platform } from '../../../core/platform.ts';
-import { namedHolder, takenAsItIs, type Holder } from '../../../core/coverage/credential-source.ts';
+import {
+  namedSource,
+  unjudgedSource,
+  type CredentialSource,
+} from '../../../core/coverage/credential-source.ts';
 
 /** Everything that judging one MachineOSConfig takes. */
-export interface LayeringFacts {
+export interface ConfigFacts {
   readonly platform: Platform;
-  readonly global: Known<Secret | undefined>;
+  readonly global: Fact<Secret | undefined>;
   /** From the operator's namespace, by name. */
-  readonly secrets: ReadonlyMap<string, Known<Secret | undefined>>;
+  readonly secrets: ReadonlyMap<string, Fact<Secret | undefined>>;
   /** The image pull secrets of `machine-os-puller`, without ours. */
-  readonly linked: Known<readonly string[]>;
+  readonly linked: Fact<readonly string[]>;
   /** The other MachineOSConfigs that build into the same repository. */
-  readonly sharing: Known<readonly Layering[]>;
+  readonly sharing: Fact<readonly MachineOSConfigModel[]>;
   readonly dryRun: boolean;
   readonly now: number;
 }
 
-export const globalHolder = ({ global }: LayeringFacts, field?: string): Holder =>
-  takenAsItIs(GLOBAL_SECRET, global, field);
+export const globalSource = ({ global }: ConfigFacts, field?: string): CredentialSource =>
+  unjudgedSource(GLOBAL_SECRET, global, field);
 
-export const secretNamed = ({ secrets }: LayeringFacts, name: string): Known<Secret | undefined> =>
-  secrets.has(name) ? secrets.get(name) : new Unknown('it was not read');
+export const secretNamed = ({ secrets }: ConfigFacts, name: string): Fact<Secret | undefined> =>
+  secrets.has(name) ? secrets.get(name) : new Unreadable('it was not read');
 
 /** The secret that a field names; undefined if it names none. */
-export function holderIn(
+export function sourceNamedIn(
   { path, value: name }: Field<string | undefined>,
-  layering: Layering,
-  facts: LayeringFacts,
-  registry = layering.builtImage?.repository ?? 'REGISTRY',
-): Holder | undefined {
+  model: MachineOSConfigModel,
+  facts: ConfigFacts,
+  registry = model.builtImage?.repository ?? 'REGISTRY',
+): CredentialSource | undefined {
   if (name === undefined) return undefined;
-  if (meansGlobalSecret(layering, name)) return globalHolder(facts, path);
-  return namedHolder({ namespace: MCO_NAMESPACE, name }, secretNamed(facts, name), {
+  if (meansGlobalSecret(model, name)) return globalSource(facts, path);
+  return namedSource({ namespace: MCO_NAMESPACE, name }, secretNamed(facts, name), {
     field: path,
     registry,
     dryRun: facts.dryRun,

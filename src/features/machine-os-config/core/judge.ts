@@ -1,15 +1,15 @@
 import { distinct } from '../../../core/findings.ts';
-import type { Layering } from './model.ts';
+import type { MachineOSConfigModel } from './model.ts';
 import { judgeBasePull } from './base-pull.ts';
-import type { LayeringFacts } from './config-facts.ts';
+import type { ConfigFacts } from './config-facts.ts';
 import { judgeNodePull } from './node-pull.ts';
 import { judgePush } from './push.ts';
-import { together, type Judgement } from '../../../core/coverage/requirement.ts';
+import { combine, type Judgement } from '../../../core/coverage/requirement.ts';
 
 /** Whether a MachineOSConfig can build, push and roll out. */
-export function judgeLayering(layering: Layering, facts: LayeringFacts): Judgement {
-  const { uses, findings } = together(
-    [judgePush, judgeBasePull, judgeNodePull].map((rule) => rule(layering, facts)),
+export function judgeModel(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
+  const { requirements, findings } = combine(
+    [judgePush, judgeBasePull, judgeNodePull].map((rule) => rule(model, facts)),
   );
-  return { uses, findings: distinct(findings) };
+  return { requirements, findings: distinct(findings) };
 }

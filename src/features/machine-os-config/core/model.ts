@@ -11,7 +11,7 @@ export interface Field<T> {
   readonly value: T;
 }
 
-export interface Layering {
+export interface MachineOSConfigModel {
   readonly name: string;
   readonly pool: string;
   readonly alpha: boolean;
@@ -30,7 +30,7 @@ export interface Layering {
 const field = <T>(path: string, value: T): Field<T> => ({ path, value });
 const nameIn = (reference?: { name?: string }) => reference?.name || undefined;
 
-export const layeringOf = memo((config: MachineOSConfig): Layering => {
+export const modelOf = memo((config: MachineOSConfig): MachineOSConfigModel => {
   const { spec = {}, metadata } = config;
   const alpha = config.apiVersion?.endsWith('/v1alpha1') ?? false;
   const [root, inputs = {}] = alpha ? ['spec.buildInputs', spec.buildInputs] : ['spec', spec];
@@ -63,11 +63,11 @@ export const layeringOf = memo((config: MachineOSConfig): Layering => {
 });
 
 /** With v1 the operator makes this copy, after the first MachineOSConfig, and keeps it equal to the global secret. */
-export const meansGlobalSecret = ({ alpha }: Layering, name: string): boolean =>
+export const meansGlobalSecret = ({ alpha }: MachineOSConfigModel, name: string): boolean =>
   !alpha && name === GLOBAL_SECRET_COPY;
 
 /** The secrets that it names in the operator's namespace. */
-export const secretsNamedBy = (layering: Layering): string[] =>
-  [layering.pushSecret, layering.baseSecret, layering.currentSecret, layering.deliveredSecret].flatMap(
-    ({ value }) => (value === undefined || meansGlobalSecret(layering, value) ? [] : [value]),
+export const secretsNamedBy = (model: MachineOSConfigModel): string[] =>
+  [model.pushSecret, model.baseSecret, model.currentSecret, model.deliveredSecret].flatMap(({ value }) =>
+    value === undefined || meansGlobalSecret(model, value) ? [] : [value],
   );

@@ -5,27 +5,31 @@ import { deliveryOf } from './delivered-entries.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import type { Image } from '../../../core/images/reference.ts';
-import { knownOr } from '../../../core/fact.ts';
-import type { Layering } from './model.ts';
-import { ANNOTATION, label } from '../../../core/names.ts';
+import { factOr } from '../../../core/fact.ts';
+import type { MachineOSConfigModel } from './model.ts';
+import { ANNOTATION, namespacedName } from '../../../core/names.ts';
 import { sh } from '../../../core/text.ts';
-import type { Holder } from '../../../core/coverage/credential-source.ts';
-import { holderIn, type LayeringFacts } from './config-facts.ts';
+import type { CredentialSource } from '../../../core/coverage/credential-source.ts';
+import { sourceNamedIn, type ConfigFacts } from './config-facts.ts';
 
 export interface Delivery {
-  readonly layering: Layering;
+  readonly model: MachineOSConfigModel;
   /** The annotated secret, whole. */
-  readonly source: Holder;
+  readonly source: CredentialSource;
   readonly delivered: Entries;
 }
 
 const annotate = (config: string, secret: string): string =>
   sh`oc annotate machineosconfig ${config} --overwrite ${`${ANNOTATION.nodePullSecret}=${secret}`}`;
 
-export function deliveryFor(layering: Layering, image: Image, facts: LayeringFacts): Delivery | undefined {
-  const source = holderIn(layering.deliveredSecret, layering, facts);
-  const mirrors = knownOr(facts.platform.mirrors, NO_MIRRORS);
-  return source && { layering, source, delivered: deliveryOf(source.entries, image, mirrors) };
+export function deliveryFor(
+  model: MachineOSConfigModel,
+  image: Image,
+  facts: ConfigFacts,
+): Delivery | undefined {
+  const source = sourceNamedIn(model.deliveredSecret, model, facts);
+  const mirrors = factOr(facts.platform.mirrors, NO_MIRRORS);
+  return source && { model, source, delivered: deliveryOf(source.entries, image, mirrors) };
 }
 
 function conflicts(own: Delivery, others: readonly Delivery[]): Finding[] {
@@ -36,17 +40,17 @@ function conflicts(own: Delivery, others: readonly Delivery[]): Finding[] {
         return theirs && !sameCredential(credential, theirs.credential);
       }) ?? [];
     if (registry === undefined) return [];
-    const secret = label(own.source.ref);
+    const secret = namespacedName(own.source.ref);
     const message =
-      `MachineOSConfig ${other.layering.name} already delivers a credential for ${registry} that differs ` +
+      `MachineOSConfig ${other.model.name} already delivers a credential for ${registry} that differs ` +
       `from the one in secret ${secret}, and nodes can hold only one`;
     const fixes = [
-      annotate(own.layering.name, other.source.ref.name),
+      annotate(own.model.name, other.source.ref.name),
       'build each pool into its own repository',
     ];
     return [
       finding('node-credential-conflict', message, {
-        field: own.layering.deliveredSecret.path,
+        field: own.model.deliveredSecret.path,
         secret,
         registry,
         fixes,
@@ -55,9 +59,9 @@ function conflicts(own: Delivery, others: readonly Delivery[]): Finding[] {
   });
 }
 
-function exposesPush({ layering, source, delivered }: Delivery, facts: LayeringFacts): Finding[] {
-  const pushEntries = holderIn(layering.pushSecret, layering, facts)?.entries;
-  const push = pushEntries && layering.builtImage && lookUp(pushEntries, layering.builtImage.repository);
+function exposesPush({ model, source, delivered }: Delivery, facts: ConfigFacts): Finding[] {
+  const pushEntries = sourceNamedIn(model.pushSecret, model, facts)?.entries;
+  const push = pushEntries && model.builtImage && lookUp(pushEntries, model.builtImage.repository);
   const credential = push?.entry.credential;
   if (!credential || ![...delivered.values()].some((entry) => sameCredential(entry.credential, credential))) {
     return [];
@@ -65,18 +69,18 @@ function exposesPush({ layering, source, delivered }: Delivery, facts: LayeringF
   const message = `secret ${source.ref.name} can push, and every cluster-reader can read what nodes are given; use a read-only one`;
   return [
     finding('push-secret-delivered', message, {
-      field: layering.deliveredSecret.path,
-      secret: label(source.ref),
+      field: model.deliveredSecret.path,
+      secret: namespacedName(source.ref),
     }),
   ];
 }
 
-function unusedDelivery({ layering, source, delivered }: Delivery, globalAlone?: string): Finding[] {
+function unusedDelivery({ model, source, delivered }: Delivery, globalAlone?: string): Finding[] {
   const empty =
     source.state === 'readable' && delivered.size === 0 && 'it has no credential for the built image';
   const reason = globalAlone ?? empty;
   if (!reason) return [];
-  const details = { field: layering.deliveredSecret.path, secret: label(source.ref) };
+  const details = { field: model.deliveredSecret.path, secret: namespacedName(source.ref) };
   return [finding('node-pull-secret-unused', `secret ${source.ref.name} does not count: ${reason}`, details)];
 }
 
@@ -84,7 +88,7 @@ function unusedDelivery({ layering, source, delivered }: Delivery, globalAlone?:
 export const judgeDelivery = (
   own: Delivery,
   others: readonly Delivery[],
-  facts: LayeringFacts,
+  facts: ConfigFacts,
   globalAlone?: string,
 ): Finding[] => [
   ...own.source.findings,

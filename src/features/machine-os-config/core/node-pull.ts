@@ -3,20 +3,25 @@ import { coverageOf } from '../../../core/coverage/coverage.ts';
 import { formatOf } from '../../../core/credentials/auth-file.ts';
 import { finding, notChecked, type Finding } from '../../../core/findings.ts';
 import { isInternalRegistry, type Image } from '../../../core/images/reference.ts';
-import { knownOr, Unknown } from '../../../core/fact.ts';
-import type { Layering } from './model.ts';
+import { factOr, Unreadable } from '../../../core/fact.ts';
+import type { MachineOSConfigModel } from './model.ts';
 import { ANNOTATION, GLOBAL_SECRET, MCO_NAMESPACE, PULLER_ACCOUNT } from '../../../core/names.ts';
 import { routesOf } from '../../../core/platform.ts';
 import { releaseOf } from '../../../core/release.ts';
 import { sh } from '../../../core/text.ts';
 import { addCredential, createSecret } from '../../../core/fixes.ts';
-import { takenAsItIs, type Holder } from '../../../core/coverage/credential-source.ts';
-import { globalHolder, holderIn, secretNamed, type LayeringFacts } from './config-facts.ts';
+import { unjudgedSource, type CredentialSource } from '../../../core/coverage/credential-source.ts';
+import { globalSource, sourceNamedIn, secretNamed, type ConfigFacts } from './config-facts.ts';
 import { deliveryFor, judgeDelivery, type Delivery } from './node-delivery.ts';
-import { judgeUse, only, together, type Judgement } from '../../../core/coverage/requirement.ts';
+import {
+  judgeRequirement,
+  findingsOnly,
+  combine,
+  type Judgement,
+} from '../../../core/coverage/requirement.ts';
 
-function alphaRequirements(layering: Layering, { platform }: LayeringFacts): Finding[] {
-  const { alpha, currentSecret, name } = layering;
+function alphaRequirements(model: MachineOSConfigModel, { platform }: ConfigFacts): Finding[] {
+  const { alpha, currentSecret, name } = model;
   const findings: Finding[] = [];
   if (alpha && !currentSecret.value) {
     const message = 'v1alpha1 needs a currentImagePullSecret, or the operator degrades';
@@ -38,45 +43,50 @@ function alphaRequirements(layering: Layering, { platform }: LayeringFacts): Fin
 }
 
 /** Why nodes would have nothing but the global secret, if that is so. */
-function whyGlobalAlone({ repository }: Image, { platform }: LayeringFacts): string | undefined {
+function whyGlobalAlone({ repository }: Image, { platform }: ConfigFacts): string | undefined {
   if (platform.hasImageRegistry === false) {
     return 'without an image registry operator nodes use only the global pull secret';
   }
-  return knownOr(platform.release, undefined)?.firstBootUsesGlobalAlone && !isInternalRegistry(repository)
+  return factOr(platform.release, undefined)?.firstBootUsesGlobalAlone && !isInternalRegistry(repository)
     ? 'from 4.21 new nodes pull it with only the global pull secret'
     : undefined;
 }
 
-function linkedHolders(facts: LayeringFacts): Holder[] {
-  return knownOr(facts.linked, []).flatMap((name) => {
+function linkedSources(facts: ConfigFacts): CredentialSource[] {
+  return factOr(facts.linked, []).flatMap((name) => {
     const secret = secretNamed(facts, name);
-    const counts = secret instanceof Unknown || (secret && formatOf(secret) === 'dockercfg');
-    return counts ? [takenAsItIs({ namespace: MCO_NAMESPACE, name }, secret)] : [];
+    const counts = secret instanceof Unreadable || (secret && formatOf(secret) === 'dockercfg');
+    return counts ? [unjudgedSource({ namespace: MCO_NAMESPACE, name }, secret)] : [];
   });
 }
 
 /** With nothing to deliver, the whole secret stands in, so that a near miss in it is explained. */
-const deliveredHolder = ({ source, delivered }: Delivery): Holder =>
+const deliveredSource = ({ source, delivered }: Delivery): CredentialSource =>
   delivered.size > 0 ? { ...source, entries: delivered } : source;
 
-function fixesFor(layering: Layering, facts: LayeringFacts, named: Holder | undefined, merges: boolean) {
+function fixesFor(
+  model: MachineOSConfigModel,
+  facts: ConfigFacts,
+  named: CredentialSource | undefined,
+  merges: boolean,
+) {
   return (repository: string): string[] => {
-    const inGlobal = addCredential(GLOBAL_SECRET, globalHolder(facts).secret, repository);
+    const inGlobal = addCredential(GLOBAL_SECRET, globalSource(facts).secret, repository);
     if (!merges) return [inGlobal];
     if (named) return [addCredential(named.ref, named.secret, repository), inGlobal];
-    const name = `${layering.name}-node-pull`;
+    const name = `${model.name}-node-pull`;
     const create = createSecret({ namespace: MCO_NAMESPACE, name }, repository);
     return [`annotate this object with "${ANNOTATION.nodePullSecret}: ${name}", after: ${create}`, inGlobal];
   };
 }
 
 /** Coverage that rests on the merge lasts only as long as the release keeps using it. */
-function aboutMerge({ repository }: Image, { platform }: LayeringFacts, field: string): Finding[] {
-  const unknown = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unknown);
+function aboutMerge({ repository }: Image, { platform }: ConfigFacts, field: string): Finding[] {
+  const unknown = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unreadable);
   if (unknown) {
     return [notChecked('whether these nodes use more than the global pull secret', unknown, field)];
   }
-  if (!knownOr(platform.release, undefined)?.nextUsesGlobalAlone || isInternalRegistry(repository)) return [];
+  if (!factOr(platform.release, undefined)?.nextUsesGlobalAlone || isInternalRegistry(repository)) return [];
   const message = `from 4.21 new nodes pull ${repository} with only the global pull secret; add it there before upgrading`;
   return [finding('upgrade-breaks-node-pull', message, { field, registry: repository })];
 }
@@ -87,7 +97,7 @@ function awaitingOpenShift(judgement: Judgement, { repository }: Image): Judgeme
   const isGap = ({ code }: Finding) => code === 'node-credential-missing';
   if (!judgement.findings.some(isGap)) return judgement;
   return {
-    uses: judgement.uses.map((use) => ({ ...use, coverage: undefined })),
+    requirements: judgement.requirements.map((use) => ({ ...use, coverage: undefined })),
     findings: judgement.findings.map((found) =>
       isGap(found) ? finding('secret-not-ready', message) : found,
     ),
@@ -95,58 +105,61 @@ function awaitingOpenShift(judgement: Judgement, { repository }: Image): Judgeme
 }
 
 /** In the operator's order: the later wins, per identical key. */
-const mergedHolders = (
-  facts: LayeringFacts,
+const mergedSources = (
+  facts: ConfigFacts,
   deliveries: readonly Delivery[],
-  last: readonly Holder[],
-): Holder[] => [...linkedHolders(facts), ...deliveries.map(deliveredHolder), ...last];
+  last: readonly CredentialSource[],
+): CredentialSource[] => [...linkedSources(facts), ...deliveries.map(deliveredSource), ...last];
 
-function judgePull(layering: Layering, image: Image, facts: LayeringFacts, current?: Holder): Judgement {
+function judgePull(
+  model: MachineOSConfigModel,
+  image: Image,
+  facts: ConfigFacts,
+  current?: CredentialSource,
+): Judgement {
   const { platform } = facts;
-  const field = layering.pushSpec.path;
+  const field = model.pushSpec.path;
   const routes = routesOf(platform, facts.now);
-  const global = globalHolder(facts, field);
+  const global = globalSource(facts, field);
   const globalAlone = whyGlobalAlone(image, facts);
-  const own = deliveryFor(layering, image, facts);
-  const others = knownOr(facts.sharing, [])
+  const own = deliveryFor(model, image, facts);
+  const others = factOr(facts.sharing, [])
     .flatMap((other) => deliveryFor(other, image, facts) ?? [])
     .filter(({ source }) => source.state !== 'broken');
-  const { usesCurrentImagePullSecret } = knownOr(platform.release, releaseOf(undefined));
+  const { usesCurrentImagePullSecret } = factOr(platform.release, releaseOf(undefined));
   const usedCurrent = current && usesCurrentImagePullSecret ? [current] : [];
   const ignored =
     globalAlone ?? (current && !usesCurrentImagePullSecret && '4.16.0 ignores currentImagePullSecret');
 
-  const pull = judgeUse({
+  const pull = judgeRequirement({
     role: 'node',
-    purpose: [`the nodes of MachineOSConfig ${layering.name}`, ignored].filter(Boolean).join('; '),
+    purpose: [`the nodes of MachineOSConfig ${model.name}`, ignored].filter(Boolean).join('; '),
     image,
     access: 'digest',
     required: true,
-    holders: globalAlone
+    sources: globalAlone
       ? [global]
-      : mergedHolders(facts, others.concat(own ?? []), [global, ...usedCurrent]),
+      : mergedSources(facts, others.concat(own ?? []), [global, ...usedCurrent]),
     field,
     routes,
-    doubt: [platform.mirrors, ...(globalAlone ? [] : [facts.linked, facts.sharing])].find(
-      (fact) => fact instanceof Unknown,
+    unreadableInput: [platform.mirrors, ...(globalAlone ? [] : [facts.linked, facts.sharing])].find(
+      (fact) => fact instanceof Unreadable,
     ),
     code: 'node-credential-missing',
-    fixes: fixesFor(layering, facts, own?.source ?? usedCurrent[0], !globalAlone),
+    fixes: fixesFor(model, facts, own?.source ?? usedCurrent[0], !globalAlone),
   });
   const restsOnMerge =
-    pull.uses[0]?.coverage?.covered && !coverageOf(global.entries, image, 'digest', routes).covered;
+    pull.requirements[0]?.coverage?.covered && !coverageOf(global.entries, image, 'digest', routes).covered;
 
-  return together([
+  return combine([
     isInternalRegistry(image.repository) && !globalAlone ? awaitingOpenShift(pull, image) : pull,
-    only(...(restsOnMerge ? aboutMerge(image, facts, field) : [])),
-    only(...(own ? judgeDelivery(own, others, facts, globalAlone) : [])),
+    findingsOnly(...(restsOnMerge ? aboutMerge(image, facts, field) : [])),
+    findingsOnly(...(own ? judgeDelivery(own, others, facts, globalAlone) : [])),
   ]);
 }
 
-export function judgeNodePull(layering: Layering, facts: LayeringFacts): Judgement {
-  const current = holderIn(layering.currentSecret, layering, facts);
-  const form = only(...alphaRequirements(layering, facts), ...(current?.findings ?? []));
-  return layering.builtImage
-    ? together([form, judgePull(layering, layering.builtImage, facts, current)])
-    : form;
+export function judgeNodePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
+  const current = sourceNamedIn(model.currentSecret, model, facts);
+  const form = findingsOnly(...alphaRequirements(model, facts), ...(current?.findings ?? []));
+  return model.builtImage ? combine([form, judgePull(model, model.builtImage, facts, current)]) : form;
 }

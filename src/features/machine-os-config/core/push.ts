@@ -2,14 +2,19 @@
 import { finding, type Finding } from '../../../core/findings.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import { formatImage, parseImage } from '../../../core/images/reference.ts';
-import type { Layering } from './model.ts';
+import type { MachineOSConfigModel } from './model.ts';
 import { routesOf } from '../../../core/platform.ts';
 import { sh } from '../../../core/text.ts';
-import { holderIn, type LayeringFacts } from './config-facts.ts';
-import { judgeUse, only, together, type Judgement } from '../../../core/coverage/requirement.ts';
+import { sourceNamedIn, type ConfigFacts } from './config-facts.ts';
+import {
+  judgeRequirement,
+  findingsOnly,
+  combine,
+  type Judgement,
+} from '../../../core/coverage/requirement.ts';
 
 /** The CRD admits more than the operator does, which then degrades itself. */
-function canonicalForm({ pushSpec, builtImage, name }: Layering): Finding[] {
+function canonicalForm({ pushSpec, builtImage, name }: MachineOSConfigModel): Finding[] {
   if (builtImage?.tag && !builtImage.digest && formatImage(builtImage) === pushSpec.value) return [];
   const meant =
     builtImage ?? parseImage(pushSpec.value.replace(/\/.*?(?=:|$)/, (path) => path.toLowerCase()));
@@ -23,23 +28,23 @@ function canonicalForm({ pushSpec, builtImage, name }: Layering): Finding[] {
   ];
 }
 
-export function judgePush(layering: Layering, facts: LayeringFacts): Judgement {
-  const { builtImage, pushSecret, alpha } = layering;
-  const holder = holderIn(pushSecret, layering, facts);
+export function judgePush(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
+  const { builtImage, pushSecret, alpha } = model;
+  const source = sourceNamedIn(pushSecret, model, facts);
   const unnamed = finding('secret-missing', 'no push secret is named', { field: pushSecret.path });
-  const form = only(...canonicalForm(layering), ...(holder?.findings ?? [unnamed]));
-  if (!builtImage || !holder) return form;
+  const form = findingsOnly(...canonicalForm(model), ...(source?.findings ?? [unnamed]));
+  if (!builtImage || !source) return form;
 
   const routes = routesOf(facts.platform, facts.now);
-  return together([
+  return combine([
     form,
-    judgeUse({
+    judgeRequirement({
       role: 'push',
-      purpose: `the push of MachineOSConfig ${layering.name}`,
+      purpose: `the push of MachineOSConfig ${model.name}`,
       image: builtImage,
       access: 'push',
       required: true,
-      holders: [holder],
+      sources: [source],
       field: pushSecret.path,
       // A v1alpha1 build knows nothing of blocks.
       routes: alpha ? { ...routes, mirrors: NO_MIRRORS } : routes,

@@ -42,8 +42,8 @@ export interface Step {
     readonly reason: PoolReason;
     readonly message: string;
     readonly changed?: readonly string[];
-    /** Two steps with the same occasion tell the same news, and only one of them is heard. */
-    readonly occasion?: string;
+    /** Two steps with the same dedupKey tell the same news, and only one of them is heard. */
+    readonly dedupKey?: string;
   };
 }
 
@@ -107,7 +107,7 @@ function newsOfChange(reason: PoolReason, from: Fingerprint, to: Fingerprint, ou
 
 const newsOfRoll = (current: Fingerprint, pending: Pending) => ({
   ...newsOfChange('pool-rolled', current, pending, 'asked for an instance refresh'),
-  occasion: tagFor(pending),
+  dedupKey: tagFor(pending),
 });
 
 function planChange(state: PoolState, fingerprint: Fingerprint, facts: PoolFacts): Step {

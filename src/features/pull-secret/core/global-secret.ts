@@ -9,20 +9,26 @@ import {
 } from '../../../core/credentials/auth-file.ts';
 import { showKey } from '../../../core/credentials/lookup.ts';
 import { asWarning, finding, notChecked, softenExisting, type Finding } from '../../../core/findings.ts';
-import { Unknown, type Known } from '../../../core/fact.ts';
-import type { Layering } from '../../machine-os-config/core/model.ts';
+import { Unreadable, type Fact } from '../../../core/fact.ts';
+import type { MachineOSConfigModel } from '../../machine-os-config/core/model.ts';
 import { memo } from '../../../core/memo.ts';
-import { GLOBAL_SECRET, label } from '../../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import { routesOf, type Platform } from '../../../core/platform.ts';
 import type { Release } from '../../../core/release.ts';
 import { someOf } from '../../../core/text.ts';
 import { addCredential, setContent } from '../../../core/fixes.ts';
-import { holderOf } from '../../../core/coverage/credential-source.ts';
+import { credentialSourceOf } from '../../../core/coverage/credential-source.ts';
 import { hygieneOfChange } from '../../../core/credentials/hygiene.ts';
-import { judgeUse, NOTHING, only, together, type Judgement } from '../../../core/coverage/requirement.ts';
+import {
+  judgeRequirement,
+  NOTHING,
+  findingsOnly,
+  combine,
+  type Judgement,
+} from '../../../core/coverage/requirement.ts';
 
-const NAME = label(GLOBAL_SECRET);
+const NAME = namespacedName(GLOBAL_SECRET);
 const KEY = FORMATS.dockerconfigjson.key;
 const FIELD = `data[${KEY}]`;
 
@@ -54,14 +60,14 @@ const parseProblems = memo((secret: Secret): Finding[] => {
 });
 
 /** Whether nodes would get no further than the file's outline. Any other problem is with one entry. */
-export const isUnreadable = (secret: Secret): boolean =>
+export const isUnparseable = (secret: Secret): boolean =>
   parseProblems(secret).some(({ registry }) => registry === undefined);
 
 export function judgeContent(before: Secret | undefined, after: Secret): Finding[] {
   const problems = parseProblems(after);
   const file = authFileOf(after);
   return [
-    ...(before && isUnreadable(before)
+    ...(before && isUnparseable(before)
       ? problems.map(asWarning)
       : softenExisting(problems, before ? parseProblems(before) : [])),
     ...(file instanceof Unparseable ? [] : hygieneOfChange(NAME, entriesOf(before), file)),
@@ -78,28 +84,28 @@ export function strayKeys(before: Secret | undefined, after: Secret): Finding[] 
 }
 
 /** The platform's images may be public, as OKD's are, so only losing a credential is denied. */
-export function platformUses(global: Secret | undefined, platform: Platform, now: number): Judgement {
+export function platformRequirements(global: Secret | undefined, platform: Platform, now: number): Judgement {
   const images = [
     ['the release image', platform.releaseImage],
     ['the base OS image', platform.baseImage],
     ['the OS extensions image', platform.extensionsImage],
     ['the bare-metal agent image', platform.agentImage],
   ] as const;
-  return together(
+  return combine(
     images.map(([purpose, image]) => {
-      if (image instanceof Unknown) {
-        return only(notChecked("whether it covers the platform's own images", image));
+      if (image instanceof Unreadable) {
+        return findingsOnly(notChecked("whether it covers the platform's own images", image));
       }
       if (!image) return NOTHING;
-      return judgeUse({
+      return judgeRequirement({
         role: 'platform',
         purpose,
         image,
         access: pullAccess(image),
         required: true,
-        holders: [holderOf(GLOBAL_SECRET, global)],
+        sources: [credentialSourceOf(GLOBAL_SECRET, global)],
         routes: routesOf(platform, now),
-        doubt: platform.mirrors,
+        unreadableInput: platform.mirrors,
         code: 'image-may-need-credential',
         fixes: (repository) => [addCredential(GLOBAL_SECRET, global, repository)],
       });
@@ -107,8 +113,8 @@ export function platformUses(global: Secret | undefined, platform: Platform, now
   );
 }
 
-export function rebuildWarning(release: Known<Release>, layered: readonly Layering[]): Finding[] {
-  if (release instanceof Unknown || !release.rebuildsOnRotation || layered.length === 0) return [];
+export function rebuildWarning(release: Fact<Release>, layered: readonly MachineOSConfigModel[]): Finding[] {
+  if (release instanceof Unreadable || !release.rebuildsOnRotation || layered.length === 0) return [];
   const pools = someOf(
     layered.map(({ pool }) => pool),
     10,
