@@ -2,21 +2,6 @@
 import * as resources from '../src/runtime/resources.ts';
 import type { Manifest } from './admin.ts';
 
-const NAMESPACED: resources.Resource[] = [
-  resources.hosts,
-  resources.machinePools,
-  resources.capiClusters,
-  resources.awsMachinePools,
-];
-const CLUSTER_WIDE: resources.Resource[] = [
-  resources.clusterVersions,
-  resources.clusterOperators,
-  resources.infrastructures,
-  resources.provisionings,
-  resources.machineOSConfigs,
-  ...resources.mirrorSets,
-];
-
 const anything = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
 
 export function minimalCrd(
@@ -31,7 +16,7 @@ export function minimalCrd(
     spec: {
       group,
       names: { kind, plural },
-      scope: NAMESPACED.includes(resource) ? 'Namespaced' : 'Cluster',
+      scope: resource.namespaced ? 'Namespaced' : 'Cluster',
       versions: versions.map((name, index) => ({
         name,
         served: true,
@@ -43,8 +28,10 @@ export function minimalCrd(
   };
 }
 
+const isCustom = ({ group }: resources.Resource) => group.includes('.') && !group.endsWith('.k8s.io');
+
 /** No cluster serves both versions of MachineOSConfig. */
 export const minimalCrds = (): Manifest[] =>
-  [...CLUSTER_WIDE, ...NAMESPACED].map((resource) =>
+  resources.RESOURCES.filter(isCustom).map((resource) =>
     minimalCrd(resource, resource === resources.machineOSConfigs ? ['v1'] : undefined),
   );

@@ -1,3 +1,4 @@
-export const EXIT = { clean: 0, findings: 1, failed: 2 } as const;
+/** Every command gives one of three answers. A command that could not run cannot tell. */
+export const EXIT = { yes: 0, no: 1, 'cannot tell': 2 } as const;
 
-export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+export type Answer = keyof typeof EXIT;

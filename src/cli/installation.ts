@@ -11,6 +11,7 @@ import { configMaps, validatingWebhooks } from '../runtime/resources.ts';
 
 export interface Installation {
   readonly connection: Connection;
+  readonly api: Api;
   readonly facts: Facts;
   /** pullguard's, or where it would go. */
   readonly namespace: string;
@@ -22,7 +23,8 @@ export async function withInstallation<T>(
 ): Promise<T> {
   const connection = await Connection.open(options);
   try {
-    const facts = new Api(connection).live();
+    const api = new Api(connection);
+    const facts = api.live();
     const webhooks = await facts.get(validatingWebhooks, { name: 'pullguard' }).catch((error: unknown) => {
       // Being refused this is no reason to stop. Not reaching the cluster is.
       if (failedWith(error, 403)) return undefined;
@@ -33,7 +35,7 @@ export async function withInstallation<T>(
     });
     const namespace =
       options.namespace ?? webhooks?.webhooks?.[0]?.clientConfig.service?.namespace ?? 'pullguard';
-    return await use({ connection, facts, namespace });
+    return await use({ connection, api, facts, namespace });
   } finally {
     await connection.close();
   }
@@ -51,7 +53,7 @@ export async function settingsFor(
     settings: parseValues(values ?? '', 'the installed values'),
     notChecked:
       installed instanceof Unreadable
-        ? [`the installed values, so the chart's defaults stand in (or pass --values): ${installed.reason}`]
+        ? [`the installed values, so the chart's defaults stand in (or pass --values): ${installed.message}`]
         : [],
   };
 }

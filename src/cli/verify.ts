@@ -3,19 +3,20 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext, rootCertificates } from 'node:tls';
 import pLimit from 'p-limit';
 import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import { credentialSourceOf, type CredentialSource } from '../core/coverage/credential-source.ts';
+import { supplierOf, type ImageRequirement } from '../core/coverage/requirement.ts';
 import { entriesOf } from '../core/credentials/auth-file.ts';
 import { isRegistryKey, normaliseKey } from '../core/credentials/lookup.ts';
 import { asWarning, distinct, finding, type Finding } from '../core/findings.ts';
+import { addCredential } from '../core/fixes.ts';
 import { isWithin } from '../core/images/reference.ts';
 import { GLOBAL_SECRET, namespacedName, sameRef } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Platform } from '../core/platform.ts';
-import { addCredential } from '../core/fixes.ts';
 import { platformRequirements } from '../features/pull-secret/core/global-secret.ts';
-import { credentialSourceOf, type CredentialSource } from '../core/coverage/credential-source.ts';
-import { supplierOf, type ImageRequirement } from '../core/coverage/requirement.ts';
 import { fileError } from '../input/documents.ts';
-import { probe, type Answer, type Probe } from '../registry/probe.ts';
+import { probe, type Probe, type ProbeResult } from '../registry/probe.ts';
+import type { Verifier } from '../runtime/status.ts';
 import { certificatesIn } from '../tls/inspect.ts';
 import type { Progress } from './terminal.ts';
 
@@ -36,8 +37,8 @@ async function readCa(path: string): Promise<string[]> {
   return found;
 }
 
-export class Verifier {
-  readonly #answers = new Map<string, Promise<Answer>>();
+export class RegistryVerifier implements Verifier {
+  readonly #answers = new Map<string, Promise<ProbeResult>>();
   readonly #limit = pLimit(16);
 
   private constructor(
@@ -46,7 +47,10 @@ export class Verifier {
     private readonly progress: Progress,
   ) {}
 
-  static async open({ registryCa, timeout = 10_000 }: VerifyOptions, progress: Progress): Promise<Verifier> {
+  static async open(
+    { registryCa, timeout = 10_000 }: VerifyOptions,
+    progress: Progress,
+  ): Promise<RegistryVerifier> {
     const ca = registryCa === undefined ? undefined : [...rootCertificates, ...(await readCa(registryCa))];
     // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED cannot send a credential to a stranger.
     const tls = { secureContext: createSecureContext({ ca }), rejectUnauthorized: true, timeout };
@@ -57,21 +61,21 @@ export class Verifier {
       headersTimeout: timeout,
       maxResponseSize: 4 * 1024 * 1024,
     });
-    return new Verifier(agent, timeout, progress);
+    return new RegistryVerifier(agent, timeout, progress);
   }
 
   close(): Promise<void> {
     return this.dispatcher.destroy();
   }
 
-  async uses(uses: readonly ImageRequirement[]): Promise<Finding[]> {
+  async requirements(uses: readonly ImageRequirement[]): Promise<Finding[]> {
     return distinct((await Promise.all(uses.map((use) => this.#use(use)))).flat());
   }
 
   /** Of these uses, only as far as this secret serves them. */
   async secret({ metadata }: Secret, uses: readonly ImageRequirement[]): Promise<Finding[]> {
     const own = uses.filter(({ sources }) => sources.some(({ ref }) => sameRef(metadata, ref)));
-    return (await this.uses(own)).filter(({ secret }) => secret === namespacedName(metadata));
+    return (await this.requirements(own)).filter(({ secret }) => secret === namespacedName(metadata));
   }
 
   /** Logs in with every entry. Where that works, also tries the platform's images and any further uses. */

@@ -1,7 +1,8 @@
-/** A fact that could not be had. Rules report it as "not checked" and never deny on it. */
-export class Unreadable {
-  constructor(readonly reason: string) {}
-}
+/**
+ * The one way in which a read fails. It is thrown, and `tryRead` turns it into a value for rules, which report
+ * it as "not checked" and never deny on it. The message never quotes an object.
+ */
+export class Unreadable extends Error {}
 
 export type Fact<T> = T | Unreadable;
 
@@ -10,3 +11,13 @@ export const factOr = <T, F>(fact: Fact<T>, fallback: F): T | F =>
 
 export const mapFact = <T, R>(fact: Fact<T>, map: (value: T) => R): Fact<R> =>
   fact instanceof Unreadable ? fact : map(fact);
+
+/** `tryRead`, for work that waits for nothing. */
+export function tryParse<T>(parse: () => T): Fact<T> {
+  try {
+    return parse();
+  } catch (error) {
+    if (error instanceof Unreadable) return error;
+    throw error;
+  }
+}

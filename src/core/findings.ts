@@ -43,6 +43,9 @@ export const CATALOGUE = {
   'dependent-wrong-type': 'warn',
   'dependent-contested': 'warn',
   'dependent-incomplete': 'warn',
+  'dependent-held': 'warn',
+  'dependent-too-wide': 'warn',
+  'dependent-not-found': 'warn',
   // BareMetalHost
   'oci-credential-missing': 'deny',
   'copy-stale': 'warn',
@@ -78,10 +81,14 @@ export const finding = (code: Code, message: string, details?: Details): Finding
   ...details,
 });
 
-export const notChecked = (what: string, { reason }: Unreadable, field?: string): Finding =>
-  finding('not-checked', `${what}: ${reason}`, { field });
+export const notChecked = (what: string, { message }: Unreadable, field?: string): Finding =>
+  finding('not-checked', `${what}: ${message}`, { field });
 
 export const denies = ({ severity }: Finding): boolean => severity === 'deny';
+
+/** It says that something could not be found out, as opposed to what was found. */
+export const isUndecided = ({ code }: Finding): boolean =>
+  code === 'not-checked' || code === 'registry-unreachable';
 
 export const asWarning = (found: Finding): Finding => ({ ...found, severity: 'warn' });
 

@@ -63,7 +63,10 @@ export const WebhookConfiguration = object({
 });
 export type WebhookConfiguration = Static<typeof WebhookConfiguration>;
 
-export const ClusterVersion = object({ status: some({ desired: some({ version: text, image: text }) }) });
+export const ClusterVersion = object({
+  spec: some({ desiredUpdate: some({ version: text }) }),
+  status: some({ desired: some({ version: text, image: text }) }),
+});
 export const Infrastructure = object({ status: some({ controlPlaneTopology: text }) });
 export const Provisioning = object({ spec: some({ watchAllNamespaces: flag }) });
 
@@ -76,6 +79,36 @@ export const MirrorSet = object({
   }),
 });
 export type MirrorSet = Static<typeof MirrorSet>;
+
+const labelSelector = some({
+  matchLabels: textMap,
+  matchExpressions: list(
+    Type.Object({
+      key: text,
+      operator: Type.Union(
+        (['In', 'NotIn', 'Exists', 'DoesNotExist'] as const).map((each) => Type.Literal(each)),
+      ),
+      values: Type.Optional(list(text)),
+    }),
+  ),
+});
+
+export const MachineConfigPool = object({
+  spec: some({ paused: flag, nodeSelector: labelSelector, configuration: named }),
+  status: some({
+    configuration: named,
+    machineCount: Type.Number(),
+    updatedMachineCount: Type.Number(),
+    conditions: list(some({ type: text, status: text, lastTransitionTime: orNull(text) })),
+  }),
+});
+export type MachineConfigPool = Static<typeof MachineConfigPool>;
+
+// Its Ignition configuration is parsed where it is read.
+export const MachineConfig = object({ spec: some({ config: Type.Unknown() }) });
+export type MachineConfig = Static<typeof MachineConfig>;
+
+export const ControllerConfig = object({ spec: some({ internalRegistryPullSecret: orNull(text) }) });
 
 const buildFields = {
   renderedImagePushSecret: named,

@@ -1,6 +1,6 @@
 import type { Format } from './credentials/auth-file.ts';
+import { GLOBAL_SECRET, type Ref } from './names.ts';
 import type { Selector } from './selector.ts';
-import type { Ref } from './names.ts';
 import type { Mode } from './verdict.ts';
 
 export type WorkloadKind = 'Deployment' | 'StatefulSet' | 'DaemonSet';
@@ -22,7 +22,7 @@ export interface Dependent {
 /** The Helm values that the program reads, with their defaults filled in. */
 export interface Settings {
   readonly openshift: boolean;
-  readonly pullSecret: { readonly mode: Mode };
+  readonly pullSecret: { readonly mode: Mode; readonly source?: Ref };
   readonly machineOSConfig: { readonly enabled: boolean; readonly mode: Mode };
   readonly bareMetal: { readonly enabled: boolean; readonly mode: Mode };
   readonly anonymousRegistries: readonly string[];
@@ -40,3 +40,7 @@ export const guardsHosts = ({ openshift, bareMetal }: Settings): boolean => open
 
 export const guardsMachineOSConfigs = ({ openshift, machineOSConfig }: Settings): boolean =>
   openshift && machineOSConfig.enabled;
+
+/** The secret that all others follow. Undefined on plain Kubernetes, unless the values name one. */
+export const sourceOf = ({ openshift, pullSecret }: Settings): Ref | undefined =>
+  openshift ? GLOBAL_SECRET : pullSecret.source;

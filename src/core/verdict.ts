@@ -1,4 +1,4 @@
-import { asWarning, denies, type Finding } from './findings.ts';
+import { asWarning, denies, distinct, type Finding } from './findings.ts';
 import { ANNOTATION } from './names.ts';
 import { annotation, type KubeObject } from './objects.ts';
 import { shorten } from './text.ts';
@@ -39,6 +39,12 @@ export function decide(found: readonly Finding[], mode: Mode, write: Write): Dec
       : { verdict: 'denied', findings };
   }
   return { verdict: findings.length > 0 ? 'warned' : 'allowed', findings: findings.map(asWarning), override };
+}
+
+/** One decision from those of several rules, with all of their findings. */
+export function strictest(decisions: readonly Decision[]): Decision | undefined {
+  const worst = decisions.toSorted((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict))[0];
+  return worst && { ...worst, findings: distinct(decisions.flatMap(({ findings }) => findings)) };
 }
 
 /** Adds warnings from what was done after the decision. */

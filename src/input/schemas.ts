@@ -1,4 +1,5 @@
 import { Ajv, type ErrorObject } from 'ajv';
+import { Unreadable } from '../core/fact.ts';
 import { memo } from '../core/memo.ts';
 import type { KubeObject } from '../core/objects.ts';
 import type { Resource } from '../runtime/resources.ts';
@@ -27,8 +28,9 @@ export function describeErrors(errors: readonly ErrorObject[] | null | undefined
 
 const validatorOf = memo(({ schema }: Resource) => ajv.compile(schema));
 
-/** The object, or what is wrong with its shape. */
-export function parseObject<T extends KubeObject>(resource: Resource<T>, value: unknown): T | string {
+/** Throws Unreadable, which says what is wrong with the object's shape. */
+export function parseObject<T extends KubeObject>(resource: Resource<T>, value: unknown): T {
   const validate = validatorOf(resource);
-  return validate(value) ? (value as T) : describeErrors(validate.errors);
+  if (!validate(value)) throw new Unreadable(describeErrors(validate.errors));
+  return value as T;
 }

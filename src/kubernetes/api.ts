@@ -107,6 +107,7 @@ export class Api {
     resourceVersion: string,
     seconds: number,
     onEvent: (event: WatchEvent<T>) => void,
+    signal?: AbortSignal,
   ): Promise<void> {
     const { resource, namespace } = scope;
     const query = queryOf(scope, {
@@ -117,7 +118,7 @@ export class Api {
     });
     const path = pathOf(resource, this.#served.get(resource) ?? resource.versions[0], { namespace }) + query;
     const timeoutMs = (seconds + Math.min(seconds, 10)) * 1000;
-    return this.connection.stream({ method: 'GET', path, timeoutMs }, (body) =>
+    return this.connection.stream({ method: 'GET', path, timeoutMs, signal }, (body) =>
       readLines(resource.plural, body, (line) => {
         const event = parse(line) as WatchEvent<T>;
         if (event.type !== 'ERROR') trim(resource, event.object);
@@ -150,6 +151,24 @@ export class Api {
       ...patch,
       metadata: { ...patch.metadata, [same]: metadata[same] },
     });
+  }
+
+  /** A merge patch as a user makes it, for the command line. Returns the warnings of the API server and its webhooks. */
+  async patchAsUser(resource: Resource, key: Key, patch: Patch, { dryRun = false } = {}): Promise<string[]> {
+    const warnings: string[] = [];
+    await this.#send(resource, key, `?fieldManager=pullguard-cli${dryRun ? '&dryRun=All' : ''}`, {
+      method: 'PATCH',
+      headers: MERGE_PATCH,
+      body: JSON.stringify(patch),
+      timeoutMs: WRITE_TIMEOUT_MS,
+      onWarning: (warning) => warnings.push(warning),
+    });
+    return warnings;
+  }
+
+  async serverVersion(): Promise<string | undefined> {
+    const text = await this.connection.text({ method: 'GET', path: '/version', timeoutMs: GET_TIMEOUT_MS });
+    return (parse(text) as { gitVersion?: string }).gitVersion;
   }
 
   delete(resource: Resource, { metadata }: KubeObject): Promise<void> {

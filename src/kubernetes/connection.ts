@@ -18,6 +18,10 @@ export interface Request {
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: string;
   readonly timeoutMs: number;
+  /** Ends the request early. */
+  readonly signal?: AbortSignal;
+  /** Hears the reply's Warning headers, such as a webhook's. */
+  readonly onWarning?: (warning: string) => void;
 }
 
 /** The path names no API that this cluster serves, as opposed to no object. */
@@ -78,6 +82,8 @@ function errorFrom(status: number, text: string, retryAfter: unknown): ApiError 
   const Kind = status === 404 && !details?.name ? NotServed : ApiError;
   return new Kind(summary, status, Number(retryAfter) * 1000 || 0);
 }
+
+const warningIn = (header: string) => header.replace(/^299 - "|"$/g, '').replace(/\\(.)/g, '$1');
 
 export class Connection {
   #requests: Dispatcher;
@@ -159,10 +165,11 @@ export class Connection {
         method,
         headers,
         body,
-        signal: abort.signal,
+        signal: request.signal ? AbortSignal.any([abort.signal, request.signal]) : abort.signal,
         // Where only HTTP/1.1 is spoken, nothing may be pipelined behind a stream.
         reset: dispatcher === this.#streams || undefined,
       });
+      for (const header of [reply.headers.warning ?? []].flat()) request.onWarning?.(warningIn(header));
       if (reply.statusCode < 300) return await consume(reply.body);
       if (reply.statusCode === 401) this.#reloadCredentials();
       throw errorFrom(reply.statusCode, await reply.body.text(), reply.headers['retry-after']);

@@ -15,7 +15,7 @@ export interface Probe {
 }
 
 /** `unreachable` is every case in which the registry did not say yes or no. */
-export type Answer =
+export type ProbeResult =
   { readonly verdict: 'accepted' } | { readonly verdict: 'refused' | 'unreachable'; readonly reason: string };
 
 class NoAnswer extends Error {}
@@ -105,7 +105,11 @@ async function tryAccess({ scope, action, credential }: Probe, send: Send): Prom
   }
 }
 
-export async function probe(question: Probe, dispatcher: Dispatcher, timeoutMs: number): Promise<Answer> {
+export async function probe(
+  question: Probe,
+  dispatcher: Dispatcher,
+  timeoutMs: number,
+): Promise<ProbeResult> {
   const signal = AbortSignal.timeout(timeoutMs);
   try {
     await tryAccess(question, sender(dispatcher, signal));

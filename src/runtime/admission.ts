@@ -1,11 +1,11 @@
-import { denies, notChecked, type Finding } from '../core/findings.ts';
 import { Unreadable } from '../core/fact.ts';
+import { denies, notChecked, type Finding } from '../core/findings.ts';
 import type { KubeObject } from '../core/objects.ts';
-import { decide, withWarnings, type Decision, type Mode, type Write } from '../core/verdict.ts';
+import { decide, strictest, withWarnings, type Decision, type Mode, type Write } from '../core/verdict.ts';
 import type { Cluster } from './cluster.ts';
 import type { Facts } from './facts.ts';
-import type { Resource } from './resources.ts';
 import { withTimeout } from './limiter.ts';
+import type { Resource } from './resources.ts';
 
 export interface Effects {
   readonly warnings: readonly Finding[];
@@ -33,28 +33,39 @@ export const ANSWER_BY_MS = 2750;
 const JUDGE_BY_MS = 2000;
 export const READ_TIMEOUT_MS = 900;
 
-async function judge(rule: Rule, write: Write, cluster: Cluster): Promise<Finding[] | 'not ours'> {
+/** Undefined if the rule does not apply. */
+async function judge(rule: Rule, write: Write, cluster: Cluster): Promise<Finding[] | undefined> {
   const live = rule.needsLiveFacts?.(write);
   const facts = live ? cluster.live(READ_TIMEOUT_MS) : cluster.cached();
-  if (!(await rule.applies(write, facts))) return 'not ours';
+  if (!(await rule.applies(write, facts))) return undefined;
   const findings = await rule.judge(write, facts);
   // A cache may admit but not deny: a secret and the object that names it arrive back to back.
   return !live && findings.some(denies) ? rule.judge(write, cluster.live(READ_TIMEOUT_MS)) : findings;
 }
 
-/** Undefined if the write is none of this rule's business. */
+const outOfTime = () => ({
+  findings: [notChecked('this write', new Unreadable('the cluster did not answer in time'))],
+});
+
+/** Runs every rule, and then the effects of those that apply. Undefined if none does. */
 export async function admit(
-  rule: Rule,
+  rules: readonly Rule[],
   write: Write,
   cluster: Cluster,
   arrivedAt: number,
 ): Promise<(Decision & Partial<Pick<Effects, 'details'>>) | undefined> {
-  const judged = await withTimeout(arrivedAt + JUDGE_BY_MS - Date.now(), judge(rule, write, cluster));
-  if (judged === 'not ours') return undefined;
-  // A write that could not be judged is admitted, so it has its effects like any other.
-  const findings = judged ?? [notChecked('this write', new Unreadable('the cluster did not answer in time'))];
-  const decision = decide(findings, rule.mode, write);
-  if (decision.verdict === 'denied' || !rule.onAdmitted) return decision;
-  const { warnings, details } = await rule.onAdmitted(write, arrivedAt);
+  const apply = async (rule: Rule) => {
+    const judging = judge(rule, write, cluster).then((findings) => ({ findings }));
+    // A write that could not be judged is admitted, so it has its effects like any other.
+    const { findings } = (await withTimeout(arrivedAt + JUDGE_BY_MS - Date.now(), judging)) ?? outOfTime();
+    return findings ? [{ rule, decision: decide(findings, rule.mode, write) }] : [];
+  };
+  const applied = (await Promise.all(rules.map(apply))).flat();
+  const decision = strictest(applied.map((each) => each.decision));
+  if (!decision || decision.verdict === 'denied') return decision;
+
+  const effects = await Promise.all(applied.flatMap(({ rule }) => rule.onAdmitted?.(write, arrivedAt) ?? []));
+  const warnings = effects.flatMap((each) => each.warnings);
+  const details = Object.fromEntries(effects.flatMap((each) => Object.entries(each.details)));
   return { ...withWarnings(decision, warnings), details };
 }

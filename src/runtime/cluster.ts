@@ -1,9 +1,10 @@
+import { Unreadable } from '../core/fact.ts';
 import type { KubeObject } from '../core/objects.ts';
-import { Unavailable, type Facts, type Scope } from './facts.ts';
+import type { Facts, Scope } from './facts.ts';
 import type { Resource } from './resources.ts';
 
 /** A request that failed. The status is 0 if no reply came. */
-export class ApiError extends Unavailable {
+export class ApiError extends Unreadable {
   constructor(
     message: string,
     readonly status: number,

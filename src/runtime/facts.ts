@@ -16,9 +16,6 @@ export interface Scope<T extends KubeObject = KubeObject> extends Partial<Key> {
   readonly type?: string;
 }
 
-/** The facts could not be had. The message never quotes an object. */
-export class Unavailable extends Error {}
-
 /**
  * How every rule reads the cluster, whether from a cache, the API server or files. A kind that the cluster
  * does not serve has no objects. One Facts is short-lived, so what is derived from it may be remembered.
@@ -30,6 +27,6 @@ export interface Facts {
 
 export const tryRead = <T>(fact: Promise<T>): Promise<Fact<T>> =>
   fact.catch((error: unknown) => {
-    if (error instanceof Unavailable) return new Unreadable(error.message);
+    if (error instanceof Unreadable) return error;
     throw error;
   });

@@ -5,6 +5,7 @@ import type { Resource } from './resources.ts';
 export const ACTIONS = {
   'source-stored': 'Normal',
   'source-deleted': 'Warning',
+  'source-unusable': 'Warning',
   'dependent-created': 'Normal',
   'dependent-repaired': 'Normal',
   'dependent-removed': 'Normal',

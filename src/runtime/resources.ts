@@ -7,69 +7,86 @@ export interface Resource<T extends objects.KubeObject = objects.KubeObject> {
   /** The preferred one first. */
   readonly versions: readonly [string, ...string[]];
   readonly plural: string;
+  readonly namespaced: boolean;
   readonly schema: TSchema & { static: T };
 }
 
-function resource<S extends TSchema & { static: objects.KubeObject }>(
-  kind: string,
-  group: string,
-  schema: S,
-  versions: Resource['versions'] = ['v1'],
-): Resource<Static<S>> {
-  return { kind, group, versions, plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`, schema };
-}
+/** Every kind that is declared below. */
+export const RESOURCES: Resource[] = [];
+
+const resourceIn =
+  (scope: 'Namespaced' | 'Cluster') =>
+  <S extends TSchema & { static: objects.KubeObject }>(
+    kind: string,
+    group: string,
+    schema: S,
+    versions: Resource['versions'] = ['v1'],
+  ): Resource<Static<S>> => {
+    const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
+    const resource = { kind, group, versions, plural, namespaced: scope === 'Namespaced', schema };
+    RESOURCES.push(resource);
+    return resource;
+  };
+const namespaced = resourceIn('Namespaced');
+const clusterScoped = resourceIn('Cluster');
 
 export const apiVersionOf = ({ group, versions }: Resource, version = versions[0]): string =>
   group ? `${group}/${version}` : version;
 
-export const secrets = resource('Secret', '', objects.Secret);
-export const configMaps = resource('ConfigMap', '', objects.ConfigMap);
-export const serviceAccounts = resource('ServiceAccount', '', objects.ServiceAccount);
-export const namespaces = resource('Namespace', '', objects.KubeObject);
-export const pods = resource('Pod', '', objects.Pod);
-export const events = resource('Event', '', objects.KubeObject);
+export const secrets = namespaced('Secret', '', objects.Secret);
+export const configMaps = namespaced('ConfigMap', '', objects.ConfigMap);
+export const serviceAccounts = namespaced('ServiceAccount', '', objects.ServiceAccount);
+export const namespaces = clusterScoped('Namespace', '', objects.KubeObject);
+export const nodes = clusterScoped('Node', '', objects.KubeObject);
+export const pods = namespaced('Pod', '', objects.Pod);
+export const events = namespaced('Event', '', objects.KubeObject);
 
 export const workloads = {
-  Deployment: resource('Deployment', 'apps', objects.Workload),
-  StatefulSet: resource('StatefulSet', 'apps', objects.Workload),
-  DaemonSet: resource('DaemonSet', 'apps', objects.Workload),
+  Deployment: namespaced('Deployment', 'apps', objects.Workload),
+  StatefulSet: namespaced('StatefulSet', 'apps', objects.Workload),
+  DaemonSet: namespaced('DaemonSet', 'apps', objects.Workload),
 };
 
 const ADMISSION = 'admissionregistration.k8s.io';
-export const validatingWebhooks = resource(
+export const validatingWebhooks = clusterScoped(
   'ValidatingWebhookConfiguration',
   ADMISSION,
   objects.WebhookConfiguration,
 );
-export const mutatingWebhooks = resource(
+export const mutatingWebhooks = clusterScoped(
   'MutatingWebhookConfiguration',
   ADMISSION,
   objects.WebhookConfiguration,
 );
 
 const CONFIG = 'config.openshift.io';
-export const clusterVersions = resource('ClusterVersion', CONFIG, objects.ClusterVersion);
-export const clusterOperators = resource('ClusterOperator', CONFIG, objects.KubeObject);
-export const infrastructures = resource('Infrastructure', CONFIG, objects.Infrastructure);
+export const clusterVersions = clusterScoped('ClusterVersion', CONFIG, objects.ClusterVersion);
+export const clusterOperators = clusterScoped('ClusterOperator', CONFIG, objects.KubeObject);
+export const infrastructures = clusterScoped('Infrastructure', CONFIG, objects.Infrastructure);
 export const mirrorSets = [
-  resource('ImageDigestMirrorSet', CONFIG, objects.MirrorSet),
-  resource('ImageTagMirrorSet', CONFIG, objects.MirrorSet),
-  resource('ImageContentSourcePolicy', 'operator.openshift.io', objects.MirrorSet, ['v1alpha1']),
+  clusterScoped('ImageDigestMirrorSet', CONFIG, objects.MirrorSet),
+  clusterScoped('ImageTagMirrorSet', CONFIG, objects.MirrorSet),
+  clusterScoped('ImageContentSourcePolicy', 'operator.openshift.io', objects.MirrorSet, ['v1alpha1']),
 ];
-export const machineOSConfigs = resource(
-  'MachineOSConfig',
-  'machineconfiguration.openshift.io',
-  objects.MachineOSConfig,
-  ['v1', 'v1alpha1'],
-);
 
-export const hosts = resource('BareMetalHost', 'metal3.io', objects.Host, ['v1alpha1']);
-export const provisionings = resource('Provisioning', 'metal3.io', objects.Provisioning, ['v1alpha1']);
+const MCO = 'machineconfiguration.openshift.io';
+export const machineConfigPools = clusterScoped('MachineConfigPool', MCO, objects.MachineConfigPool);
+export const machineConfigs = clusterScoped('MachineConfig', MCO, objects.MachineConfig);
+export const controllerConfigs = clusterScoped('ControllerConfig', MCO, objects.ControllerConfig);
+export const machineOSConfigs = clusterScoped('MachineOSConfig', MCO, objects.MachineOSConfig, [
+  'v1',
+  'v1alpha1',
+]);
+
+export const hosts = namespaced('BareMetalHost', 'metal3.io', objects.Host, ['v1alpha1']);
+export const provisionings = clusterScoped('Provisioning', 'metal3.io', objects.Provisioning, ['v1alpha1']);
 
 const CAPI = 'cluster.x-k8s.io';
-export const machinePools = resource('MachinePool', CAPI, objects.MachinePool, ['v1beta2', 'v1beta1']);
-export const capiClusters = resource('Cluster', CAPI, objects.CapiCluster, ['v1beta2', 'v1beta1']);
-export const awsMachinePools = resource('AWSMachinePool', `infrastructure.${CAPI}`, objects.AWSMachinePool, [
-  'v1beta2',
-  'v1beta1',
-]);
+export const machinePools = namespaced('MachinePool', CAPI, objects.MachinePool, ['v1beta2', 'v1beta1']);
+export const capiClusters = namespaced('Cluster', CAPI, objects.CapiCluster, ['v1beta2', 'v1beta1']);
+export const awsMachinePools = namespaced(
+  'AWSMachinePool',
+  `infrastructure.${CAPI}`,
+  objects.AWSMachinePool,
+  ['v1beta2', 'v1beta1'],
+);

@@ -2,12 +2,13 @@
 import { randomBytes } from 'node:crypto';
 import type { Static, TSchema } from '@sinclair/typebox';
 import { digesterFor, type Digester } from '../core/digest.ts';
+import { Unreadable } from '../core/fact.ts';
 import { fromBase64, parseAs, toBase64 } from '../core/json.ts';
 import { memo } from '../core/memo.ts';
 import { MANAGED_BY } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Cluster } from './cluster.ts';
-import { Unavailable, type Facts } from './facts.ts';
+import type { Facts } from './facts.ts';
 import { secrets } from './resources.ts';
 import { confirmed, type Runtime } from './runtime.ts';
 import type { Task } from './work-queue.ts';
@@ -26,12 +27,17 @@ const stateIn = memo((secret: Secret): State => ({
   digest: digesterFor(Buffer.from(secret.data?.key ?? '', 'base64')),
 }));
 
-/** For a reader on a cluster where pullguard has never run. */
-export const blankState = (): State => stateIn({ metadata: { name: NAME }, data: { key: newKey() } });
+const blankState = memo<Facts, State>(() => stateIn({ metadata: { name: NAME }, data: { key: newKey() } }));
+
+/** For the command line, which also reads clusters where pullguard has never run. */
+export async function readStateOrBlank(facts: Facts, namespace: string): Promise<State> {
+  const secret = await facts.get(secrets, { namespace, name: NAME });
+  return secret?.data?.key ? stateIn(secret) : blankState(facts);
+}
 
 export async function readState(facts: Facts, namespace: string): Promise<State> {
   const secret = await facts.get(secrets, { namespace, name: NAME });
-  if (!secret?.data?.key) throw new Unavailable(`secret ${namespace}/${NAME} has no key yet`);
+  if (!secret?.data?.key) throw new Unreadable(`secret ${namespace}/${NAME} has no key yet`);
   return stateIn(secret);
 }
 

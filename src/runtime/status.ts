@@ -1,12 +1,61 @@
+/** How a feature takes part in `pullguard status`. */
+import type { ImageRequirement } from '../core/coverage/requirement.ts';
+import { denies, isUndecided, type Finding } from '../core/findings.ts';
+import type { Secret } from '../core/objects.ts';
+import type { Platform } from '../core/platform.ts';
 import type { Settings } from '../core/settings.ts';
-import type { State } from './state.ts';
 import type { Facts } from './facts.ts';
-import type { Verifier } from '../cli/verify.ts';
+import type { State } from './state.ts';
 
-/** What each survey is given. A survey runs the reconciler's own plan, and carries none of it out. */
+/** `failing` makes the cluster unsafe, and `unknown` makes the answer "cannot tell". Nothing else decides it. */
+export type Health = 'ok' | 'note' | 'unknown' | 'failing';
+
+export interface StatusRow {
+  readonly health: Health;
+  /** A word or two, such as `fresh`. */
+  readonly state: string;
+  readonly name: string;
+  readonly detail?: string;
+  readonly findings?: readonly Finding[];
+  /** A command, or advice. */
+  readonly fix?: string;
+}
+
+export interface StatusResult {
+  readonly rows: readonly StatusRow[];
+  /** The section's value in `-o json`. */
+  readonly json?: unknown;
+  /** What installing with these values would do. */
+  readonly wouldChange?: readonly string[];
+}
+
+/** Asks the registries whether credentials work. */
+export interface Verifier {
+  requirements(requirements: readonly ImageRequirement[]): Promise<Finding[]>;
+  globalSecret(secret: Secret, platform: Platform): Promise<Finding[]>;
+}
+
 export interface StatusContext {
   readonly settings: Settings;
   readonly facts: Facts;
-  readonly state: State;
+  /** pullguard's own. */
+  readonly namespace: string;
+  /** Blank where pullguard has never run. Throws Unreadable like any other read. */
+  readonly readState: () => Promise<State>;
   readonly verifier?: Verifier;
+}
+
+/** A section runs the reconciler's own plan, and carries none of it out. If a read throws, it is `unknown`. */
+export interface StatusSection {
+  /** Its field in `-o json`. */
+  readonly key: string;
+  readonly title: string;
+  read(context: StatusContext): Promise<StatusResult>;
+}
+
+/** For a row whose findings say how it is. */
+export function healthOf(findings: readonly Finding[]): Pick<StatusRow, 'health' | 'state' | 'findings'> {
+  if (findings.some(denies)) return { health: 'failing', state: 'failing', findings };
+  if (findings.some(isUndecided)) return { health: 'unknown', state: 'unknown', findings };
+  return { health: findings.length > 0 ? 'note' : 'ok', state: 'ok', findings };
 }

@@ -52,11 +52,8 @@ export function parseReview(text: string): ReviewRequest {
   return body.request;
 }
 
-/** The write, or what is wrong with its objects' shape. */
-export function writeIn<T extends KubeObject>(
-  request: ReviewRequest,
-  resource: Resource<T>,
-): Write<T> | string {
+/** Throws Unreadable if an object has the wrong shape. */
+export function writeIn<T extends KubeObject>(request: ReviewRequest, resource: Resource<T>): Write<T> {
   const [before, after] = [request.oldObject, request.object].map((value) => {
     if (!isRecord(value)) return undefined;
     // A mutating webhook sees an object before its name is generated and its namespace filled in.
@@ -66,8 +63,6 @@ export function writeIn<T extends KubeObject>(
     }
     return parseObject(resource, value);
   });
-  if (typeof before === 'string') return before;
-  if (typeof after === 'string') return after;
   return { before, after, dryRun: request.dryRun ?? false, user: request.userInfo?.username ?? '' };
 }
 

@@ -1,14 +1,14 @@
-/** The one wrapper around every rule: it picks the rule, survives its failure, and audits its decision. */
-import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
+/** The one wrapper around every rule: it picks the rules, survives their failure, and audits their decision. */
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges } from '../core/credentials/changes.ts';
+import { factOr, tryParse, Unreadable } from '../core/fact.ts';
 import { notChecked } from '../core/findings.ts';
-import { Unreadable } from '../core/fact.ts';
 import { shorten } from '../core/text.ts';
 import type { Write } from '../core/verdict.ts';
+import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
 import { admit, ANSWER_BY_MS, type Rule } from '../runtime/admission.ts';
-import { withTimeout } from '../runtime/limiter.ts';
 import type { Cluster } from '../runtime/cluster.ts';
+import { withTimeout } from '../runtime/limiter.ts';
 import { hosts, secrets, type Resource } from '../runtime/resources.ts';
 import type { Log } from './log.ts';
 import type { Metrics } from './metrics.ts';
@@ -41,15 +41,15 @@ export class Reviewer {
     const rules = this.rules.filter(({ resource }) => isAbout(request, resource));
     const resource = rules[0]?.resource;
     if (!resource) return admitted(request);
-    const write = writeIn(request, resource);
+    const write = tryParse(() => writeIn(request, resource));
     const decision =
-      typeof write === 'string'
-        ? unchecked(shorten(write, 200))
+      write instanceof Unreadable
+        ? unchecked(shorten(write.message, 200))
         : await this.#decide(rules, write, arrivedAt);
     if (!decision) return admitted(request);
 
     const durationMs = performance.now() - started;
-    const parsed = typeof write === 'string' ? undefined : write;
+    const parsed = factOr(write, undefined);
     const { kind } = resource;
     this.metrics.countDecision(kind, decision.verdict, durationMs);
     this.log.info({
@@ -75,8 +75,13 @@ export class Reviewer {
 
   /** The decision on the same write follows in `validate`, and its audit line has the stamp. */
   async mutate(request: ReviewRequest, arrivedAt: number): Promise<string> {
-    const write = isAbout(request, hosts) ? writeIn(request, hosts) : undefined;
-    if (!this.stamp || typeof write !== 'object' || !write.after) return admitted(request);
+    const write = isAbout(request, hosts)
+      ? factOr(
+          tryParse(() => writeIn(request, hosts)),
+          undefined,
+        )
+      : undefined;
+    if (!this.stamp || !write?.after) return admitted(request);
     const stamping = this.stamp(write).catch((error: unknown) => this.#logFailure(error));
     const annotations = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), stamping);
     return annotations ? annotated(request, write.after, annotations) : admitted(request);
@@ -84,11 +89,7 @@ export class Reviewer {
 
   async #decide(rules: readonly Rule[], write: Write, arrivedAt: number): Promise<Outcome> {
     try {
-      for (const rule of rules) {
-        const outcome = await admit(rule, write, this.cluster, arrivedAt);
-        if (outcome) return outcome;
-      }
-      return undefined;
+      return await admit(rules, write, this.cluster, arrivedAt);
     } catch (error) {
       // A fault of ours must not stand in the way of a repair.
       this.#logFailure(error);

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { MACHINE_API_DEPENDENT } from '../features/dependents/core/render.ts';
 import { groupBy } from '../core/group-by.ts';
 import type { Dependent } from '../core/settings.ts';
-import type { Runtime } from '../runtime/runtime.ts';
+import { dependentsOf } from '../features/dependents/copies.ts';
+import { MACHINE_API_DEPENDENT } from '../features/dependents/core/render.ts';
 import { parseValues, VALUES_CONFIG_MAP } from '../input/values.ts';
 import { configMaps } from '../runtime/resources.ts';
-import { dependentsOf } from '../features/dependents/copies.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import type { Log } from './log.ts';
 
 function declaredIn(text: string | undefined): readonly Dependent[] | undefined {
@@ -17,8 +17,7 @@ function declaredIn(text: string | undefined): readonly Dependent[] | undefined 
   }
 }
 
-const byName = (dependents: readonly Dependent[]) =>
-  new Map(groupBy(dependents, ({ name }) => name).map((entries) => [entries[0].name, entries]));
+const byName = (dependents: readonly Dependent[]) => groupBy(dependents, ({ name }) => name);
 
 function changedNames(ours: readonly Dependent[], stored: readonly Dependent[]): string[] {
   const theirs = byName(stored);

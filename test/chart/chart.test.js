@@ -77,6 +77,7 @@ test('the output is deterministic, and holds no certificate', async () => {
 test('only MachineOSConfig fails closed, and only where that can be narrowed', async () => {
   expect(policies(await render())).toEqual({
     'pull-secret': 'Ignore',
+    'mirror-sets': 'Ignore',
     'build-secrets': 'Ignore',
     'machine-os-configs': 'Fail',
     hosts: 'Ignore',

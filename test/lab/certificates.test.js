@@ -11,8 +11,8 @@ import { underLoad } from '../support/traffic.js';
 const HOST = 'pullguard.pullguard.svc';
 const TLS = object('v1', 'Secret', 'pullguard/pullguard-tls');
 const certManagerCrds = ['Certificate', 'Issuer'].map((kind) => {
-  const crd = minimalCrd({ kind, group: 'cert-manager.io', plural: `${kind.toLowerCase()}s` }, ['v1']);
-  return { ...crd, spec: { ...crd.spec, scope: 'Namespaced' } };
+  const plural = `${kind.toLowerCase()}s`;
+  return minimalCrd({ kind, group: 'cert-manager.io', plural, namespaced: true }, ['v1']);
 });
 const cluster = useLab({
   values: { tls: { lifetimeSeconds: 12 } },

@@ -54,6 +54,7 @@ test('the ServiceAccount may do this much and no more', async () => {
       'imagedigestmirrorsets *: get list watch',
       'imagetagmirrorsets *: get list watch',
       'infrastructures cluster: get list watch',
+      'machineconfigpools *: get list watch',
       'machineosconfigs *: get list watch',
       'mutatingwebhookconfigurations pullguard: get list watch patch',
       'provisionings *: get list watch',

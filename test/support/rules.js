@@ -2,10 +2,9 @@
 import { sampleCluster } from '../../lab/lab.ts';
 import { fileFacts } from '../../src/cli/check/file-facts.ts';
 import { parseValues } from '../../src/input/values.ts';
-import * as resources from '../../src/runtime/resources.ts';
+import { RESOURCES } from '../../src/runtime/resources.ts';
 import { base64 } from './fixtures.js';
 
-const KINDS = [...Object.values(resources), ...resources.mirrorSets, ...Object.values(resources.workloads)];
 const NOTHING_ELSE = { get: async () => undefined, list: async () => [] };
 
 const stored = ({ stringData, ...object }) =>
@@ -20,7 +19,7 @@ const stored = ({ stringData, ...object }) =>
 function factsWith(objects, { without = [], unknown = false } = {}) {
   const all = [...sampleCluster().filter(({ kind }) => !without.includes(kind)), ...objects].map(stored);
   const manifests = all.map((object) => ({
-    resource: KINDS.find(({ kind }) => kind === object.kind),
+    resource: RESOURCES.find(({ kind }) => kind === object.kind),
     object,
   }));
   return fileFacts(manifests, unknown ? undefined : NOTHING_ELSE);

@@ -22,6 +22,7 @@ docs/security.md gives the reason for each.
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "infrastructures" $read "cluster") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "imagedigestmirrorsets imagetagmirrorsets" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "operator.openshift.io" "imagecontentsourcepolicies" $read "") }}
+  {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigpools" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "" "events" "create" "") }}
 {{- end }}
 

@@ -18,6 +18,14 @@ webhooks:
       - name: is-the-pull-secret
         expression: "(object == null ? oldObject : object).metadata.name == 'pull-secret'"
     {{- end }}
+  # It only ever warns.
+  - name: mirror-sets.pullguard.dev
+    {{- include "pullguard.callsUs" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - { apiGroups: [config.openshift.io], apiVersions: [v1], resources: [imagedigestmirrorsets, imagetagmirrorsets], operations: [CREATE, UPDATE, DELETE], scope: Cluster }
+      - { apiGroups: [operator.openshift.io], apiVersions: [v1alpha1], resources: [imagecontentsourcepolicies], operations: [CREATE, UPDATE, DELETE], scope: Cluster }
   {{- if .Values.machineOSConfig.enabled }}
   - name: build-secrets.pullguard.dev
     {{- include "pullguard.callsUs" (list . "/validate") | nindent 4 }}

@@ -2,10 +2,10 @@ import { namespacedName } from '../../core/names.ts';
 import { plural, printable } from '../../core/text.ts';
 import type { Verdict } from '../../core/verdict.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
-import { parseLine, showLine, type Line } from './line.ts';
-import { EXIT, type ExitCode } from '../exit.ts';
-import { readLogFiles, readPodLogs } from './sources.ts';
+import type { Answer } from '../exit.ts';
 import { printLines, withProgress, type OutputChoice } from '../terminal.ts';
+import { parseLine, showLine, type Line } from './line.ts';
+import { readLogFiles, readPodLogs } from './sources.ts';
 
 export interface AuditOptions extends ClusterChoice, OutputChoice {
   readonly namespace?: string;
@@ -74,7 +74,7 @@ function printEntries({ entries }: Timeline, separator: string): void {
   }
 }
 
-export async function audit(files: readonly string[], options: AuditOptions): Promise<ExitCode> {
+export async function audit(files: readonly string[], options: AuditOptions): Promise<Answer> {
   const timeline = new Timeline(options);
   const gaps = await withProgress(async (report) => {
     const onLine = (raw: string) => {
@@ -105,5 +105,5 @@ export async function audit(files: readonly string[], options: AuditOptions): Pr
     printEntries(timeline, '');
     if (period && entries.length === 0) printLines(['Nothing matches.']);
   }
-  return EXIT.clean;
+  return 'yes';
 }

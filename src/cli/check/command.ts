@@ -1,16 +1,16 @@
 import { factOr, Unreadable } from '../../core/fact.ts';
 import type { Settings } from '../../core/settings.ts';
 import { plural } from '../../core/text.ts';
-import { mapLimited } from '../../runtime/limiter.ts';
+import { rulesFor } from '../../features/rules.ts';
 import { readValues } from '../../input/values.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
-import { rulesFor } from '../../features/rules.ts';
-import { EXIT, type ExitCode } from '../exit.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
+import type { Answer } from '../exit.ts';
+import { impactOf, type Impact } from '../preview.ts';
 import { printJson, printLines, withProgress, type OutputChoice, type Progress } from '../terminal.ts';
 import type { VerifyOptions } from '../verify.ts';
 import { fileFacts } from './file-facts.ts';
-import { impactOf, type Impact } from '../preview.ts';
 import { judgeManifest, type Result } from './judge.ts';
 import { readManifests, type Manifest } from './manifests.ts';
 import { checkLines } from './screen.ts';
@@ -37,7 +37,7 @@ async function judgeAll(
 ): Promise<Report> {
   const facts = fileFacts(manifests, stored);
   const verifier = options.verify
-    ? await (await import('../verify.ts')).Verifier.open(options, progress)
+    ? await (await import('../verify.ts')).RegistryVerifier.open(options, progress)
     : undefined;
   const context = { settings, rules: rulesFor(settings), facts, stored, verifier };
   progress(`Judging ${plural(manifests.length, 'object')}`);
@@ -47,7 +47,7 @@ async function judgeAll(
   return {
     results: results.flatMap((result) => result ?? []),
     impact: factOr(impact, undefined),
-    notChecked: impact instanceof Unreadable ? [`what would change and restart: ${impact.reason}`] : [],
+    notChecked: impact instanceof Unreadable ? [`what would change and restart: ${impact.message}`] : [],
   };
 }
 
@@ -64,9 +64,9 @@ async function gather(paths: readonly string[], options: CheckOptions, progress:
   });
 }
 
-export async function check(paths: readonly string[], options: CheckOptions): Promise<ExitCode> {
+export async function check(paths: readonly string[], options: CheckOptions): Promise<Answer> {
   const report = await withProgress((progress) => gather(paths, options, progress));
   if (options.output === 'json') printJson(report);
   else printLines(checkLines(report));
-  return report.results.some(({ verdict }) => verdict === 'denied') ? EXIT.findings : EXIT.clean;
+  return report.results.some(({ verdict }) => verdict === 'denied') ? 'no' : 'yes';
 }

@@ -1,6 +1,7 @@
+import { Unreadable } from '../../core/fact.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import { Unavailable, type Facts, type Key, type Scope } from '../../runtime/facts.ts';
+import type { Facts, Key, Scope } from '../../runtime/facts.ts';
 import type { Resource } from '../../runtime/resources.ts';
 import type { Manifest } from './manifests.ts';
 
@@ -19,7 +20,7 @@ export function fileFacts(manifests: readonly Manifest[], cluster?: Facts): Fact
       ),
     );
   }
-  const absent = new Unavailable('not in the files; --cluster would read it');
+  const absent = new Unreadable('not in the files; --cluster would read it');
 
   return {
     async get<T extends KubeObject>(resource: Resource<T>, key: Key) {

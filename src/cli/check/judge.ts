@@ -1,18 +1,18 @@
 /** Judges one manifest as the write that applying it would be. */
 import { formatOf } from '../../core/credentials/auth-file.ts';
-import { denies, notChecked, type Finding } from '../../core/findings.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
-import { modelOf } from '../../features/machine-os-config/core/model.ts';
+import { denies, notChecked, type Finding } from '../../core/findings.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE, sameRef } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import type { Settings } from '../../core/settings.ts';
-import { decide, withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
-import type { Rule } from '../../runtime/admission.ts';
-import { readPlatform } from '../../runtime/platform-facts.ts';
+import { decide, strictest, withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
+import { modelOf } from '../../features/machine-os-config/core/model.ts';
 import { judgeConfig, judgeStoredWith } from '../../features/machine-os-config/facts.ts';
+import type { Rule } from '../../runtime/admission.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, machineOSConfigs, secrets } from '../../runtime/resources.ts';
-import type { Verifier } from '../verify.ts';
+import type { RegistryVerifier } from '../verify.ts';
 import type { Manifest } from './manifests.ts';
 
 export interface Result {
@@ -29,7 +29,7 @@ export interface Context {
   /** The files, over the cluster if there is one. */
   readonly facts: Facts;
   readonly stored?: Facts;
-  readonly verifier?: Verifier;
+  readonly verifier?: RegistryVerifier;
 }
 
 const ALLOWED: Decision = { verdict: 'allowed', findings: [] };
@@ -51,7 +51,7 @@ async function verifyManifest(
 ): Promise<Finding[]> {
   if (!verifier) return [];
   if (resource === machineOSConfigs) {
-    return verifier.uses((await judgeConfig(modelOf(object), settings, facts)).requirements);
+    return verifier.requirements((await judgeConfig(modelOf(object), settings, facts)).requirements);
   }
   if (resource !== secrets || !mayBeGuarded(object)) return [];
   // Without a cluster, whatever uses the secret is in the files, and is verified there.
@@ -73,10 +73,13 @@ async function applyRules(
   // A manifest has no status, and a host's decides what a write sets off.
   const after = resource === hosts ? { ...before, ...object } : object;
   const write = { before, after, dryRun: false, user: '' };
+  const decisions: Decision[] = [];
   for (const rule of rules) {
-    if (await rule.applies(write, facts)) return decide(await rule.judge(write, facts), rule.mode, write);
+    if (await rule.applies(write, facts)) {
+      decisions.push(decide(await rule.judge(write, facts), rule.mode, write));
+    }
   }
-  return resource === secrets ? undefined : ALLOWED;
+  return strictest(decisions) ?? (resource === secrets ? undefined : ALLOWED);
 }
 
 /** Undefined if no rule applies, as for a secret that is only a fact for the objects that name it. */

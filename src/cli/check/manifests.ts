@@ -2,15 +2,16 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { glob } from 'tinyglobby';
+import * as resources from '../../runtime/resources.ts';
 import { FORMATS } from '../../core/credentials/auth-file.ts';
 import { decodeBase64 } from '../../core/credentials/go-decoding.ts';
+import { tryParse, Unreadable } from '../../core/fact.ts';
 import { isRecord, toBase64 } from '../../core/json.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import { mapLimited } from '../../runtime/limiter.ts';
 import { displayName, fileError, parseDocuments, readText, type Path } from '../../input/documents.ts';
 import { parseObject } from '../../input/schemas.ts';
-import * as resources from '../../runtime/resources.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
 import type { Progress } from '../terminal.ts';
 
 export interface Manifest {
@@ -19,24 +20,6 @@ export interface Manifest {
   readonly file: string;
   readonly lineOf: (path: Path) => number;
 }
-
-const NAMESPACED = [
-  resources.secrets,
-  resources.configMaps,
-  resources.serviceAccounts,
-  resources.workloads.Deployment,
-  resources.hosts,
-];
-const READ: readonly resources.Resource[] = [
-  ...NAMESPACED,
-  ...resources.mirrorSets,
-  resources.namespaces,
-  resources.machineOSConfigs,
-  resources.provisionings,
-  resources.clusterVersions,
-  resources.clusterOperators,
-  resources.infrastructures,
-];
 
 async function filesIn(path: string): Promise<string[]> {
   const isFolder =
@@ -95,18 +78,21 @@ function manifestsIn(
     );
   }
   const broken = (reason: string) => new Error(`${file}:${lineOf([])}: not a valid ${kind}: ${reason}`);
-  const ofKind = READ.find((resource) => resource.kind.toLowerCase() === kind.trim().toLowerCase());
+  const ofKind = resources.RESOURCES.find(
+    (resource) => resource.kind.toLowerCase() === kind.trim().toLowerCase(),
+  );
   if (ofKind && typeof apiVersion !== 'string') throw broken('it has no apiVersion');
   if (!ofKind || String(apiVersion).replace(/\/?[^/]*$/, '') !== ofKind.group) return [];
   if (kind !== ofKind.kind) throw broken(`the kind is spelt ${ofKind.kind}`);
 
   if (isRecord(metadata)) {
     metadata.name ??= metadata.generateName;
-    metadata.namespace = NAMESPACED.includes(ofKind) ? (metadata.namespace ?? namespace) : undefined;
+    metadata.namespace = ofKind.namespaced ? (metadata.namespace ?? namespace) : undefined;
   }
-  const object =
-    (ofKind === resources.secrets ? foldStringData(value) : undefined) ?? parseObject(ofKind, value);
-  if (typeof object === 'string') throw broken(object);
+  const flaw = ofKind === resources.secrets ? foldStringData(value) : undefined;
+  if (flaw) throw broken(flaw);
+  const object = tryParse(() => parseObject(ofKind, value));
+  if (object instanceof Unreadable) throw broken(object.message);
   return [{ resource: ofKind, object, file, lineOf }];
 }
 

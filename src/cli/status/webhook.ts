@@ -2,9 +2,10 @@ import { fromBase64 } from '../../core/json.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { secrets, workloads } from '../../runtime/resources.ts';
+import type { StatusRow, StatusSection } from '../../runtime/status.ts';
 import { identityIn, isTrustedBy, tlsSecretName, WEBHOOKS } from '../../tls/inspect.ts';
 
-export interface OwnHealth {
+interface WebhookHealth {
   readonly installed: boolean;
   readonly replicas?: number;
   readonly readyReplicas?: number;
@@ -13,7 +14,7 @@ export interface OwnHealth {
 }
 
 /** Takes the installed settings, which may differ from the ones that are being tried out. */
-export async function ownHealth(settings: Settings, facts: Facts, namespace: string): Promise<OwnHealth> {
+async function readHealth(settings: Settings, facts: Facts, namespace: string): Promise<WebhookHealth> {
   const [deployment, secret, validating, mutating] = await Promise.all([
     facts.get(workloads.Deployment, { namespace, name: 'pullguard' }),
     facts.get(secrets, { namespace, name: tlsSecretName(settings) }),
@@ -43,3 +44,28 @@ export async function ownHealth(settings: Settings, facts: Facts, namespace: str
     problems: problems.filter((problem) => typeof problem === 'string'),
   };
 }
+
+function rowOf({
+  installed,
+  problems,
+  readyReplicas = 0,
+  replicas = 0,
+  certificateExpires,
+}: WebhookHealth): StatusRow {
+  if (!installed) return { health: 'note', state: 'absent', name: 'pullguard is not installed' };
+  const facts = [
+    `${readyReplicas}/${replicas} replicas ready`,
+    ...(certificateExpires ? [`certificate until ${certificateExpires.slice(0, 10)}`] : []),
+  ];
+  const state = problems.length > 0 ? 'failing' : 'ok';
+  return { health: state, state, name: [...problems, ...facts].join(', ') };
+}
+
+export const webhookStatus = (installed: Settings): StatusSection => ({
+  key: 'webhook',
+  title: 'Webhook',
+  async read({ facts, namespace }) {
+    const health = await readHealth(installed, facts, namespace);
+    return { rows: [rowOf(health)], json: health };
+  },
+});

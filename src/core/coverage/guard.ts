@@ -1,14 +1,14 @@
 /** An update to a secret must not take away coverage that is in use. */
-import { describeGap } from './coverage.ts';
 import { dataKeyOf, entriesOf } from '../credentials/auth-file.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
 import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';
+import { overrideWithContent } from '../fixes.ts';
 import { groupBy } from '../group-by.ts';
 import { namespacedName, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import { sh } from '../text.ts';
-import { overrideWithContent } from '../fixes.ts';
-import type { Judgement, ImageRequirement } from './requirement.ts';
+import { describeGap } from './coverage.ts';
+import type { ImageRequirement, Judgement } from './requirement.ts';
 
 /** False for the usual rotation, which keeps every key and leaves each with a lasting credential. */
 export function mayLoseCoverage(before: Secret, after: Secret): boolean {
@@ -66,7 +66,7 @@ function newWarnings(before: readonly Finding[], after: readonly Finding[]): Fin
 export function guardCoverage(before: Judgement, after: Judgement, ref: Ref, proposed: Secret): Finding[] {
   const covered = new Set(before.requirements.filter(({ coverage }) => coverage?.covered).map(identity));
   const lost = after.requirements.filter((use) => covered.has(identity(use)) && use.coverage?.covered === false);
-  const losses = groupBy(lost, ({ image }) => image.repository).flatMap((uses) =>
+  const losses = [...groupBy(lost, ({ image }) => image.repository).values()].flatMap((uses) =>
     lossOf(uses, ref, proposed),
   );
   const last = losses.findLast(denies);

@@ -1,20 +1,20 @@
 /** Gathers what the history needs to tell whether the image service is stale. */
-import { agentStartedAt, isRunningAgent, isServedHost } from './core/agent-boot.ts';
-import { assess, EMPTY_HISTORY, ImageServiceHistory, type Assessment } from './core/image-service-history.ts';
 import { coverageOf, pullAccess } from '../../core/coverage/coverage.ts';
 import { authFileIn, contentOf, entriesIn } from '../../core/credentials/auth-file.ts';
 import { sameKey, type Digester } from '../../core/digest.ts';
-import { fromBase64 } from '../../core/json.ts';
 import { Unreadable } from '../../core/fact.ts';
-import { GLOBAL_SECRET, namespacedName, MACHINE_API_COPY, MACHINE_API_NAMESPACE } from '../../core/names.ts';
+import { fromBase64 } from '../../core/json.ts';
+import { GLOBAL_SECRET, MACHINE_API_COPY, MACHINE_API_NAMESPACE, namespacedName } from '../../core/names.ts';
 import { dataWrittenAt, isBeingDeleted, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
 import type { Settings } from '../../core/settings.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
-import { recordIn, type State } from '../../runtime/state.ts';
-import { Unavailable, type Facts } from '../../runtime/facts.ts';
 import { hosts, pods, secrets } from '../../runtime/resources.ts';
+import { recordIn, type State } from '../../runtime/state.ts';
 import { readProvisioning } from '../dependents/copies.ts';
+import { agentStartedAt, isRunningAgent, isServedHost } from './core/agent-boot.ts';
+import { assess, EMPTY_HISTORY, ImageServiceHistory, type Assessment } from './core/image-service-history.ts';
 import { watchesAllNamespaces } from './rule.ts';
 
 export const HISTORY_RECORD = 'image-service.json';
@@ -42,7 +42,7 @@ export const sourceContentIn = (copy: Secret | undefined): string | undefined =>
 export function agentCredentialIn(content: string, platform: Platform): string {
   const { agentImage: image, mirrors } = platform;
   const unknown = [image, mirrors].find((fact) => fact instanceof Unreadable);
-  if (unknown) throw new Unavailable(unknown.reason);
+  if (unknown) throw unknown;
   if (!image || image instanceof Unreadable) return '';
   // As of the epoch: a token that expires has not changed.
   const { endpoints } = coverageOf(

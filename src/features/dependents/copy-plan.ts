@@ -1,14 +1,14 @@
 /** What one secret, and its links, need in order to follow the stored source. */
-import { isObstacle, stateOf, weCreated, type Copy, type CopyState } from './core/copy.ts';
-import type { Problem } from './core/problems.ts';
 import { linkChange, type LinkChange } from '../../core/links.ts';
-import { graceLeft } from './core/pending-write.ts';
 import { GLOBAL_SECRET, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { Dependent } from '../../core/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { copyAt, isNamespaceGone, renderWith } from './copies.ts';
+import { isObstacle, stateOf, weCreated, type Copy, type CopyState } from './core/copy.ts';
+import { graceLeft } from './core/pending-write.ts';
+import type { Problem } from './core/problems.ts';
 
 export interface CopyPlan {
   readonly seen?: Secret;
@@ -46,8 +46,9 @@ async function planRemoval(
   const selecting = dependents.filter(
     ({ name, namespaceSelector }) => name === ref.name && namespaceSelector,
   );
-  if (selecting.length === 0 || (await isNamespaceGone(ref.namespace, facts)))
+  if (selecting.length === 0 || (await isNamespaceGone(ref.namespace, facts))) {
     return { links: [], problems: [] };
+  }
   const accounts = [...new Set(selecting.flatMap((dependent) => dependent.serviceAccounts))];
   const links = await planLinks(ref, accounts, false, facts);
   return { seen, action: seen && weCreated(seen) ? 'remove' : undefined, links, problems: [] };

@@ -2,9 +2,6 @@
 import { timingSafeEqual, createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { contentOf } from '../../core/credentials/auth-file.ts';
-import { isObstacle, obstacleTo, stateOf, type Copy } from './core/copy.ts';
-import { problemFindings, type Problem } from './core/problems.ts';
-import { stampFor } from './core/pending-write.ts';
 import { Unreadable } from '../../core/fact.ts';
 import { GLOBAL_SECRET, namespacedName, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
@@ -12,13 +9,16 @@ import type { Dependent } from '../../core/settings.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { limiter, withTimeout } from '../../runtime/limiter.ts';
-import { retryDelay } from '../../runtime/retry.ts';
 import { failedWith, isConflictOrNotFound, type Cluster } from '../../runtime/cluster.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
+import { limiter, withTimeout } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
+import { retryDelay } from '../../runtime/retry.ts';
 import type { Contention } from './contention.ts';
 import { copiesOf, renderWith } from './copies.ts';
+import { isObstacle, obstacleTo, stateOf, type Copy } from './core/copy.ts';
+import { stampFor } from './core/pending-write.ts';
+import { problemFindings, type Problem } from './core/problems.ts';
 import { failedForGoneNamespace, writeCopy } from './write-copy.ts';
 
 const ATTEMPTS = 3;
@@ -94,7 +94,7 @@ export class FanOut {
       ]),
     );
     if (inputs instanceof Unreadable) {
-      this.#outcomes.set(whole, { trouble: 'failed', detail: inputs.reason });
+      this.#outcomes.set(whole, { trouble: 'failed', detail: inputs.message });
       return;
     }
     this.#outcomes.delete(whole);
@@ -162,8 +162,9 @@ export class FanOut {
         namespacedName(copy),
       );
       if (outcome !== 'patched') problems.push({ copy, ...outcome });
-      if (this.contention.pauseLeft(namespacedName(copy), now) > 0)
+      if (this.contention.pauseLeft(namespacedName(copy), now) > 0) {
         problems.push({ copy, trouble: 'contested' });
+      }
     }
     const replaces = this.#proven && before.metadata.resourceVersion;
     return { warnings: problemFindings(problems), details: { proven: this.#proven, replaces, dependents } };

@@ -1,8 +1,8 @@
 /** Gathers what the MachineOSConfig rule needs. */
-import { linkedSecrets } from '../../core/links.ts';
-import { notChecked } from '../../core/findings.ts';
+import { combine, findingsOnly, type Judgement } from '../../core/coverage/requirement.ts';
 import { factOr, mapFact, Unreadable, type Fact } from '../../core/fact.ts';
-import { modelOf, secretsNamedBy, type MachineOSConfigModel } from './core/model.ts';
+import { notChecked } from '../../core/findings.ts';
+import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
 import {
   GLOBAL_SECRET,
@@ -13,13 +13,13 @@ import {
   sameRef,
 } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
+import { guardsMachineOSConfigs, type Settings } from '../../core/settings.ts';
+import { tryRead, type Facts } from '../../runtime/facts.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
+import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import type { ConfigFacts } from './core/config-facts.ts';
 import { judgeModel } from './core/judge.ts';
-import { findingsOnly, combine, type Judgement } from '../../core/coverage/requirement.ts';
-import { guardsMachineOSConfigs, type Settings } from '../../core/settings.ts';
-import { readPlatform } from '../../runtime/platform-facts.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
-import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
+import { modelOf, secretsNamedBy, type MachineOSConfigModel } from './core/model.ts';
 
 export const PULLER = { namespace: MCO_NAMESPACE, name: PULLER_ACCOUNT };
 
@@ -91,8 +91,9 @@ export const judgeConfig = async (
 /** Judges every stored MachineOSConfig as if this secret were stored. */
 export async function judgeStoredWith(settings: Settings, facts: Facts, secret: Secret): Promise<Judgement> {
   const stored = await storedModels(settings, facts);
-  if (stored instanceof Unreadable)
+  if (stored instanceof Unreadable) {
     return findingsOnly(notChecked('the MachineOSConfigs that use it', stored));
+  }
   const judgements = stored.map(async (model) => {
     const gathered = await gather(model, settings, facts);
     const swapped = sameRef(secret.metadata, GLOBAL_SECRET)

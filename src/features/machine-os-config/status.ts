@@ -1,10 +1,13 @@
+import type { ImageRequirement, Role } from '../../core/coverage/requirement.ts';
 import { denies } from '../../core/findings.ts';
-import { modelOf } from './core/model.ts';
-import type { Role, ImageRequirement } from '../../core/coverage/requirement.ts';
+import { MCO_NAMESPACE, namespacedName, NODE_PULL_SECRET } from '../../core/names.ts';
+import { guardsMachineOSConfigs } from '../../core/settings.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
-import { judgeConfig } from './facts.ts';
 import { machineOSConfigs } from '../../runtime/resources.ts';
-import type { StatusContext } from '../../runtime/status.ts';
+import { healthOf, type StatusContext, type StatusSection } from '../../runtime/status.ts';
+import { modelOf } from './core/model.ts';
+import { planDelivery } from './delivery.ts';
+import { judgeConfig } from './facts.ts';
 
 function roleState(uses: readonly ImageRequirement[], role: Role): 'ok' | 'failing' | 'doubtful' {
   const own = uses.filter((use) => use.role === role);
@@ -12,11 +15,11 @@ function roleState(uses: readonly ImageRequirement[], role: Role): 'ok' | 'faili
   return own.length > 0 && own.every(({ coverage }) => coverage?.covered) ? 'ok' : 'doubtful';
 }
 
-export async function surveyConfigs({ settings, facts, verifier }: StatusContext) {
+async function describeConfigs({ settings, facts, verifier }: StatusContext) {
   return mapLimited(await facts.list({ resource: machineOSConfigs }), async (config) => {
     const { requirements, findings } = await judgeConfig(modelOf(config), settings, facts);
     const role = async (name: Role) => {
-      const verified = (await verifier?.uses(requirements.filter((use) => use.role === name))) ?? [];
+      const verified = (await verifier?.requirements(requirements.filter((use) => use.role === name))) ?? [];
       return {
         state: verified.some(denies) ? ('failing' as const) : roleState(requirements, name),
         verified,
@@ -30,3 +33,35 @@ export async function surveyConfigs({ settings, facts, verifier }: StatusContext
     };
   });
 }
+
+export const machineOSConfigsStatus: StatusSection = {
+  key: 'machineOSConfigs',
+  title: 'MachineOSConfigs',
+  async read(context) {
+    const configs = guardsMachineOSConfigs(context.settings) ? await describeConfigs(context) : [];
+    const rows = configs.map(({ name, roles, findings }) => ({
+      ...healthOf(findings),
+      name,
+      detail: `push ${roles.push}, base pull ${roles.base}, node pull ${roles.node}`,
+    }));
+    return { rows, json: configs };
+  },
+};
+
+/** A MachineOSConfig is judged as if its delivery were made, so one that is not has to show here. */
+export const nodeDeliveryStatus: StatusSection = {
+  key: 'dependents',
+  title: 'Dependents',
+  async read({ settings, facts }) {
+    const due = guardsMachineOSConfigs(settings) ? await planDelivery(facts) : undefined;
+    if (!due) return { rows: [], json: [] };
+    const name = namespacedName({ namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET });
+    const state = due.seen ? 'stale' : 'missing';
+    const detail = 'the nodes do not have what the MachineOSConfigs ask for';
+    return {
+      rows: [{ health: 'failing', state, name, detail }],
+      json: [{ name, state, notes: [detail] }],
+      wouldChange: [`deliver node credentials in secret ${name}`],
+    };
+  },
+};

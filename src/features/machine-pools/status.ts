@@ -1,10 +1,10 @@
-import { isOptedIn, type Step } from './core/roll-plan.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { MachinePool } from '../../core/objects.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
-import { planPool } from './facts.ts';
 import { machinePools } from '../../runtime/resources.ts';
-import type { StatusContext } from '../../runtime/status.ts';
+import type { Health, StatusContext, StatusSection } from '../../runtime/status.ts';
+import { isOptedIn, type Step } from './core/roll-plan.ts';
+import { planPool } from './facts.ts';
 
 function describe({ news, tag, waitMs }: Step): { state: string; note?: string } {
   if (waitMs) {
@@ -23,7 +23,11 @@ function describe({ news, tag, waitMs }: Step): { state: string; note?: string }
   }
 }
 
-export async function surveyPools({ settings, facts, state }: StatusContext) {
+async function describePools({
+  settings,
+  facts,
+  readState,
+}: StatusContext): Promise<{ name: string; state: string; note?: string }[]> {
   const isListed = ({ metadata }: MachinePool) =>
     settings.machinePools.namespaces.includes(metadata.namespace ?? '');
   const pools = (await facts.list({ resource: machinePools })).filter(
@@ -35,6 +39,25 @@ export async function surveyPools({ settings, facts, state }: StatusContext) {
     if (!isListed(pool)) {
       return { name, state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
     }
-    return { name, ...describe(await planPool(pool, state, settings, facts)) };
+    return { name, ...describe(await planPool(pool, await readState(), settings, facts)) };
   });
 }
+
+const HEALTH: Record<string, Health> = { current: 'ok', stale: 'failing', unknown: 'unknown' };
+
+export const machinePoolsStatus: StatusSection = {
+  key: 'machinePools',
+  title: 'Machine pools',
+  async read(context) {
+    const pools = await describePools(context);
+    return {
+      rows: pools.map(({ name, state, note }) => ({
+        health: HEALTH[state] ?? 'note',
+        state,
+        name,
+        detail: note,
+      })),
+      json: pools,
+    };
+  },
+};

@@ -51,7 +51,7 @@ function pack(group: readonly Problem[]): Line[] {
 /** Names as many copies as an API response has room for; the audit line names them all. */
 export function problemFindings(problems: readonly Problem[]): Finding[] {
   // Small groups first: one immutable secret must not be crowded out by a thousand late ones.
-  const lines = groupBy(problems, describeProblem)
+  const lines = [...groupBy(problems, describeProblem).values()]
     .sort((a, b) => a.length - b.length)
     .flatMap(pack);
   const rest = lines.splice(MOST_LINES);

@@ -11,7 +11,7 @@ import {
 import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
 import { isWithin } from '../../../core/images/reference.ts';
 import { toBase64 } from '../../../core/json.ts';
-import { GLOBAL_SECRET, namespacedName, MACHINE_API_COPY } from '../../../core/names.ts';
+import { GLOBAL_SECRET, MACHINE_API_COPY, namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/settings.ts';
 
@@ -69,8 +69,9 @@ export function render(
   for (const [index, ref] of [GLOBAL_SECRET, ...mergeWith].entries()) {
     const secret = index === 0 ? source : extras[index - 1];
     const file = secret && authFileOf(secret);
-    if (file instanceof Unparseable)
+    if (file instanceof Unparseable) {
       return { problems: [`${namespacedName(ref)} cannot be parsed: ${file.message}`] };
+    }
     if (!file) problems.push(`${namespacedName(ref)}, which it merges with, does not exist`);
     else layers.push(index > 0 || everything ? file.entries : narrow(file.entries, registries));
   }

@@ -1,21 +1,21 @@
 /** The base pull secret covers what the build pulls. */
 import { pullAccess } from '../../../core/coverage/coverage.ts';
+import {
+  combine,
+  findingsOnly,
+  judgeRequirement,
+  NOTHING,
+  type CoverageQuery,
+  type Judgement,
+} from '../../../core/coverage/requirement.ts';
+import { factOr, Unreadable } from '../../../core/fact.ts';
 import { notChecked } from '../../../core/findings.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import { parseImage, type Image } from '../../../core/images/reference.ts';
-import { factOr, Unreadable } from '../../../core/fact.ts';
-import type { MachineOSConfigModel } from './model.ts';
 import { GLOBAL_SECRET } from '../../../core/names.ts';
 import { routesOf } from '../../../core/platform.ts';
 import { globalSource, sourceNamedIn, type ConfigFacts } from './config-facts.ts';
-import {
-  judgeRequirement,
-  NOTHING,
-  findingsOnly,
-  combine,
-  type Judgement,
-  type CoverageQuery,
-} from '../../../core/coverage/requirement.ts';
+import type { MachineOSConfigModel } from './model.ts';
 
 export function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
   const { platform } = facts;
@@ -46,8 +46,9 @@ export function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): 
     });
   };
   const pullIfNamed = (image: typeof base, what: string) => {
-    if (image instanceof Unreadable)
+    if (image instanceof Unreadable) {
       return findingsOnly(notChecked('the base images', image, baseSecret.path));
+    }
     return image ? pull(image, what) : NOTHING;
   };
 

@@ -1,0 +1,40 @@
+import type { Command } from 'commander';
+import {
+  exitWith,
+  installationOption,
+  outputOption,
+  registryCaOption,
+  timeoutOption,
+  usage,
+  valuesOption,
+  verifyOption,
+} from '../options.ts';
+
+export function defineStatus(program: Command): void {
+  const command = program
+    .command('status')
+    .description(
+      'Tell whether this cluster is safe to scale or roll out. Changes nothing; works before pullguard is installed.',
+    )
+    .addOption(installationOption())
+    .addOption(valuesOption())
+    .addOption(verifyOption())
+    .addOption(registryCaOption())
+    .addOption(timeoutOption())
+    .addOption(outputOption())
+    .addHelpText(
+      'after',
+      usage(
+        ['pullguard status', 'pullguard status --values my-values.yaml', 'pullguard status --verify -o json'],
+        {
+          yes: 'safe',
+          no: 'not safe',
+          'cannot tell': 'cannot tell: something could not be read, or a registry gave no verdict',
+        },
+      ),
+    );
+  command.action(async () => {
+    const { status } = await import('./command.ts');
+    exitWith(await status(command.optsWithGlobals()));
+  });
+}
