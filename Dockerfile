@@ -3,7 +3,6 @@ WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY build.mjs tsconfig.json ./
-COPY charts/pullguard/values.schema.json charts/pullguard/
 COPY src src
 RUN node build.mjs
 

@@ -1,4 +1,4 @@
-.PHONY: demo test test-oldest lint bench
+.PHONY: generate demo test test-oldest lint bench
 
 # Installs the dependencies when they are missing or out of date. The lab installs its own tools.
 node_modules/.package-lock.json: package-lock.json
@@ -24,3 +24,7 @@ lint: node_modules/.package-lock.json
 bench: node_modules/.package-lock.json
 	npm ci --prefix bench/pepr --ignore-scripts --silent
 	@npm run --silent bench
+
+# Writes the chart's files that are derived from src/core/values-schema.ts.
+generate: node_modules/.package-lock.json
+	node --import tsx lab/chart-files.ts

@@ -1,9 +1,11 @@
-# false leaves out everything that is OpenShift's, for a plain Cluster API management cluster.
+# Set it to false on any other Kubernetes, to leave out all that is OpenShift's.
 openshift: true
 
 # Every mode is enforce, warn or off, and governs denials only: copies stay fresh in all three.
 pullSecret:
   mode: enforce
+  # With openshift: false, the Secret that dependents follow.
+  # source: {namespace: infra, name: registry}
 machineOSConfig:
   enabled: true
   mode: enforce
@@ -13,20 +15,20 @@ bareMetal:
   mode: enforce
 
 # Hosts or repository prefixes that need no credential.
-anonymousRegistries: [quay.io/okd]
+anonymousRegistries: [quay.io/okd, quay.io/openshift/okd, quay.io/openshift/okd-content]
 
 machinePools:
   # Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.
   namespaces: []
   settleSeconds: 60
 
-# More secrets that follow the global pull secret. See docs/dependents.md.
+# More secrets that follow the source. See docs/dependents.md.
 dependents: []
 #  - name: regcred                   # the Secret's name
 #    namespaces: [ci]                # which must exist; or namespaceSelector: {matchLabels, matchExpressions}
 #    format: dockerconfigjson        # or dockercfg
-#    registries: [quay.io/acme]      # required; ["*"] is everything, byte for byte
-#    mergeWith: [{namespace: ci, name: extra}]
+#    registries: [quay.io/acme]      # what to take from the source; ["*"] is all of it
+#    mergeWith: [{namespace: ci, name: extra}]   # an entry needs this, registries or both
 #    adopt: false                    # take over a secret that pullguard did not create
 #    serviceAccounts: [default]      # link it as an imagePullSecret
 #    restart: [{kind: Deployment, name: builder}]
@@ -49,10 +51,12 @@ image:
 imagePullSecrets: []
 
 replicas: 2
-priorityClassName: system-cluster-critical
+# auto is system-cluster-critical on OpenShift, and none elsewhere: GKE refuses that class outside kube-system.
+priorityClassName: auto
 resources:
   requests: { cpu: 10m, memory: 128Mi }
 nodeSelector: {}
+affinity: {}
 tolerations: []
 podAnnotations: {}
 

@@ -1,39 +1,22 @@
-import type { Format } from './credentials/auth-file.ts';
+import type { Static } from '@sinclair/typebox';
 import { GLOBAL_SECRET, type Ref } from './names.ts';
-import type { Selector } from './selector.ts';
-import type { Mode } from './verdict.ts';
+import { ServerValues } from './values-schema.ts';
 
-export type WorkloadKind = 'Deployment' | 'StatefulSet' | 'DaemonSet';
+type Immutable<T> = { readonly [Key in keyof T]: Immutable<T[Key]> };
+type Parsed = Immutable<Static<typeof ServerValues>>;
+type Declared = Parsed['dependents'][number];
 
-/** A secret that follows the global pull secret. */
-export interface Dependent {
-  readonly name: string;
-  readonly namespaces?: readonly string[];
-  readonly namespaceSelector?: Selector;
-  /** `machine-api` is the built-in copy's: an Opaque secret that holds base64 text. */
-  readonly format: Format | 'machine-api';
-  readonly registries: readonly string[];
-  readonly mergeWith: readonly Ref[];
-  readonly adopt: boolean;
-  readonly serviceAccounts: readonly string[];
-  readonly restart: readonly { readonly kind: WorkloadKind; readonly name: string }[];
+/** A secret that follows the source. */
+export interface Dependent extends Omit<Declared, 'format'> {
+  /** Only the built-in copy has the format `machine-api`: an Opaque secret that holds base64 text. */
+  readonly format: Declared['format'] | 'machine-api';
 }
 
+export type WorkloadKind = Dependent['restart'][number]['kind'];
+
 /** The Helm values that the program reads, with their defaults filled in. */
-export interface Settings {
-  readonly openshift: boolean;
-  readonly pullSecret: { readonly mode: Mode; readonly source?: Ref };
-  readonly machineOSConfig: { readonly enabled: boolean; readonly mode: Mode };
-  readonly bareMetal: { readonly enabled: boolean; readonly mode: Mode };
-  readonly anonymousRegistries: readonly string[];
-  readonly machinePools: { readonly namespaces: readonly string[]; readonly settleSeconds: number };
+export interface Settings extends Omit<Parsed, 'dependents'> {
   readonly dependents: readonly Dependent[];
-  readonly tls: {
-    readonly mode: 'self-managed' | 'service-ca' | 'cert-manager';
-    readonly lifetimeSeconds: number;
-  };
-  readonly watchSeconds: number;
-  readonly drainSeconds: number;
 }
 
 export const guardsHosts = ({ openshift, bareMetal }: Settings): boolean => openshift && bareMetal.enabled;

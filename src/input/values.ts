@@ -1,9 +1,9 @@
-/** Helm values, checked against the chart's own schema, which also holds the defaults. */
+/** Helm values, checked against the same schema as Helm's, and given their defaults. */
 import { Ajv } from 'ajv';
-import schema from '../../charts/pullguard/values.schema.json' with { type: 'json' };
-import { refusals } from '../features/dependents/core/declarations.ts';
 import { isRecord } from '../core/json.ts';
 import type { Settings } from '../core/settings.ts';
+import { Values } from '../core/values-schema.ts';
+import { refusals } from '../features/dependents/core/declarations.ts';
 import { displayName, parseDocuments, readText } from './documents.ts';
 import { describeErrors } from './schemas.ts';
 
@@ -12,7 +12,7 @@ export const VALUES_CONFIG_MAP = { name: 'pullguard', key: 'values.json' };
 
 let validate: ReturnType<typeof compile> | undefined;
 const compile = () =>
-  new Ajv({ useDefaults: true, strict: false, validateSchema: false, meta: false }).compile<Settings>(schema);
+  new Ajv({ useDefaults: true, strict: false, validateSchema: false, meta: false }).compile<Settings>(Values);
 
 export function parseValues(text: string, name: string): Settings {
   const documents = parseDocuments(text, name);
@@ -29,6 +29,12 @@ export function parseValues(text: string, name: string): Settings {
   validate ??= compile();
   if (!validate(values)) throw new Error(`${name}: ${describeErrors(validate.errors)}`);
   const refused = refusals(values);
+  if (
+    refused.length === 0 &&
+    values.dependents.some((each) => each.registries.length + each.mergeWith.length === 0)
+  ) {
+    refused.push('a dependent needs registries or mergeWith');
+  }
   if (refused.length > 0) throw new Error(`${name}: ${refused.join('; ')}`);
   return values;
 }

@@ -1,25 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { load, loadAll } from 'js-yaml';
+import { load } from 'js-yaml';
 import { CHART } from '../../lab/lab.ts';
-import { tool } from '../../lab/tools.ts';
+import { Values } from '../../src/core/values-schema.ts';
 import { parseValues } from '../../src/input/values.ts';
-import { run } from '../support/programs.js';
 import { ACCEPTED, REFUSED } from '../support/refused-values.js';
-
-const asText = (values) => (typeof values === 'string' ? values : JSON.stringify(values));
-const template = (values, kubernetes = '1.34.0') =>
-  run(
-    tool('helm'),
-    ['template', 'pullguard', CHART, '-n', 'pullguard', '--kube-version', kubernetes, '-f', '-'],
-    { input: asText(values) },
-  );
-
-async function render(values = {}, kubernetes = undefined) {
-  const { code, stdout, stderr } = await template(values, kubernetes);
-  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
-  const all = loadAll(stdout).filter(Boolean);
-  return Object.assign((kind) => all.find((each) => each.kind === kind), { all });
-}
+import { asText, render, template } from './render.js';
 
 const policies = (chart) =>
   Object.fromEntries(
@@ -155,4 +140,27 @@ test('cert-manager gets a Certificate for the Service, and injects from it', asy
 test('the chart and the package have one version', () => {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
   expect(load(readFileSync(`${CHART}/Chart.yaml`))).toMatchObject({ version, appVersion: version });
+});
+
+test('values.schema.json is what `make generate` writes', () => {
+  expect(JSON.parse(readFileSync(`${CHART}/values.schema.json`))).toEqual(JSON.parse(JSON.stringify(Values)));
+});
+
+test('every value has a description', () => {
+  const undescribed = ({ properties = {}, items }, path) => [
+    ...Object.entries(properties).flatMap(([key, schema]) => [
+      ...(schema.description ? [] : [`${path}.${key}`]),
+      ...undescribed(schema, `${path}.${key}`),
+    ]),
+    ...(items ? undescribed(items, `${path}[]`) : []),
+  ];
+  expect(undescribed(Values, '')).toEqual([]);
+});
+
+test("the built-in copy's format cannot be chosen", async () => {
+  const values = {
+    dependents: [{ name: 'x', namespaces: ['ci'], registries: ['*'], format: 'machine-api' }],
+  };
+  expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining('format') });
+  expect(() => parseValues(asText(values), 'values')).toThrow('must be one of dockerconfigjson, dockercfg');
 });

@@ -9,21 +9,27 @@ docs/security.md gives the reason for each.
 {{- $own := .Release.Namespace }}
 {{- $selfManaged := eq .Values.tls.mode "self-managed" }}
 
+{{- include "pullguard.grant" (list $grants $own "" "configmaps" $read "pullguard") }}
 {{- include "pullguard.grant" (list $grants $own "" "secrets" $keep "pullguard-state") }}
 {{- include "pullguard.grant" (list $grants $own "" "secrets" ($selfManaged | ternary $keep $read) (include "pullguard.tlsSecret" .)) }}
 {{- if $selfManaged }}
   {{- include "pullguard.grant" (list $grants "*" "admissionregistration.k8s.io" "validatingwebhookconfigurations mutatingwebhookconfigurations" "get list watch patch" "pullguard") }}
 {{- end }}
 
+{{- $source := include "pullguard.source" . | fromJson }}
+{{- with $source }}
+  {{- include "pullguard.grant" (list $grants .namespace "" "secrets" $read .name) }}
+{{- end }}
+{{- if or $source .Values.dependents }}
+  {{- include "pullguard.grant" (list $grants "*" "" "events" "create" "") }}
+{{- end }}
+
 {{- if .Values.openshift }}
-  {{- include "pullguard.grant" (list $grants $own "" "configmaps" $read "pullguard") }}
-  {{- include "pullguard.grant" (list $grants "openshift-config" "" "secrets" $read "pull-secret") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "clusterversions" $read "version") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "infrastructures" $read "cluster") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "imagedigestmirrorsets imagetagmirrorsets" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "operator.openshift.io" "imagecontentsourcepolicies" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigpools" $read "") }}
-  {{- include "pullguard.grant" (list $grants "*" "" "events" "create" "") }}
 {{- end }}
 
 {{- if and .Values.openshift .Values.machineOSConfig.enabled }}

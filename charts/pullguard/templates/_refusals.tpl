@@ -1,16 +1,31 @@
-{{/* What a schema cannot say about `dependents`. src/core/dependents/declarations.ts refuses the same, and one test covers both. */}}
+{{/* What a schema cannot say about the values. src/features/dependents/core/declarations.ts refuses the same, and one test covers both. */}}
 {{- define "pullguard.refusals" -}}
+{{- if and .Values.openshift .Values.pullSecret.source }}{{ fail "pullSecret.source is only for openshift: false" }}{{ end }}
 {{- $all := .Values.dependents | default list }}
-{{- if and $all (not .Values.openshift) }}{{ fail "dependents need openshift: true, for the global pull secret" }}{{ end }}
-{{- $reserved := dict
-  "openshift-config/pull-secret" "targets the source"
-  "openshift-machine-api/pull-secret" "overlaps the built-in copy"
-  "openshift-machine-config-operator/global-pull-secret-copy" "overlaps a copy that OpenShift keeps" }}
-{{- $targets := dict }}
-{{- range $entry := $all }}{{ range $entry.namespaces }}{{ $_ := set $targets (printf "%s/%s" . $entry.name) true }}{{ end }}{{ end }}
-{{- $problems := list }}
-{{- /* Earlier entries, by what they write. Selectors are few, so only they are compared one by one. */}}
+{{- $source := include "pullguard.source" . | fromJson }}
+{{- range $all }}
+  {{- if and .registries (not $source) }}{{ fail "dependents need a source: set pullSecret.source" }}{{ end }}
+{{- end }}
+
+{{- $reserved := dict }}
+{{- with $source }}{{ $_ := set $reserved (printf "%s/%s" .namespace .name) "targets the source" }}{{ end }}
+{{- if .Values.openshift }}
+  {{- $_ := set $reserved "openshift-machine-api/pull-secret" "overlaps the built-in copy" }}
+  {{- $_ := set $reserved "openshift-machine-config-operator/global-pull-secret-copy" "overlaps a copy that OpenShift keeps" }}
+{{- end }}
+{{- $reservedNames := list }}
+{{- range $target, $_ := $reserved }}{{ $reservedNames = append $reservedNames (base $target) }}{{ end }}
+
+{{- /* The first entry that writes each namespace/name. Selectors are few, so only they are compared one by one. */}}
 {{- $writers := dict }}
+{{- range $index, $entry := $all }}
+  {{- range $entry.namespaces }}
+    {{- $target := printf "%s/%s" . $entry.name }}
+    {{- if not (hasKey $writers $target) }}{{ $_ := set $writers $target $index }}{{ end }}
+  {{- end }}
+{{- end }}
+
+{{- $problems := list }}
 {{- $firstNamed := dict }}
 {{- $selecting := list }}
 {{- range $index, $entry := $all }}
@@ -18,6 +33,7 @@
   {{- $selects := hasKey $entry "namespaceSelector" }}
   {{- $selector := $entry.namespaceSelector | default dict }}
   {{- if eq $selects (hasKey $entry "namespaces") }}{{ $reasons = append $reasons "needs either namespaces or namespaceSelector" }}{{ end }}
+  {{- if not (or $entry.registries $entry.mergeWith) }}{{ $reasons = append $reasons "needs registries or mergeWith" }}{{ end }}
   {{- if hasPrefix "pullguard-" $entry.name }}{{ $reasons = append $reasons "has a name that pullguard keeps for its own secrets" }}{{ end }}
   {{- range $entry.namespaces }}
     {{- $target := printf "%s/%s" . $entry.name }}
@@ -25,8 +41,8 @@
   {{- end }}
 
   {{- if $selects }}
-    {{- if has $entry.name (list "pull-secret" "global-pull-secret-copy") }}
-      {{- $reasons = append $reasons (printf "cannot use a namespaceSelector with the name %s: that would grant writing OpenShift's own secret" $entry.name) }}
+    {{- if has $entry.name $reservedNames }}
+      {{- $reasons = append $reasons (printf "cannot use a namespaceSelector with the name %s: that would grant writing %s" $entry.name ($.Values.openshift | ternary "OpenShift's own secret" "the source")) }}
     {{- end }}
     {{- $asksForALabel := not (empty $selector.matchLabels) }}
     {{- range $selector.matchExpressions }}
@@ -36,13 +52,12 @@
       {{- $reasons = append $reasons "has a namespaceSelector that is empty or only negative, so any tenant's new project would match" }}
     {{- end }}
   {{- end }}
-  {{- if and (has "*" $entry.registries) (gt (len $entry.registries) 1) }}{{ $reasons = append $reasons "lists \"*\" beside other registries" }}{{ end }}
+  {{- if and (has "*" ($entry.registries | default list)) (gt (len $entry.registries) 1) }}{{ $reasons = append $reasons "lists \"*\" beside other registries" }}{{ end }}
 
   {{- $overlapped := list }}
   {{- range $entry.namespaces }}
-    {{- $target := printf "%s/%s" . $entry.name }}
-    {{- if hasKey $writers $target }}{{ $overlapped = append $overlapped (get $writers $target) }}{{ end }}
-    {{- $_ := set $writers $target $index }}
+    {{- $first := get $writers (printf "%s/%s" . $entry.name) }}
+    {{- if lt $first $index }}{{ $overlapped = append $overlapped $first }}{{ end }}
   {{- end }}
   {{- range $earlier := $selecting }}
     {{- $other := index $all $earlier }}
@@ -61,7 +76,7 @@
 
   {{- range $entry.mergeWith }}
     {{- $extra := printf "%s/%s" .namespace .name }}
-    {{- if or (hasKey $reserved $extra) (hasKey $targets $extra) }}
+    {{- if or (hasKey $reserved $extra) (hasKey $writers $extra) }}
       {{- $reasons = append $reasons (printf "merges with %s, which is the source or a copy of it" $extra) }}
     {{- end }}
   {{- end }}

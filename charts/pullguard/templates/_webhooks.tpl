@@ -27,7 +27,7 @@ clientConfig:
 {{- define "pullguard.inNamespace" -}}
 namespaceSelector:
   matchLabels:
-    kubernetes.io/metadata.name: {{ . }}
+    kubernetes.io/metadata.name: {{ . | quote }}
 {{- end }}
 
 {{- define "pullguard.notInfraEnv" -}}

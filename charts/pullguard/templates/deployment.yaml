@@ -23,10 +23,11 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: pullguard
-      {{- with .Values.priorityClassName }}
+      {{- $automatic := .Values.openshift | ternary "system-cluster-critical" "" }}
+      {{- with eq (toString .Values.priorityClassName) "auto" | ternary $automatic .Values.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
       {{- with get $.Values $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}

@@ -9,16 +9,17 @@ spec:
       {{- include "pullguard.selector" . | nindent 6 }}
   # Not Egress: no selector can name the API server, and a wrong guess would cut us off from it.
   policyTypes: [Ingress]
+  # Ports are numbers, because OpenShiftSDN ignores a named port and so blocks its traffic.
   ingress:
     {{- if .Values.openshift }}
-    - ports: [{ port: webhook }]
+    - ports: [{ port: 9443 }]
       from:
         # The API servers call from the host network, and their operator dials every webhook.
         - namespaceSelector:
             matchLabels: { policy-group.network.openshift.io/host-network: "" }
         - namespaceSelector:
             matchLabels: { kubernetes.io/metadata.name: openshift-kube-apiserver-operator }
-    - ports: [{ port: metrics }]
+    - ports: [{ port: 9090 }]
       from:
         - namespaceSelector:
             matchExpressions:
@@ -26,7 +27,10 @@ spec:
                 operator: In
                 values: [openshift-monitoring, openshift-user-workload-monitoring]
     {{- else }}
-    # No webhook is registered, and where Prometheus runs is not known.
-    - ports: [{ port: metrics }]
+    # Elsewhere no selector is known to match the API server or Prometheus, so only the ports are limited.
+    {{- if .Values.pullSecret.source }}
+    - ports: [{ port: 9443 }]
+    {{- end }}
+    - ports: [{ port: 9090 }]
     {{- end }}
 {{- end }}

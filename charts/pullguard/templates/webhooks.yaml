@@ -1,4 +1,5 @@
-{{- if .Values.openshift }}
+{{- $source := include "pullguard.source" . | fromJson }}
+{{- if $source }}
 {{- $hasMatchConditions := semverCompare ">=1.28.0-0" .Capabilities.KubeVersion.Version }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -12,12 +13,13 @@ webhooks:
     sideEffects: NoneOnDryRun
     rules:
       - { apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE, DELETE], scope: Namespaced }
-    {{- include "pullguard.inNamespace" "openshift-config" | nindent 4 }}
+    {{- include "pullguard.inNamespace" $source.namespace | nindent 4 }}
     {{- if $hasMatchConditions }}
     matchConditions:
       - name: is-the-pull-secret
-        expression: "(object == null ? oldObject : object).metadata.name == 'pull-secret'"
+        expression: "(object == null ? oldObject : object).metadata.name == '{{ $source.name }}'"
     {{- end }}
+  {{- if .Values.openshift }}
   # It only ever warns.
   - name: mirror-sets.pullguard.dev
     {{- include "pullguard.callsUs" (list . "/validate") | nindent 4 }}
@@ -84,5 +86,6 @@ webhooks:
     rules:
       - { apiGroups: [metal3.io], apiVersions: [v1alpha1], resources: [baremetalhosts], operations: [CREATE, UPDATE], scope: Namespaced }
     {{- include "pullguard.notInfraEnv" . | nindent 4 }}
+  {{- end }}
   {{- end }}
 {{- end }}
