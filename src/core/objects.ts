@@ -15,6 +15,7 @@ const metadata = Type.Object({
     namespace: text,
     uid: text,
     resourceVersion: text,
+    generation: Type.Number(),
     deletionTimestamp: orNull(text),
     creationTimestamp: orNull(text),
     labels: textMap,
@@ -38,8 +39,10 @@ export type ServiceAccount = Static<typeof ServiceAccount>;
 
 export const Pod = object({
   status: some({
+    phase: text,
+    conditions: list(some({ type: text, status: text })),
     containerStatuses: list(
-      some({ restartCount: Type.Number(), state: some({ running: some({ startedAt: text }) }) }),
+      some({ ready: flag, restartCount: Type.Number(), state: some({ running: some({ startedAt: text }) }) }),
     ),
   }),
 });
@@ -48,7 +51,10 @@ export type Pod = Static<typeof Pod>;
 export const Workload = object({
   spec: some({
     replicas: Type.Number(),
+    paused: flag,
+    updateStrategy: some({ type: text }),
     template: some({
+      metadata: some({ annotations: textMap }),
       spec: some({ containers: list(some({ env: list(some({ name: text, value: text })) })) }),
     }),
   }),
@@ -155,16 +161,21 @@ export const Host = object({
 });
 export type Host = Static<typeof Host>;
 
+const reference = some({ kind: text, name: text });
+
 export const MachinePool = object({
   spec: some({
     clusterName: text,
+    replicas: Type.Number(),
+    providerIDList: list(text),
     template: some({
       spec: some({
-        bootstrap: some({ dataSecretName: text }),
-        infrastructureRef: some({ kind: text, name: text }),
+        bootstrap: some({ dataSecretName: text, configRef: reference }),
+        infrastructureRef: reference,
       }),
     }),
   }),
+  status: some({ nodeRefs: list(named) }),
 });
 export type MachinePool = Static<typeof MachinePool>;
 
@@ -173,7 +184,14 @@ export const AWSMachinePool = object({
 });
 export type AWSMachinePool = Static<typeof AWSMachinePool>;
 
-export const CapiCluster = object({ spec: some({ paused: flag }) });
+export const AWSManagedMachinePool = object({ spec: some({ awsLaunchTemplate: named }) });
+
+/** Also an AWSManagedControlPlane, which stands for the cluster on EKS. */
+export const AWSCluster = object({ spec: some({ additionalTags: textMap }) });
+
+export const CapiCluster = object({
+  spec: some({ paused: flag, infrastructureRef: reference, controlPlaneRef: reference }),
+});
 export type CapiCluster = Static<typeof CapiCluster>;
 
 export const annotation = (of: KubeObject | undefined, key: string): string | undefined =>

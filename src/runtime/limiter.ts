@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
 
 const CONCURRENCY = 32;
-const PATIENCE_MS = 500;
+const CEILING = 64;
+const SLOW_MS = 500;
 
-/** Waits for work, but no longer than this. The work goes on, and its failure is then its own affair. */
+/** Waits for work, but no longer than this. The work goes on, and a later failure of it is ignored. */
 export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   let timer: NodeJS.Timeout | undefined;
   const expiry = new Promise<undefined>(
@@ -18,13 +19,19 @@ export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | 
 
 export type Limiter = <T>(task: () => Promise<T>) => Promise<T>;
 
-/** Limits concurrency, but a slow task gives up its lane and goes on beside them, so that it delays no other. */
-export function limiter(): Limiter {
-  const limit = pLimit(CONCURRENCY);
+/**
+ * Runs 32 tasks at a time. A slow task stops counting towards those, so that it delays no other, but it still
+ * counts towards the ceiling: when everything is slow, more requests would only slow the API server further.
+ */
+export function limiter(ceiling = CEILING): Limiter {
+  const [all, recent] = [pLimit(ceiling), pLimit(CONCURRENCY)];
   return (task) =>
-    new Promise((resolve, reject) => {
-      void limit(() => withTimeout(PATIENCE_MS, task().then(resolve, reject)));
-    });
+    all(
+      () =>
+        new Promise((resolve, reject) => {
+          void recent(() => withTimeout(SLOW_MS, Promise.resolve().then(task).then(resolve, reject)));
+        }),
+    );
 }
 
 export function mapLimited<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {
