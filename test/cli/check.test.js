@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dump } from 'js-yaml';
 import fc from 'fast-check';
-import { parseDocuments } from '../../src/input/documents.ts';
+import { parseDocuments } from '../../src/input/yaml.ts';
 import { authFile, globalSecret, machineOSConfig, MCO, SAMPLE_LOGINS, secret } from '../support/fixtures.js';
 import { folderWith, pullguard } from '../support/programs.js';
 import { anyJson, forAll } from '../support/seeded.js';

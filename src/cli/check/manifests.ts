@@ -9,8 +9,10 @@ import { tryParse, Unreadable } from '../../core/fact.ts';
 import { isRecord, toBase64 } from '../../core/json.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import { displayName, fileError, parseDocuments, readText, type Path } from '../../input/documents.ts';
+import { displayName, fileError, readText } from '../../input/documents.ts';
+import type { Path } from '../../input/positions.ts';
 import { parseObject } from '../../input/schemas.ts';
+import { parseDocuments } from '../../input/yaml.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Progress } from '../terminal.ts';
 
