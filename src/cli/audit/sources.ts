@@ -1,8 +1,8 @@
 /** Where the audit log is read from: files, standard input or the replicas' pods. */
+import { messageOf } from '../../core/text.ts';
 import { displayName, readBytes } from '../../input/documents.ts';
 import { readLines, type LineReader } from '../../input/lines.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
-import { messageOf } from '../../core/text.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import { pods } from '../../runtime/resources.ts';
 
@@ -30,22 +30,24 @@ export async function readPodLogs(
       );
     }
     const gaps: string[] = [];
+    let logsRead = 0;
     for (const { metadata, status } of replicas) {
       const restarted = status?.containerStatuses?.some(({ restartCount = 0 }) => restartCount > 0);
       for (const previous of restarted ? [true, false] : [false]) {
         const path = `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods/${metadata.name}/log?container=pullguard&previous=${String(previous)}`;
-        await connection
-          .stream({ method: 'GET', path, timeoutMs: POD_LOG_TIMEOUT_MS }, (body) =>
+        try {
+          await connection.stream({ method: 'GET', path, timeoutMs: POD_LOG_TIMEOUT_MS }, (body) =>
             readLines(metadata.name, body, onLine),
-          )
-          .catch((error: unknown) => {
-            if (!(previous && failedWith(error, 400))) {
-              gaps.push(`the log of pod ${metadata.name}: ${messageOf(error)}`);
-            }
-          });
+          );
+          logsRead++;
+        } catch (error) {
+          // The kubelet answers 400 once it has removed the previous container.
+          if (previous && failedWith(error, 400)) continue;
+          gaps.push(`the ${previous ? 'previous ' : ''}log of pod ${metadata.name}: ${messageOf(error)}`);
+        }
       }
     }
-    if (gaps.length >= replicas.length) throw new Error(`cannot read ${gaps.join('; ')}`);
+    if (logsRead === 0) throw new Error(`cannot read ${gaps.join('; ')}`);
     return gaps;
   });
 }
