@@ -5,21 +5,6 @@ import { build } from 'esbuild';
 
 const root = import.meta.dirname;
 
-// We take only KubeConfig from client-node. Its generated API and its fetch would be a quarter of the bundle.
-const onlyKubeConfig = {
-  name: 'only-kube-config',
-  setup(bundler) {
-    const instead = {
-      './gen/index.js': 'export let createConfiguration, ServerConfiguration;',
-      'node-fetch': 'export const { Headers } = globalThis;',
-    };
-    bundler.onResolve({ filter: /^(\.\/gen\/index\.js|node-fetch)$/ }, ({ path, importer }) =>
-      importer.endsWith(join('client-node/dist/config.js')) ? { path, namespace: 'unused' } : undefined,
-    );
-    bundler.onLoad({ filter: /./, namespace: 'unused' }, ({ path }) => ({ contents: instead[path] }));
-  },
-};
-
 const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: ['src/main.ts'],
@@ -27,7 +12,6 @@ const { outputFiles, metafile } = await build({
   platform: 'node',
   format: 'esm',
   target: 'node20',
-  plugins: [onlyKubeConfig],
   // V8 keeps the source in memory, at two bytes a character if a comment has one beyond ASCII.
   // Names stay, for the sake of stack traces.
   minifyWhitespace: true,

@@ -4,10 +4,13 @@ import type { Settings } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import { parseValues, readValues, VALUES_CONFIG_MAP } from '../input/values.ts';
 import { Api } from '../kubernetes/api.ts';
-import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
+import { Connection, ImpersonationRefused, type ClusterChoice } from '../kubernetes/connection.ts';
 import { failedWith } from '../runtime/cluster.ts';
 import { tryRead, type Facts } from '../runtime/facts.ts';
 import { configMaps, validatingWebhooks } from '../runtime/resources.ts';
+
+/** As many as kubectl makes. */
+const THROTTLED_RETRIES = 10;
 
 export interface Installation {
   readonly connection: Connection;
@@ -21,13 +24,13 @@ export async function withInstallation<T>(
   options: ClusterChoice & { namespace?: string },
   use: (found: Installation) => Promise<T>,
 ): Promise<T> {
-  const connection = await Connection.open(options);
+  const connection = await Connection.open(options, { retries: THROTTLED_RETRIES });
   try {
     const api = new Api(connection);
     const facts = api.live();
     const webhooks = await facts.get(validatingWebhooks, { name: 'pullguard' }).catch((error: unknown) => {
       // Being refused this is no reason to stop. Not reaching the cluster is.
-      if (failedWith(error, 403)) return undefined;
+      if (failedWith(error, 403) && !(error instanceof ImpersonationRefused)) return undefined;
       throw new Error(
         `${connection.server}: ${failedWith(error, 401) ? 'you are not logged in' : messageOf(error)}`,
         { cause: error },
