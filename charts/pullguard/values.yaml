@@ -15,7 +15,8 @@ bareMetal:
   mode: enforce
 
 # Hosts or repository prefixes that need no credential.
-anonymousRegistries: [quay.io/okd, quay.io/openshift/okd, quay.io/openshift/okd-content]
+anonymousRegistries:
+  [quay.io/okd, quay.io/openshift/okd, quay.io/openshift/okd-content, registry.ci.openshift.org/origin]
 
 machinePools:
   # Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.
@@ -44,7 +45,7 @@ tls:
 image:
   # No image is published: build the Dockerfile and push it to your own registry.
   repository: localhost/pullguard
-  # The default is the chart's appVersion. A digest wins over a tag.
+  # The default is the chart's appVersion. Quote a tag that looks like a number. A digest wins over a tag.
   tag: ''
   digest: ''
   pullPolicy: IfNotPresent
@@ -66,6 +67,9 @@ podDisruptionBudget:
   # true keeps one replica up through drains, and so can stall one while a replacement cannot start.
   keepOne: false
 networkPolicy:
+  enabled: true
+admissionPolicy:
+  # From Kubernetes 1.30, a ValidatingAdmissionPolicy limits what pullguard's ServiceAccount can write.
   enabled: true
 metrics:
   # Both need the Prometheus Operator's CRDs, which OpenShift has.

@@ -137,7 +137,12 @@ export const ServerValues = object({
     { default: {}, description: 'Bare-metal provisioning.' },
   ),
   anonymousRegistries: setOf(Type.String({ pattern: `^${REPOSITORY_PREFIX}$` }), {
-    default: ['quay.io/okd', 'quay.io/openshift/okd', 'quay.io/openshift/okd-content'],
+    default: [
+      'quay.io/okd',
+      'quay.io/openshift/okd',
+      'quay.io/openshift/okd-content',
+      'registry.ci.openshift.org/origin',
+    ],
     description: 'Hosts or repository prefixes that need no credential.',
   }),
   machinePools: object(
@@ -252,6 +257,14 @@ const ChartValues = optional(
     networkPolicy: optional(
       { enabled: Type.Boolean({ description: 'Limit who can reach the pods.' }) },
       'The NetworkPolicy.',
+    ),
+    admissionPolicy: optional(
+      {
+        enabled: Type.Boolean({
+          description: "Limit what pullguard's ServiceAccount can write. It takes Kubernetes 1.30 or later.",
+        }),
+      },
+      'The ValidatingAdmissionPolicy.',
     ),
     metrics: optional(
       {

@@ -13,6 +13,8 @@ const policies = (chart) =>
       failurePolicy,
     ]),
   );
+const containerOf = (chart) => chart('Deployment').spec.template.spec.containers[0];
+const { version: VERSION } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
 const EVERYTHING = {
   dependents: [
     { name: 'regcred', namespaceSelector: { matchLabels: { a: 'b' } }, registries: ['*'] },
@@ -108,9 +110,53 @@ test('the pod can always be evicted, spreads softly, and fixes no UID', async ()
   expect(JSON.stringify(pod)).not.toMatch(/runAsUser|fsGroup/);
 });
 
-test('the NetworkPolicy lets in the API servers and their operator', async () => {
+test("the NetworkPolicy lets in the API servers, their operator and a hosted cluster's agent", async () => {
   const [{ from }] = (await render())('NetworkPolicy').spec.ingress;
   expect(JSON.stringify(from)).toMatch(/host-network.*openshift-kube-apiserver-operator/);
+  expect(from).toContainEqual({
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'kube-system' } },
+    podSelector: { matchLabels: { app: 'konnectivity-agent' } },
+  });
+});
+
+test("the NetworkPolicy gives the container's ports as numbers", async () => {
+  const chart = await render();
+  expect(chart('NetworkPolicy').spec.ingress.flatMap(({ ports }) => ports)).toEqual(
+    containerOf(chart).ports.map(({ containerPort }) => ({ port: containerPort })),
+  );
+});
+
+test.each([
+  ['20270102', 'image: {tag: 20270102}', []],
+  ['20270102150405', 'image: {tag: 20270102150405}', []],
+  ['1.10', 'image: {tag: "1.10"}', []],
+  ['1.10', '', ['--set=image.tag=1.10']],
+  ['0123456', '', ['--set=image.tag=0123456']],
+  ['20270102', '', ['--set=image.tag=20270102']],
+  ['0', '', ['--set=image.tag=0']],
+  [VERSION, 'image: {tag: null}', []],
+])('the tag is %s with the values %j and the flags %j', async (tag, values, flags) => {
+  expect(containerOf(await render(values, undefined, flags)).image).toBe(`localhost/pullguard:${tag}`);
+});
+
+test.each(['1.10', '1.0', '24.0', '2027.10', '1234e56', '12345678901234567890'])(
+  'the unquoted tag %s, which YAML has changed, is refused',
+  async (tag) => {
+    expect(await template(`image: {tag: ${tag}}`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('put it in quotes'),
+    });
+  },
+);
+
+test.each([
+  ['1.29.9', {}, false],
+  ['1.30.0', {}, true],
+  ['1.30.0', { admissionPolicy: null }, true],
+  ['1.30.0', { admissionPolicy: { enabled: false } }, false],
+])('on Kubernetes %s with %j, the admission policy is there: %s', async (kubernetes, values, expected) => {
+  const { all } = await render(values, kubernetes);
+  expect(all.some(({ kind }) => kind.startsWith('ValidatingAdmissionPolicy'))).toBe(expected);
 });
 
 test('every alert says what to do, about a metric that exists', async () => {
@@ -138,8 +184,7 @@ test('cert-manager gets a Certificate for the Service, and injects from it', asy
 });
 
 test('the chart and the package have one version', () => {
-  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
-  expect(load(readFileSync(`${CHART}/Chart.yaml`))).toMatchObject({ version, appVersion: version });
+  expect(load(readFileSync(`${CHART}/Chart.yaml`))).toMatchObject({ version: VERSION, appVersion: VERSION });
 });
 
 test('values.schema.json is what `make generate` writes', () => {

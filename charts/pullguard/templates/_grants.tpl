@@ -27,6 +27,7 @@ docs/security.md gives the reason for each.
 {{- if .Values.openshift }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "clusterversions" $read "version") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "infrastructures" $read "cluster") }}
+  {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "clusteroperators" $read "image-registry") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "imagedigestmirrorsets imagetagmirrorsets" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "operator.openshift.io" "imagecontentsourcepolicies" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigpools" $read "") }}
@@ -35,7 +36,6 @@ docs/security.md gives the reason for each.
 {{- if and .Values.openshift .Values.machineOSConfig.enabled }}
   {{- $mco := "openshift-machine-config-operator" }}
   {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineosconfigs" $read "") }}
-  {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "clusteroperators" $read "image-registry") }}
   {{- include "pullguard.grant" (list $grants $mco "" "secrets" $read "") }}
   {{- include "pullguard.grant" (list $grants $mco "" "secrets" "create patch" "pullguard-node-pull") }}
   {{- include "pullguard.grant" (list $grants $mco "" "serviceaccounts" "get list watch patch" "machine-os-puller") }}

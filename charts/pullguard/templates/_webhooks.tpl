@@ -35,10 +35,3 @@ objectSelector:
   matchExpressions:
     - { key: infraenvs.agent-install.openshift.io, operator: DoesNotExist }
 {{- end }}
-
-{{/* A CEL expression for one of an object's annotations, or "". Takes the object and the key. */}}
-{{- define "pullguard.celAnnotation" -}}
-{{- $object := first . }}
-{{- $key := last . -}}
-(has({{ $object }}.metadata.annotations) && '{{ $key }}' in {{ $object }}.metadata.annotations ? {{ $object }}.metadata.annotations['{{ $key }}'] : '')
-{{- end }}

@@ -46,10 +46,8 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: pullguard
-          {{- with .Values.image }}
-          image: {{ empty .digest | ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "pullguard.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
             - --installed

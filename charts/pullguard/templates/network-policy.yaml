@@ -19,6 +19,11 @@ spec:
             matchLabels: { policy-group.network.openshift.io/host-network: "" }
         - namespaceSelector:
             matchLabels: { kubernetes.io/metadata.name: openshift-kube-apiserver-operator }
+        # A hosted control plane calls through this agent, which on IBM Cloud is not on the host network.
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: kube-system }
+          podSelector:
+            matchLabels: { app: konnectivity-agent }
     - ports: [{ port: 9090 }]
       from:
         - namespaceSelector:
