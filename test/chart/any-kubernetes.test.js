@@ -21,6 +21,7 @@ test("a source of the admin's choice is read and guarded, and nothing of OpenShi
       namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'infra' } },
       matchConditions: [{ expression: expect.stringContaining("== 'registry'") }],
     },
+    { name: 'self-test.pullguard.dev' },
   ]);
   expect(chart('NetworkPolicy').spec.ingress).toContainEqual({ ports: [{ port: 9443 }] });
 });

@@ -68,6 +68,7 @@ test('only MachineOSConfig fails closed, and only where that can be narrowed', a
     'build-secrets': 'Ignore',
     'machine-os-configs': 'Fail',
     hosts: 'Ignore',
+    'self-test': 'Ignore',
   });
   expect(Object.values(policies(await render({ machineOSConfig: { mode: 'warn' } })))).not.toContain('Fail');
   expect(JSON.stringify((await render({}, '1.25.3')).all)).not.toMatch(
@@ -90,9 +91,13 @@ test("without OpenShift there is nothing of OpenShift's", async () => {
 });
 
 test('the pod can always be evicted, spreads softly, and fixes no UID', async () => {
+  const affinity = {
+    podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: 'zone' }] },
+  };
   const chart = await render({
     image: { digest: `sha256:${'a'.repeat(64)}` },
     nodeSelector: { a: 'b' },
+    affinity,
     imagePullSecrets: [{ name: 'pull' }],
   });
   const { replicas, template: pod } = chart('Deployment').spec;
@@ -104,6 +109,7 @@ test('the pod can always be evicted, spreads softly, and fixes no UID', async ()
     priorityClassName: 'system-cluster-critical',
     topologySpreadConstraints: [{ whenUnsatisfiable: 'ScheduleAnyway' }],
     nodeSelector: { a: 'b' },
+    affinity,
     imagePullSecrets: [{ name: 'pull' }],
     containers: [{ image: expect.stringMatching(/^[^:]+@sha256:a+$/) }],
   });
@@ -208,4 +214,9 @@ test("the built-in copy's format cannot be chosen", async () => {
   };
   expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining('format') });
   expect(() => parseValues(asText(values), 'values')).toThrow('must be one of dockerconfigjson, dockercfg');
+});
+
+test('the pod of `helm test` is not taken for a replica', async () => {
+  const chart = await render();
+  expect(chart('Pod').metadata.labels).not.toMatchObject(chart('Service').spec.selector);
 });

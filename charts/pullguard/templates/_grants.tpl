@@ -10,6 +10,7 @@ docs/security.md gives the reason for each.
 {{- $selfManaged := eq .Values.tls.mode "self-managed" }}
 
 {{- include "pullguard.grant" (list $grants $own "" "configmaps" $read "pullguard") }}
+{{- include "pullguard.grant" (list $grants $own "" "events" "create" "") }}
 {{- include "pullguard.grant" (list $grants $own "" "secrets" $keep "pullguard-state") }}
 {{- include "pullguard.grant" (list $grants $own "" "secrets" ($selfManaged | ternary $keep $read) (include "pullguard.tlsSecret" .)) }}
 {{- if $selfManaged }}
@@ -73,6 +74,8 @@ docs/security.md gives the reason for each.
   {{- include "pullguard.grant" (list $grants . "cluster.x-k8s.io" "clusters" $read "") }}
   {{- include "pullguard.grant" (list $grants . "cluster.x-k8s.io" "machinepools" "get list watch patch" "") }}
   {{- include "pullguard.grant" (list $grants . "infrastructure.cluster.x-k8s.io" "awsmachinepools" "get list watch patch" "") }}
+  {{- include "pullguard.grant" (list $grants . "infrastructure.cluster.x-k8s.io" "awsclusters awsmanagedmachinepools" "get" "") }}
+  {{- include "pullguard.grant" (list $grants . "controlplane.cluster.x-k8s.io" "awsmanagedcontrolplanes" "get" "") }}
 {{- end }}
 {{- toJson $grants }}
 {{- end }}

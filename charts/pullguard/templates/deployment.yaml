@@ -22,16 +22,14 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      serviceAccountName: pullguard
+      {{- include "pullguard.podSpec" . | nindent 6 }}
       {{- $automatic := .Values.openshift | ternary "system-cluster-critical" "" }}
       {{- with eq (toString .Values.priorityClassName) "auto" | ternary $automatic .Values.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}:
+      {{- with .Values.affinity }}
+      affinity:
         {{- toYaml . | nindent 8 }}
-      {{- end }}
       {{- end }}
       # Soft, since a cluster may have one node.
       topologySpreadConstraints:
@@ -41,13 +39,9 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "pullguard.selector" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: pullguard
-          image: {{ include "pullguard.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "pullguard.containerSpec" . | nindent 10 }}
           args:
             - serve
             - --installed
@@ -77,13 +71,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: values, mountPath: /etc/pullguard, readOnly: true }
       volumes:

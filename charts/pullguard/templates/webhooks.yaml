@@ -73,6 +73,20 @@ webhooks:
     rules:
       - { apiGroups: [metal3.io], apiVersions: [v1alpha1], resources: [baremetalhosts], operations: [CREATE, UPDATE, DELETE], scope: Namespaced }
     {{- include "pullguard.notInfraEnv" . | nindent 4 }}
+  {{- end }}
+  {{- end }}
+  # Only the dry run of `helm test` has this label.
+  - name: self-test.pullguard.dev
+    {{- include "pullguard.callsUs" (list . "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [UPDATE], scope: Namespaced }
+    {{- include "pullguard.inNamespace" .Release.Namespace | nindent 4 }}
+    objectSelector:
+      matchExpressions:
+        - { key: pullguard.dev/self-test, operator: Exists }
+{{- if and .Values.openshift .Values.bareMetal.enabled }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -86,6 +100,5 @@ webhooks:
     rules:
       - { apiGroups: [metal3.io], apiVersions: [v1alpha1], resources: [baremetalhosts], operations: [CREATE, UPDATE], scope: Namespaced }
     {{- include "pullguard.notInfraEnv" . | nindent 4 }}
-  {{- end }}
-  {{- end }}
+{{- end }}
 {{- end }}
