@@ -1,54 +1,128 @@
-/** What applying the files would set off in the cluster. */
+/** What a change would set off in the cluster. It asks the reconciler's own planners, and carries nothing out. */
+import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
+import { registryChanges, type RegistryChanges } from '../core/credentials/changes.ts';
+import { IMAGE_SERVICE, MACHINE_API_COPY, MCO_NAMESPACE, namespacedName, sameRef } from '../core/names.ts';
+import { guardsMachineOSConfigs, sourceOf, type Settings } from '../core/settings.ts';
+import { someOf } from '../core/text.ts';
 import { agentCredentialIn, IMAGE_SERVICE_PODS } from '../features/bare-metal/observation.ts';
-import { contentOf } from '../core/credentials/auth-file.ts';
-import { MACHINE_API_DEPENDENT } from '../features/dependents/core/render.ts';
-import { GLOBAL_SECRET, IMAGE_SERVICE, namespacedName } from '../core/names.ts';
-import type { Settings } from '../core/settings.ts';
-import { readPlatform } from '../runtime/platform-facts.ts';
+import { copiesOf, dependentsOf, isNamespaceGone } from '../features/dependents/copies.ts';
+import { planCopy } from '../features/dependents/copy-plan.ts';
+import { describeProblem } from '../features/dependents/core/problems.ts';
+import { shapeOf } from '../features/dependents/core/render.ts';
+import { planDelivery } from '../features/machine-os-config/delivery.ts';
 import type { Facts } from '../runtime/facts.ts';
+import { mapLimited } from '../runtime/limiter.ts';
+import { withObject } from '../runtime/overlay.ts';
+import { readPlatform } from '../runtime/platform-facts.ts';
 import { secrets } from '../runtime/resources.ts';
-import { copiesOf, dependentsOf, renderWith } from '../features/dependents/copies.ts';
 
 export interface Impact {
-  readonly dependents: string[];
-  readonly restarts: { readonly workload: string; readonly when: string }[];
+  /** The keys of the source. */
+  readonly registries: RegistryChanges;
+  /** The secrets that would be written. */
+  readonly dependents: readonly string[];
+  /** Those that should follow, and would not. */
+  readonly stuck: readonly { readonly name: string; readonly reason: string }[];
+  /** The keys of what the nodes are given for built images, if that would change. */
+  readonly nodeCredentials?: RegistryChanges;
+  readonly restarts: readonly { readonly workload: string; readonly when: string }[];
+}
+
+async function planCopies(settings: Settings, stored: Facts, proposed: Facts) {
+  const dependents = dependentsOf(settings);
+  const copies = await Promise.all(dependents.map((dependent) => copiesOf(dependent, proposed)));
+  const plans = await mapLimited(copies.flat(), async (copy) => {
+    const seen = await proposed.get(secrets, copy);
+    if (!seen && (await isNamespaceGone(copy.namespace, proposed))) return [];
+    const [was, plan] = await Promise.all(
+      [stored, proposed].map((facts) => planCopy(copy, seen, dependents, facts)),
+    );
+    return plan && (plan.action ?? plan.content !== was?.content) ? [{ copy, plan }] : [];
+  });
+  return plans.flat();
 }
 
 export async function impactOf(settings: Settings, stored: Facts, proposed: Facts): Promise<Impact> {
-  const impact: Impact = { dependents: [], restarts: [] };
-  const [before, after] = await Promise.all([
-    stored.get(secrets, GLOBAL_SECRET),
-    proposed.get(secrets, GLOBAL_SECRET),
-  ]);
-  if (!after) return impact;
+  const source = sourceOf(settings);
+  const [before, after] = await Promise.all(
+    [stored, proposed].map(async (facts) => source && facts.get(secrets, source)),
+  );
+  const plans = await planCopies(settings, stored, proposed);
+  const written = plans.filter(({ plan }) => plan.action === 'write');
 
-  for (const dependent of dependentsOf(settings)) {
-    const old = before && (await renderWith(stored, before, dependent));
-    const { content } = await renderWith(proposed, after, dependent);
-    if (content === undefined || content === old?.content) continue;
-    const copies = await copiesOf(dependent, proposed);
-    for (const copy of copies) {
-      impact.dependents.push(namespacedName(copy));
-      for (const { kind, name } of dependent.restart) {
-        const workload = `${kind} ${namespacedName({ namespace: copy.namespace, name })}`;
-        if (!impact.restarts.some((restart) => restart.workload === workload)) {
-          impact.restarts.push({ workload, when: 'at once' });
-        }
-      }
-    }
-    if (
-      dependent === MACHINE_API_DEPENDENT &&
-      copies.length > 0 &&
-      (await stored.list(IMAGE_SERVICE_PODS)).length > 0
-    ) {
-      const platform = await readPlatform(settings, proposed);
-      const [was, is] = [before, after].map((source) => agentCredentialIn(contentOf(source) ?? '', platform));
-      const when =
-        was === is
-          ? 'when no host is running the agent'
-          : "at once, since the agent image's credential changes";
-      impact.restarts.push({ workload: `the image service, ${namespacedName(IMAGE_SERVICE)}`, when });
-    }
+  // A MachineOSConfig may deliver a secret that is itself a copy.
+  const afterCopies = written
+    .filter(({ copy }) => copy.namespace === MCO_NAMESPACE)
+    .reduce((facts, { copy, plan }) => {
+      const { type, key } = shapeOf(copy.dependent);
+      const metadata = { namespace: copy.namespace, name: copy.name };
+      return withObject(facts, secrets, copy, { metadata, type, data: { [key]: plan.content ?? null } });
+    }, proposed);
+  const delivery = guardsMachineOSConfigs(settings) ? await planDelivery(afterCopies) : undefined;
+
+  const restarts: { workload: string; when: string }[] = [];
+  if (
+    written.some(({ copy }) => sameRef(copy, MACHINE_API_COPY)) &&
+    (await stored.list(IMAGE_SERVICE_PODS)).length > 0
+  ) {
+    const platform = await readPlatform(settings, proposed);
+    const [was, is] = [before, after].map((each) => agentCredentialIn(contentOf(each) ?? '', platform));
+    const when =
+      was === is
+        ? 'when no host is running the agent'
+        : "at once, since the agent image's credential changes";
+    restarts.push({ workload: `the image service, ${namespacedName(IMAGE_SERVICE)}`, when });
   }
-  return impact;
+  const workloads = written.flatMap(({ copy }) =>
+    copy.dependent.restart.map(
+      ({ kind, name }) => `${kind} ${namespacedName({ namespace: copy.namespace, name })}`,
+    ),
+  );
+  restarts.push(...[...new Set(workloads)].map((workload) => ({ workload, when: 'at once' })));
+
+  return {
+    registries: registryChanges(entriesOf(before), entriesOf(after)),
+    dependents: written.map(({ copy }) => namespacedName(copy)),
+    stuck: plans
+      .filter(({ plan }) => !plan.action && plan.state !== 'fresh' && plan.problems.length > 0)
+      .map(({ copy, plan }) => ({
+        name: namespacedName(copy),
+        reason: plan.problems.map(describeProblem).join('; '),
+      })),
+    nodeCredentials: delivery?.write?.registries,
+    restarts,
+  };
+}
+
+const MOST_NAMED = 10;
+
+const describeKeys = (changes: RegistryChanges): string[] =>
+  Object.entries(changes).flatMap(([verb, keys]) => (keys.length > 0 ? [`${verb} ${someOf(keys, 50)}`] : []));
+
+/** The first few of a long list, and a count of the rest. */
+const firstOf = (label: string, items: readonly string[]): string[] => [
+  ...items.slice(0, MOST_NAMED).map((item) => `${label}: ${item}`),
+  ...(items.length > MOST_NAMED ? [`${label}: ${items.length - MOST_NAMED} more, which -o json lists`] : []),
+];
+
+export function impactLines({ registries, dependents, stuck, nodeCredentials, restarts }: Impact): string[] {
+  const effects = [
+    ...firstOf(
+      'would change',
+      dependents.map((name) => `secret ${name}`),
+    ),
+    ...firstOf(
+      'would not change',
+      stuck.map(({ name, reason }) => `secret ${name}: ${reason}`),
+    ),
+    ...(nodeCredentials ? [`would deliver to the nodes: ${describeKeys(nodeCredentials).join('; ')}`] : []),
+    ...firstOf(
+      'would restart',
+      restarts.map(({ workload, when }) => `${workload}, ${when}`),
+    ),
+  ];
+  return [
+    ...describeKeys(registries).map((line) => `keys ${line}`),
+    ...(effects.length > 0 ? effects : ['No dependent would change, and nothing would restart.']),
+  ];
 }

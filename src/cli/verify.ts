@@ -3,22 +3,23 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext, rootCertificates } from 'node:tls';
 import pLimit from 'p-limit';
 import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
-import { credentialSourceOf, type CredentialSource } from '../core/coverage/credential-source.ts';
+import { works, type Endpoint } from '../core/coverage/coverage.ts';
 import { supplierOf, type ImageRequirement } from '../core/coverage/requirement.ts';
-import { entriesOf } from '../core/credentials/auth-file.ts';
-import { isRegistryKey, normaliseKey } from '../core/credentials/lookup.ts';
-import { asWarning, distinct, finding, type Finding } from '../core/findings.ts';
+import { entriesOf, loginOf } from '../core/credentials/auth-file.ts';
+import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../core/credentials/keys.ts';
+import { normaliseKey } from '../core/credentials/lookup.ts';
+import { asWarning, denies, distinct, finding, type Finding } from '../core/findings.ts';
 import { addCredential } from '../core/fixes.ts';
+import type { Fix } from '../core/fixes/fix.ts';
 import { isWithin } from '../core/images/reference.ts';
-import { GLOBAL_SECRET, namespacedName, sameRef } from '../core/names.ts';
+import { namespacedName, sameRef, type Ref } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
-import type { Platform } from '../core/platform.ts';
-import { platformRequirements } from '../features/pull-secret/core/global-secret.ts';
 import { fileError } from '../input/documents.ts';
-import { probe, type Probe, type ProbeResult } from '../registry/probe.ts';
+import { probeRegistry, type Probe, type ProbeResult } from '../registry/probe.ts';
 import type { Verifier } from '../runtime/status.ts';
 import { certificatesIn } from '../tls/inspect.ts';
 import type { Progress } from './terminal.ts';
+import { describeAction } from './verified.ts';
 
 export interface VerifyOptions {
   readonly verify?: boolean;
@@ -26,8 +27,44 @@ export interface VerifyOptions {
   readonly timeout?: number;
 }
 
-/** The telemetry token shares the file, and is for no registry. */
-const NOT_REGISTRIES = ['cloud.openshift.com'];
+/** One question to a registry, and its answer. */
+export interface Verification extends ProbeResult {
+  /** Undefined if no credential was offered. */
+  readonly secret?: string;
+  readonly registry: string;
+  readonly action: Probe['action'];
+}
+
+interface Attempt {
+  readonly endpoint: Endpoint;
+  readonly verification: Verification;
+  readonly findings: readonly Finding[];
+}
+
+const succeeded = ({ verdict }: ProbeResult) => verdict === 'accepted' || verdict === 'open';
+
+function findingsFor(verification: Verification, fix?: Fix): Finding[] {
+  const { verdict, reason = '', secret, registry } = verification;
+  const what = secret
+    ? `the credential in secret ${secret} for ${describeAction(verification)}`
+    : `${describeAction(verification)} without a credential`;
+  const details = { secret, registry };
+  if (verdict === 'refused') {
+    return [
+      finding('credential-refused', `${what} was refused: ${reason}`, {
+        ...details,
+        fixes: fix ? [fix] : [],
+      }),
+    ];
+  }
+  if (verdict === 'no verdict') {
+    return [finding('registry-unreachable', `${what} could not be tried: ${reason}`, details)];
+  }
+  const fixes = ['copy the image there, or correct the mirror sets'];
+  return verdict === 'missing'
+    ? [finding('image-not-found', `${registry} does not have the image: ${reason}`, { ...details, fixes })]
+    : [];
+}
 
 async function readCa(path: string): Promise<string[]> {
   const found = certificatesIn(
@@ -40,6 +77,7 @@ async function readCa(path: string): Promise<string[]> {
 export class RegistryVerifier implements Verifier {
   readonly #answers = new Map<string, Promise<ProbeResult>>();
   readonly #limit = pLimit(16);
+  readonly #verifications = new Map<string, Verification>();
 
   private constructor(
     private readonly dispatcher: Dispatcher,
@@ -68,84 +106,103 @@ export class RegistryVerifier implements Verifier {
     return this.dispatcher.destroy();
   }
 
-  async requirements(uses: readonly ImageRequirement[]): Promise<Finding[]> {
-    return distinct((await Promise.all(uses.map((use) => this.#use(use)))).flat());
+  /** All that was asked so far. */
+  get verifications(): Verification[] {
+    return [...this.#verifications]
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([, verification]) => verification);
   }
 
-  /** Of these uses, only as far as this secret serves them. */
-  async secret({ metadata }: Secret, uses: readonly ImageRequirement[]): Promise<Finding[]> {
-    const own = uses.filter(({ sources }) => sources.some(({ ref }) => sameRef(metadata, ref)));
-    return (await this.requirements(own)).filter(({ secret }) => secret === namespacedName(metadata));
+  async requirements(requirements: readonly ImageRequirement[]): Promise<Finding[]> {
+    return distinct((await Promise.all(requirements.map((each) => this.#requirement(each)))).flat());
   }
 
-  /** Logs in with every entry. Where that works, also tries the platform's images and any further uses. */
-  async globalSecret(
+  async secret(
     secret: Secret,
-    platform: Platform,
-    further: readonly ImageRequirement[] = [],
+    requirements: readonly ImageRequirement[],
+    keys = [...entriesOf(secret).keys()],
   ): Promise<Finding[]> {
-    const source = credentialSourceOf(GLOBAL_SECRET, secret);
-    const logins = [...entriesOf(secret)].map(async ([key, { credential }]) => {
-      if (!credential || !isRegistryKey(key) || key.includes('*') || NOT_REGISTRIES.includes(key)) return [];
-      return this.#ask({ scope: normaliseKey(key), action: 'login', credential }, source);
-    });
-    const [failed, pulls] = await Promise.all([
-      Promise.all(logins).then((all) => all.flat()),
-      this.secret(secret, [...platformRequirements(secret, platform, Date.now()).requirements, ...further]),
+    const name = namespacedName(secret.metadata);
+    const own = requirements.filter(({ sources }) =>
+      sources.some(({ ref }) => sameRef(secret.metadata, ref)),
+    );
+    const [logins, pulls] = await Promise.all([
+      Promise.all(keys.map((key) => this.#logIn(secret, key))).then((all) => all.flat()),
+      this.requirements(own),
     ]);
     const repeatsLogin = ({ code, registry = '' }: Finding) =>
-      failed.some((login) => login.code === code && isWithin(registry, login.registry ?? ''));
-    return [...failed, ...pulls.filter((found) => !repeatsLogin(found))];
+      logins.some((login) => login.code === code && isWithin(registry, login.registry ?? ''));
+    return [...logins, ...pulls.filter((found) => (found.secret ?? name) === name && !repeatsLogin(found))];
   }
 
-  /** One working endpoint is enough, so a refusal is certain only if every one refuses. */
-  async #use({ coverage, sources, access, required }: ImageRequirement): Promise<Finding[]> {
-    const findings: Finding[] = [];
-    for (const endpoint of coverage?.endpoints ?? []) {
-      const { repository: scope, credential, state } = endpoint;
-      if (state === 'anonymous') return [];
-      const source = state === 'credential' ? supplierOf(sources, endpoint) : undefined;
-      if (!credential || !source) continue;
-      const found = await this.#ask(
-        { scope, action: access === 'push' ? 'push' : 'pull', credential },
-        source,
-      );
-      if (found.length === 0) return [];
-      findings.push(...found);
+  async isOpen(requirement: ImageRequirement): Promise<boolean> {
+    for (const endpoint of requirement.coverage?.endpoints.filter((each) => !works(each)) ?? []) {
+      if (succeeded((await this.attempt(requirement, endpoint)).verification)) return true;
     }
-    return required && findings.every(({ code }) => code === 'credential-refused')
-      ? findings
-      : findings.map(asWarning);
+    return false;
   }
 
-  async #ask(question: Probe, source: CredentialSource): Promise<Finding[]> {
-    const { scope: registry, action, credential } = question;
-    const key = [registry, action, credential.auth].join(' ');
+  /** Tries one place for an image, with the credential that a node would send there. */
+  async attempt({ sources, access, image, role }: ImageRequirement, endpoint: Endpoint): Promise<Attempt> {
+    const { repository: scope, key = scope } = endpoint;
+    const credential = endpoint.state === 'credential' ? endpoint.credential : undefined;
+    const source = credential && supplierOf(sources, endpoint);
+    const action = access === 'push' ? 'push' : 'pull';
+    // A layered image is built after its MachineOSConfig is stored, so access is all that can be proved.
+    const mayBeMissing = role === 'node';
+    const verification = await this.#ask(
+      { scope, action, reference: image.digest ?? image.tag, credential },
+      source?.ref,
+      mayBeMissing,
+    );
+    const fix = source && isShowable(key) ? addCredential(source.ref, source.secret, key) : undefined;
+    return { endpoint, verification, findings: findingsFor(verification, fix) };
+  }
+
+  async #logIn(secret: Secret, key: string): Promise<Finding[]> {
+    const entry = entriesOf(secret).get(key);
+    const credential = entry && loginOf(entry);
+    if (!credential || !isRegistryKey(key) || key === TELEMETRY_KEY) return [];
+    const ref = { namespace: secret.metadata.namespace ?? '', name: secret.metadata.name };
+    const verification = await this.#ask({ scope: normaliseKey(key), action: 'login', credential }, ref);
+    return findingsFor(verification, isShowable(key) ? addCredential(ref, secret, key) : undefined);
+  }
+
+  /** In a node's order. One working place is enough, but the source cannot stand in for all of its mirrors. */
+  async #requirement(requirement: ImageRequirement): Promise<Finding[]> {
+    const attempts: Attempt[] = [];
+    for (const endpoint of requirement.coverage?.endpoints.filter(works) ?? []) {
+      if (!endpoint.isMirror && attempts.length > 0) break;
+      attempts.push(await this.attempt(requirement, endpoint));
+      if (attempts.some(({ findings }) => findings.length === 0)) break;
+    }
+    const findings = attempts.flatMap((attempt) => attempt.findings);
+    const isCertain = requirement.required && attempts.every((attempt) => attempt.findings.some(denies));
+    return isCertain ? findings : findings.map(asWarning);
+  }
+
+  async #ask(probe: Probe, ref?: Ref, mayBeMissing = false): Promise<Verification> {
+    const { scope, action, reference, credential } = probe;
+    const registry = showKey(scope);
+    const key = [scope, action, reference, credential?.auth].join(' ');
     const asked =
       this.#answers.get(key) ??
-      this.#limit(() => {
+      this.#limit((): Promise<ProbeResult> | ProbeResult => {
+        if (scope.includes('*')) return { verdict: 'no verdict', reason: 'a wildcard names no one registry' };
         this.progress(`Asking ${registry}`);
-        return probe(question, this.dispatcher, this.timeoutMs);
+        return probeRegistry(probe, this.dispatcher, this.timeoutMs);
       });
     this.#answers.set(key, asked);
     const answer = await asked;
-    if (answer.verdict === 'accepted') return [];
-
-    const secret = namespacedName(source.ref);
-    const what = `the credential in secret ${secret} for ${action === 'login' ? '' : `a ${action} of `}${registry}`;
-    return answer.verdict === 'refused'
-      ? [
-          finding('credential-refused', `${what} was refused: ${answer.reason}`, {
-            secret,
-            registry,
-            fixes: [addCredential(source.ref, source.secret, registry)],
-          }),
-        ]
-      : [
-          finding('registry-unreachable', `${what} could not be tried: ${answer.reason}`, {
-            secret,
-            registry,
-          }),
-        ];
+    const granted: ProbeResult = { verdict: credential ? 'accepted' : 'open' };
+    const secret = ref && namespacedName(ref);
+    const verification = {
+      secret,
+      registry,
+      action,
+      ...(mayBeMissing && answer.verdict === 'missing' ? granted : answer),
+    };
+    this.#verifications.set([registry, action, secret, verification.verdict].join(' '), verification);
+    return verification;
   }
 }

@@ -1,4 +1,7 @@
 import type { Unreadable } from './fact.ts';
+import type { Fix, Instruction, Place, Target } from './fixes/fix.ts';
+import { groupBy } from './group-by.ts';
+import { isInternalRegistry, scopesOf } from './images/reference.ts';
 import { MCO_NAMESPACE } from './names.ts';
 import { printable, shorten } from './text.ts';
 
@@ -16,12 +19,18 @@ export const CATALOGUE = {
   'token-expired': 'deny',
   'token-expires-soon': 'warn',
   'password-newline': 'warn',
-  'field-refused': 'warn',
+  'field-refused': 'deny',
   // The global pull secret
+  'credential-removed': 'warn',
+  'auth-missing': 'warn',
   'stray-key': 'warn',
   'pull-secret-deleted': 'warn',
   'pools-will-rebuild': 'warn',
+  'pools-paused': 'warn',
   'hosted-control-plane': 'warn',
+  // Mirror sets
+  'mirror-credential-missing': 'warn',
+  'image-left-uncovered': 'warn',
   // MachineOSConfig
   'push-spec-invalid': 'deny',
   'push-credential-missing': 'deny',
@@ -53,9 +62,11 @@ export const CATALOGUE = {
   'agent-credential-missing': 'warn',
   // --verify
   'credential-refused': 'deny',
+  'image-not-found': 'deny',
   'registry-unreachable': 'warn',
   // Anywhere
   'not-checked': 'warn',
+  'self-test': 'warn',
 } as const satisfies Record<string, Severity>;
 
 export type Code = keyof typeof CATALOGUE;
@@ -69,7 +80,9 @@ export interface Finding {
   readonly secret?: string;
   readonly registry?: string;
   /** Commands or advice, one alternative each. */
-  readonly fixes?: readonly string[];
+  readonly fixes?: readonly Fix[];
+  /** What is left to do after the first of them. */
+  readonly afterFix?: string;
 }
 
 export type Details = Pick<Finding, 'field' | 'secret' | 'registry' | 'fixes'>;
@@ -87,16 +100,19 @@ export const notChecked = (what: string, { message }: Unreadable, field?: string
 export const denies = ({ severity }: Finding): boolean => severity === 'deny';
 
 /** It says that something could not be found out, as opposed to what was found. */
-export const isUndecided = ({ code }: Finding): boolean =>
-  code === 'not-checked' || code === 'registry-unreachable';
+export const isUndecided = ({ code, registry = '' }: Finding): boolean =>
+  // The internal registry is seldom reachable from outside the cluster.
+  code === 'not-checked' || (code === 'registry-unreachable' && !isInternalRegistry(registry));
 
 export const asWarning = (found: Finding): Finding => ({ ...found, severity: 'warn' });
 
 /** Tells whether a finding is among these, whatever its wording. */
 export function isAmong(findings: readonly Finding[]): (found: Finding) => boolean {
-  const identity = ({ code, field, secret, registry }: Finding) => [code, field, secret, registry].join('\n');
-  const identities = new Set(findings.map(identity));
-  return (found) => identities.has(identity(found));
+  const identity = ({ code, field, secret }: Finding, registry = '') =>
+    [code, field, secret, registry].join('\n');
+  const identities = new Set(findings.map((found) => identity(found, found.registry)));
+  // A finding about several repositories names the path above them all.
+  return (found) => scopesOf(found.registry ?? '').some((scope) => identities.has(identity(found, scope)));
 }
 
 /** A write answers only for what it introduces: a problem that was there before becomes a warning. */
@@ -111,12 +127,49 @@ export function distinct(findings: readonly Finding[]): Finding[] {
   return [...new Map(findings.map((found) => [key(found), found])).values()];
 }
 
+/** When one entry is wrong, these follow from one another, in this order. */
+const CAUSES: readonly Code[] = [
+  'secret-unparseable',
+  'field-refused',
+  'coverage-lost',
+  'auth-missing',
+  'credential-removed',
+];
+
+/** For the findings of one auth file: tells the cause, and leaves out what follows from it. A warning never hides a denial. */
+export function onePerEntry(findings: readonly Finding[]): Finding[] {
+  const rank = ({ code }: Finding) => CAUSES.indexOf(code);
+  const byEntry = groupBy(
+    findings.filter((found) => rank(found) >= 0),
+    ({ registry = '' }) => registry,
+  );
+  const isExplained = (found: Finding) =>
+    found.registry !== undefined &&
+    byEntry
+      .get(found.registry)
+      ?.some((cause) => rank(cause) < rank(found) && (denies(cause) || !denies(found)));
+  return findings.filter((found) => !isExplained(found));
+}
+
+/** Words each fix for where its object is. */
+export function placeFixes(found: Finding, placeOf: (target: Target) => Place): Finding {
+  if (!found.fixes) return found;
+  const instructions = found.fixes.map((fix): Instruction =>
+    typeof fix === 'string' ? { text: fix } : fix.at(placeOf(fix.target)),
+  );
+  return { ...found, fixes: instructions.map(({ text }) => text), afterFix: instructions[0]?.then };
+}
+
 /** The long form, for denials and the CLI. */
-export const explain = ({ code, field, message, fixes = [] }: Finding): string[] =>
-  [
+export function explain({ code, field, message, fixes = [], afterFix }: Finding): string[] {
+  const [first, ...others] = fixes.map(String);
+  return [
     `[${code}] ${field ? `${field}: ` : ''}${message}`,
-    ...fixes.map((fix, index) => `  ${index === 0 ? 'fix' : ' or'}: ${fix}`),
+    ...(first ? [`  fix: ${first}`] : []),
+    ...(afterFix ? [`  then ${afterFix}`] : []),
+    ...others.map((fix) => `   or: ${fix}`),
   ].map(printable);
+}
 
 /** The short form, for warnings, which the API server may cut at 256 characters. */
 export const summarise = ({ code, message }: Finding): string =>

@@ -1,39 +1,86 @@
-/** The commands that findings suggest. Each is meant to be pasted as it stands. */
-import { dataKeyOf, formatOf } from './credentials/auth-file.ts';
-import { ANNOTATION, type Ref } from './names.ts';
-import type { Secret } from './objects.ts';
+/** The fixes that findings suggest. A command works as it is printed, and destroys nothing. */
+import { authFileOf, contentOf, entriesOf, formatOf, FORMATS, Unparseable } from './credentials/auth-file.ts';
+import { lookUp } from './credentials/lookup.ts';
+import {
+  CLEAN_UP,
+  editAuthFile,
+  entryPath,
+  loginTo,
+  REQUEST_FILE,
+  TEMPORARY,
+} from './fixes/auth-file-edit.ts';
+import { Edit, type Fix } from './fixes/fix.ts';
+import { ANNOTATION, namespacedName, type Ref } from './names.ts';
+import { annotation, type Secret } from './objects.ts';
 import { sh } from './text.ts';
 
-const login = (scope: string, file = 'auth.json') => sh`podman login --authfile ${file} ${scope}`;
-
-/** In a file of its own: another fix may have left a whole pull secret in auth.json. */
-export function createSecret({ namespace, name }: Ref, scope: string, { replace = false } = {}): string {
-  const file = `${name}.auth.json`;
-  return [
-    login(scope, file),
-    ...(replace ? [sh`oc -n ${namespace} delete secret ${name}`] : []),
-    sh`oc -n ${namespace} create secret docker-registry ${name} ${`--from-file=.dockerconfigjson=${file}`}`,
+export const createSecret = ({ namespace, name }: Ref, scope: string): string =>
+  [
+    TEMPORARY,
+    loginTo(scope),
+    sh`oc -n ${namespace} create secret docker-registry ${name} --from-file=.dockerconfigjson="$d/login"`,
+    CLEAN_UP,
   ].join(' && ');
+
+/** Sets one entry and keeps the others. */
+export function addCredential(ref: Ref, secret: Secret | undefined, key: string): Fix {
+  if (!secret) return createSecret(ref, key);
+  if (annotation(secret, ANNOTATION.createdAs) === namespacedName(ref)) {
+    return `pullguard keeps this secret: give the source a credential for ${key}, and list it in the entry's registries in the Helm value dependents`;
+  }
+  const file = authFileOf(secret);
+  const afresh = file instanceof Unparseable;
+  const wrapped = afresh || file.entries.size === 0 ? formatOf(secret) !== 'dockercfg' : file.wrapped;
+  const filter = `${entryPath({ wrapped }, key)} = $login`;
+  return editAuthFile(ref, secret, {
+    login: key,
+    filter,
+    afresh,
+    loses: afresh && contentOf(secret) !== undefined,
+  });
 }
 
-export const setContent = ({ namespace, name }: Ref, key = '.dockerconfigjson', file = 'auth.json'): string =>
-  sh`oc -n ${namespace} set data ${`secret/${name}`} --from-file=${`${key}=${file}`}`;
-
-/** Adds one entry and keeps the others, since `oc set data` replaces the whole key. */
-export function addCredential(ref: Ref, secret: Secret | undefined, scope: string): string {
-  if (!secret) return createSecret(ref, scope);
-  const extract = sh`oc -n ${ref.namespace} extract ${`secret/${ref.name}`} --keys=${dataKeyOf(secret)} --to=-`;
-  return formatOf(secret) === 'dockercfg'
-    ? `${extract} | jq '{auths: (.auths // .)}' > auth.json && ${login(scope)} && ` +
-        `jq .auths auth.json > dockercfg.json && ${setContent(ref, '.dockercfg', 'dockercfg.json')}`
-    : `${extract} > auth.json && ${login(scope)} && ${setContent(ref)}`;
+/** Only an Opaque secret is made again: one of any other type is someone else's. */
+export function changeType(ref: Ref, secret: Secret, key: string): Fix {
+  const { type } = FORMATS.dockerconfigjson;
+  if ((secret.type ?? 'Opaque') !== 'Opaque') return `name another secret, of the type ${type}`;
+  const edit = lookUp(entriesOf(secret), key)?.entry.credential
+    ? editAuthFile(ref, secret, { filter: '.' })
+    : addCredential(ref, secret, key);
+  return new Edit({ kind: 'Secret', ...ref }, (place) => ({
+    text:
+      place.in === 'cluster'
+        ? String(edit)
+        : `set its type to ${type}, and keep its auth file under .dockerconfigjson`,
+  }));
 }
+
+export const CORRECT_THE_FILE =
+  'correct the content so that it reads {"auths": {"REGISTRY": {"auth": "BASE64 OF user:password"}}}, and write it again';
 
 export const allowAnonymous = (scope: string): string =>
   `if ${scope} needs no credential, list it in the Helm value anonymousRegistries`;
 
 /** The data travels on standard input, to keep it out of the process list. */
-export const overrideWithContent = ({ namespace, name }: Ref, key: string): string =>
-  `printf '{"metadata":{"annotations":{"${ANNOTATION.override}":"revoked %s"}},"data":{"${key}":"%s"}}' ` +
-  `"$(date -u +%FT%TZ)" "$(base64 < auth.json | tr -d '\\n')" | ` +
-  sh`oc -n ${namespace} patch secret ${name} --type=merge --patch-file=/dev/stdin`;
+export const overrideWithContent = ({ namespace, name }: Ref, key: string): Edit =>
+  new Edit({ kind: 'Secret', namespace, name }, (place) => {
+    if (place.in === 'manifest') {
+      return {
+        text: `to revoke in an emergency, give the manifest the annotation ${ANNOTATION.override}, with your reason`,
+      };
+    }
+    const file = place.in === 'auth file' ? place.file : REQUEST_FILE;
+    const command =
+      `printf '{"metadata":{"annotations":{"${ANNOTATION.override}":"revoked %s"}},"data":{"${key}":"%s"}}' ` +
+      sh`"$(date -u +%FT%TZ)" "$(base64 < ${file} | tr -d '\\n')" | ` +
+      sh`oc -n ${namespace} patch secret ${name} --type=merge --patch-file=/dev/stdin`;
+    return { text: `to revoke in an emergency, with the new content in ${file}: ${command}` };
+  });
+
+/** For a cluster-scoped object. Until it is stored, only its manifest can be changed. */
+export const setField = (kind: string, name: string, path: readonly string[], value: string): Edit =>
+  new Edit({ kind, name }, (place) => {
+    if (place.in !== 'cluster') return { text: `in the manifest, set ${path.join('.')} to ${value}` };
+    const patch = path.reduceRight<unknown>((inner, key) => ({ [key]: inner }), value);
+    return { text: sh`oc patch ${kind.toLowerCase()} ${name} --type=merge -p ${JSON.stringify(patch)}` };
+  });

@@ -1,8 +1,8 @@
 import type { Routes } from './coverage/coverage.ts';
+import { factOr, type Fact } from './fact.ts';
 import { NO_MIRRORS, type Mirrors } from './images/mirrors.ts';
 import type { Image } from './images/reference.ts';
-import { factOr, type Fact } from './fact.ts';
-import type { Release } from './release.ts';
+import { releaseOf, type Release } from './release.ts';
 
 /** The cluster-wide facts that rules share. An image is undefined where the cluster names none. */
 export interface Platform {
@@ -22,3 +22,5 @@ export const routesOf = ({ mirrors, anonymous }: Platform, now: number): Routes 
   anonymous,
   now,
 });
+
+export const releaseIn = ({ release }: Platform): Release => factOr(release, releaseOf(undefined));

@@ -1,6 +1,13 @@
 /** What differs between OpenShift releases. An unknown release gets the benefit of every doubt. */
 
 export interface Release {
+  readonly version?: string;
+  /** 4.16 and 4.17 rebuild a `-canonical` secret from its original. */
+  readonly rebuildsCanonicalSecrets: boolean;
+  /** From 4.20 the Machine Config Operator refuses an auth file with a field that it does not know. */
+  readonly decodesStrictly: boolean;
+  /** From 4.21 the global secret may be `{}`. */
+  readonly acceptsEmptyObject: boolean;
   /** 4.16.0 ignores `currentImagePullSecret`. */
   readonly usesCurrentImagePullSecret: boolean;
   /** From 4.21 a new node pulls an external built image with the global secret alone. */
@@ -13,10 +20,15 @@ export interface Release {
 }
 
 export function releaseOf(version: string | undefined): Release {
-  const [major = NaN, minor = NaN, patch] = (version ?? '').split(/[.+-]/).map(Number);
+  const [major = NaN, minor = NaN] = (version ?? '').split(/[.+-]/).map(Number);
   const release = major * 100 + minor;
   return {
-    usesCurrentImagePullSecret: !(release === 416 && patch === 0),
+    version,
+    rebuildsCanonicalSecrets: !(release >= 418),
+    decodesStrictly: release >= 420,
+    acceptsEmptyObject: release >= 421,
+    // OKD and nightly builds call every patch release 4.16.0, and add their own number.
+    usesCurrentImagePullSecret: !/^4\.16\.0(-[er]c\.\d+)?(\+.*)?$/.test(version ?? ''),
     firstBootUsesGlobalAlone: release >= 421,
     nextUsesGlobalAlone: release === 420,
     rebuildsOnRotation: release <= 419,

@@ -1,10 +1,12 @@
-import { hostRule } from './bare-metal/rule.ts';
 import type { Host, Secret } from '../core/objects.ts';
-import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/settings.ts';
+import { guardsHosts, guardsMachineOSConfigs, sourceOf, type Settings } from '../core/settings.ts';
 import type { OnAdmitted, Rule } from '../runtime/admission.ts';
+import { hostRule } from './bare-metal/rule.ts';
 import { machineOSConfigRule } from './machine-os-config/rule.ts';
 import { referencedSecretRule } from './machine-os-config/secret-rule.ts';
+import { mirrorSetRules } from './mirror-sets/rule.ts';
 import { pullSecretRule } from './pull-secret/rule.ts';
+import { selfTestRule } from './self-test/rule.ts';
 
 /** What the webhook does about a write that it admits. The command line does nothing. */
 interface Reactions {
@@ -14,7 +16,9 @@ interface Reactions {
 
 /** The rules that these settings turn on, for the webhook and the command line alike. */
 export const rulesFor = (settings: Settings, { fanOut, prepareBoot }: Reactions = {}): Rule[] => [
-  ...(settings.openshift ? [{ ...pullSecretRule(settings), onAdmitted: fanOut }] : []),
+  ...(sourceOf(settings) ? [{ ...pullSecretRule(settings, sourceOf(settings)), onAdmitted: fanOut }] : []),
+  selfTestRule,
+  ...(settings.openshift ? mirrorSetRules(settings) : []),
   ...(guardsMachineOSConfigs(settings)
     ? [machineOSConfigRule(settings), referencedSecretRule(settings)]
     : []),

@@ -6,122 +6,183 @@ import type { Credential } from '../core/credentials/auth-file.ts';
 import { normaliseKey } from '../core/credentials/lookup.ts';
 import { hostOf } from '../core/images/reference.ts';
 import { parseAs } from '../core/json.ts';
+import { parseChallenge, type Challenge } from './challenge.ts';
 
 export interface Probe {
-  /** A repository, or for a login a host. */
+  /** A repository, or for a login a key of an auth file. */
   readonly scope: string;
   readonly action: 'login' | 'pull' | 'push';
-  readonly credential: Credential;
+  /** A tag or a digest. */
+  readonly reference?: string;
+  /** Without one, the question is whether the registry needs any. */
+  readonly credential?: Credential;
 }
 
-/** `unreachable` is every case in which the registry did not say yes or no. */
-export type ProbeResult =
-  { readonly verdict: 'accepted' } | { readonly verdict: 'refused' | 'unreachable'; readonly reason: string };
+export interface ProbeResult {
+  /** `open`: it worked, and no credential was sent. `missing`: access was granted, and the image is not there. */
+  readonly verdict: 'accepted' | 'open' | 'missing' | 'refused' | 'no verdict';
+  readonly reason?: string;
+}
 
-class NoAnswer extends Error {}
-class Refusal extends Error {}
+/** Ends a probe early. */
+class Concluded extends Error {
+  constructor(
+    readonly verdict: ProbeResult['verdict'],
+    reason: string,
+  ) {
+    super(reason);
+  }
+}
 
 const Token = Type.Partial(Type.Object({ token: Type.String(), access_token: Type.String() }));
+const Errors = Type.Object({
+  errors: Type.Array(Type.Object({ code: Type.String({ pattern: '^[A-Z_]{1,40}$' }) })),
+});
 
-function parseChallenge(header: string | string[] | undefined): {
-  scheme?: string;
-  parameters: Map<string, string>;
-} {
-  const text = [header ?? ''].flat().join(', ');
-  const scheme = ['bearer', 'basic'].find((name) => new RegExp(`(^|,\\s*)${name}(\\s|$)`, 'i').test(text));
-  const own = text.slice(Math.max(0, text.toLowerCase().indexOf(`${scheme ?? ''} `)));
-  const pairs = [...own.matchAll(/(\w+)=(?:"([^"]*)"|([^\s,]*))/g)].reverse();
-  return {
-    scheme,
-    parameters: new Map(pairs.map(([, key = '', quoted, bare = '']) => [key.toLowerCase(), quoted ?? bare])),
-  };
+const MANIFEST_TYPES = [
+  'application/vnd.oci.image.index.v1+json',
+  'application/vnd.oci.image.manifest.v1+json',
+  'application/vnd.docker.distribution.manifest.list.v2+json',
+  'application/vnd.docker.distribution.manifest.v2+json',
+].join(', ');
+
+interface Reply {
+  readonly status: number;
+  readonly text: string;
+  readonly challenge?: Challenge;
+  /** The registry's own error code. */
+  readonly code?: string;
+  readonly summary: string;
 }
 
-/** To push, it continues an upload that does not exist: access is checked first, and nothing is started. */
-function proofOf(action: Probe['action'], path: string): { method: 'GET' | 'PATCH'; path: string } {
-  if (action === 'push') return { method: 'PATCH', path: `/v2/${path}/blobs/uploads/${randomUUID()}` };
-  return { method: 'GET', path: action === 'pull' ? `/v2/${path}/tags/list?n=1` : '/v2/' };
-}
+/** ECR refuses with 400, so the code counts as much as the status. */
+const isRefusal = ({ status, code }: Reply) =>
+  status === 401 || status === 403 || code === 'DENIED' || code === 'UNAUTHORIZED';
 
-/** undici follows no redirect unless it is asked to. */
-const sender =
-  (dispatcher: Dispatcher, signal: AbortSignal) =>
-  async (url: string | URL, method: Dispatcher.HttpMethod, authorization?: string) => {
+const failure = (reply: Reply) => new Concluded(isRefusal(reply) ? 'refused' : 'no verdict', reply.summary);
+
+class Session {
+  readonly #origin: string;
+  readonly #path: string;
+  #challenge?: Challenge;
+
+  constructor(
+    private readonly probe: Probe,
+    private readonly dispatcher: Dispatcher,
+    private readonly signal: AbortSignal,
+  ) {
+    const host = hostOf(probe.scope);
+    this.#origin = `https://${normaliseKey(host) === 'docker.io' ? 'registry-1.docker.io' : host}`;
+    this.#path = probe.scope.slice(host.length + 1);
+  }
+
+  async run(): Promise<ProbeResult> {
+    const ping = await this.#send(`${this.#origin}/v2/`, 'GET');
+    // As in container tools, a credential is sent only to a registry that asks for one here.
+    this.#challenge = ping.status === 401 ? ping.challenge : undefined;
+    if (ping.status !== 200 && !this.#challenge) throw new Concluded('no verdict', ping.summary);
+
+    await { login: () => this.#logIn(), pull: () => this.#pull(), push: () => this.#push() }[
+      this.probe.action
+    ]();
+    return { verdict: this.#challenge && this.probe.credential ? 'accepted' : 'open' };
+  }
+
+  async #logIn(): Promise<void> {
+    const reply = await this.#send(`${this.#origin}/v2/`, 'GET', await this.#authorize());
+    if (reply.status !== 200) throw failure(reply);
+  }
+
+  /** Listing tags is a right of its own, which pull-only credentials lack. */
+  async #pull(): Promise<void> {
+    const reply = await this.#getManifest(await this.#authorize('pull'));
+    if (reply.status === 404 && !isRefusal(reply)) throw new Concluded('missing', reply.summary);
+    if (reply.status !== 200) throw failure(reply);
+  }
+
+  /** Continues an upload that does not exist: access is checked first, and nothing is started. */
+  async #push(): Promise<void> {
+    if (this.#challenge?.scheme === 'bearer') await this.#assertRepositoryExists();
+    const url = `${this.#origin}/v2/${this.#path}/blobs/uploads/${randomUUID()}`;
+    const reply = await this.#send(url, 'PATCH', await this.#authorize('pull,push'));
+    const isPastAccessCheck =
+      [400, 404, 416].includes(reply.status) && !isRefusal(reply) && reply.code !== 'NAME_UNKNOWN';
+    if (!isPastAccessCheck) throw failure(reply);
+  }
+
+  /** Quay's token service creates a missing repository when it is asked for the right to push. */
+  async #assertRepositoryExists(): Promise<void> {
+    const reply = await this.#getManifest(await this.#authorize('pull'));
+    if (reply.status === 200 || reply.code === 'MANIFEST_UNKNOWN') return;
+    if (!isRefusal(reply) && reply.status !== 404) throw failure(reply);
+    const doubt = 'the repository does not exist or may not be read, and asking to push could create it';
+    throw new Concluded('no verdict', `${reply.summary}: ${doubt}`);
+  }
+
+  #getManifest(authorization?: string): Promise<Reply> {
+    return this.#send(
+      `${this.#origin}/v2/${this.#path}/manifests/${this.probe.reference ?? 'latest'}`,
+      'GET',
+      authorization,
+    );
+  }
+
+  async #authorize(actions?: string): Promise<string | undefined> {
+    const { credential } = this.probe;
+    const basic = credential && `Basic ${credential.auth.replace(/[\r\n]/g, '')}`;
+    if (this.#challenge?.scheme !== 'bearer') return this.#challenge && basic;
+
+    const { parameters } = this.#challenge;
+    const realm = URL.parse(parameters.get('realm') ?? '');
+    if (realm?.protocol !== 'https:') {
+      throw new Concluded('no verdict', 'its token service is not behind TLS, so no credential was sent');
+    }
+    const scope = actions && `repository:${this.#path}:${actions}`;
+    for (const [key, value] of Object.entries({ service: parameters.get('service'), scope })) {
+      if (value) realm.searchParams.set(key, value);
+    }
+    const reply = await this.#send(realm, 'GET', basic);
+    const found = parseAs(Token, reply.text);
+    const token = found?.token || found?.access_token;
+    if (reply.status !== 200 || !token) throw failure(reply);
+    return `Bearer ${token}`;
+  }
+
+  /** undici follows no redirect unless it is asked to. */
+  async #send(url: string | URL, method: Dispatcher.HttpMethod, authorization?: string): Promise<Reply> {
+    const { dispatcher, signal } = this;
+    const accept = String(url).includes('/manifests/') ? MANIFEST_TYPES : undefined;
     const {
       statusCode: status,
       headers,
       body,
-    } = await request(url, { method, dispatcher, signal, headers: { authorization } });
+    } = await request(url, { method, dispatcher, signal, headers: { authorization, accept } });
     const text = await body.text();
-    const who = new URL(url).host;
-    if (authorization && (status === 401 || status === 403)) throw new Refusal(`${who} answered ${status}`);
+    const { host } = new URL(url);
     if (status >= 300 && status < 400) {
-      throw new NoAnswer(`${who} redirected, and a credential never follows a redirect`);
+      throw new Concluded('no verdict', `${host} redirected, and a credential never follows a redirect`);
     }
-    return { status, headers, text, unexpected: new NoAnswer(`${who} answered ${status}`) };
-  };
-type Send = ReturnType<typeof sender>;
-
-async function fetchToken(
-  send: Send,
-  challenge: Map<string, string>,
-  basic: string,
-  scope?: string,
-): Promise<string> {
-  const realm = URL.parse(challenge.get('realm') ?? '');
-  if (realm?.protocol !== 'https:') {
-    throw new NoAnswer('its token service is not behind TLS, so no credential was sent');
-  }
-  for (const [key, value] of Object.entries({ service: challenge.get('service'), scope })) {
-    if (value) realm.searchParams.set(key, value);
-  }
-  const reply = await send(realm, 'GET', basic);
-  const found = parseAs(Token, reply.text);
-  const token = found?.token || found?.access_token;
-  if (reply.status !== 200 || !token) throw reply.unexpected;
-  return token;
-}
-
-async function tryAccess({ scope, action, credential }: Probe, send: Send): Promise<void> {
-  const host = normaliseKey(hostOf(scope)) === 'docker.io' ? 'registry-1.docker.io' : hostOf(scope);
-  const path = scope.slice(hostOf(scope).length + 1);
-  const basic = `Basic ${credential.auth.replace(/[\r\n]/g, '')}`;
-
-  const ping = await send(`https://${host}/v2/`, 'GET');
-  if (ping.status === 200) return;
-  const { scheme, parameters } = parseChallenge(ping.headers['www-authenticate']);
-  if (ping.status !== 401 || !scheme) throw ping.unexpected;
-
-  const access = { login: undefined, pull: `repository:${path}:pull`, push: `repository:${path}:pull,push` }[
-    action
-  ];
-  const authorization =
-    scheme === 'bearer' ? `Bearer ${await fetchToken(send, parameters, basic, access)}` : basic;
-  const proof = proofOf(action, path);
-  const reply = await send(`https://${host}${proof.path}`, proof.method, authorization);
-  // Past the access check, a repository or an upload that does not exist is as good as one that does.
-  if (reply.status >= 300 && (action === 'login' || ![400, 404, 416].includes(reply.status))) {
-    throw reply.unexpected;
+    const code = status >= 400 ? parseAs(Errors, text)?.errors[0]?.code : undefined;
+    const summary = `${host} answered ${status}${code ? ` ${code}` : ''}`;
+    return { status, text, code, summary, challenge: parseChallenge(headers['www-authenticate']) };
   }
 }
 
-export async function probe(
-  question: Probe,
+export async function probeRegistry(
+  probe: Probe,
   dispatcher: Dispatcher,
   timeoutMs: number,
 ): Promise<ProbeResult> {
   const signal = AbortSignal.timeout(timeoutMs);
   try {
-    await tryAccess(question, sender(dispatcher, signal));
-    return { verdict: 'accepted' };
+    return await new Session(probe, dispatcher, signal).run();
   } catch (error) {
-    if (error instanceof Refusal) return { verdict: 'refused', reason: error.message };
-    if (error instanceof NoAnswer) return { verdict: 'unreachable', reason: error.message };
+    if (error instanceof Concluded) return { verdict: error.verdict, reason: error.message };
     const { code = 'the connection failed' } = error as { code?: string };
     if (signal.aborted || code === 'UND_ERR_CONNECT_TIMEOUT') {
-      return { verdict: 'unreachable', reason: `no answer in ${timeoutMs / 1000} s` };
+      return { verdict: 'no verdict', reason: `no answer in ${timeoutMs / 1000} s` };
     }
     const hint = /CERT|VERIFY/.test(code) ? '; a private CA goes in --registry-ca' : '';
-    return { verdict: 'unreachable', reason: `${code}${hint}` };
+    return { verdict: 'no verdict', reason: `${code}${hint}` };
   }
 }

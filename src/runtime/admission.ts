@@ -1,5 +1,7 @@
 import { Unreadable } from '../core/fact.ts';
-import { denies, notChecked, type Finding } from '../core/findings.ts';
+import { denies, notChecked, placeFixes, type Finding } from '../core/findings.ts';
+import { IN_CLUSTER, type Place, type Target } from '../core/fixes/fix.ts';
+import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { decide, strictest, withWarnings, type Decision, type Mode, type Write } from '../core/verdict.ts';
 import type { Cluster } from './cluster.ts';
@@ -17,9 +19,13 @@ export interface Effects {
 export interface Rule<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
   readonly mode: Mode;
+  /** Narrows the rule to some objects of its kind, by what needs no read. */
+  concerns?(object: T): boolean;
   /** A write that no rule applies to is admitted unread and unlogged. */
   applies(write: Write<T>, facts: Facts): boolean | Promise<boolean>;
   judge(write: Write<T>, facts: Facts): Promise<Finding[]>;
+  /** For writes that the webhook must admit, whatever is wrong with them. `check` still fails them. */
+  onlyWarns?(write: Write<T>): boolean;
   /** For rare writes, where admitting on a fact that is a moment old would be a miss. */
   needsLiveFacts?(write: Write<T>): boolean;
   /** In the webhook, an admitted write may have effects before it returns. */
@@ -47,6 +53,11 @@ const outOfTime = () => ({
   findings: [notChecked('this write', new Unreadable('the cluster did not answer in time'))],
 });
 
+const isWritten = (target: Target, [rule]: readonly Rule[], { after }: Write): boolean =>
+  target.kind === rule?.resource.kind &&
+  after !== undefined &&
+  namespacedName(target) === namespacedName(after.metadata);
+
 /** Runs every rule, and then the effects of those that apply. Undefined if none does. */
 export async function admit(
   rules: readonly Rule[],
@@ -58,11 +69,17 @@ export async function admit(
     const judging = judge(rule, write, cluster).then((findings) => ({ findings }));
     // A write that could not be judged is admitted, so it has its effects like any other.
     const { findings } = (await withTimeout(arrivedAt + JUDGE_BY_MS - Date.now(), judging)) ?? outOfTime();
-    return findings ? [{ rule, decision: decide(findings, rule.mode, write) }] : [];
+    const mode = rule.mode === 'enforce' && rule.onlyWarns?.(write) ? 'warn' : rule.mode;
+    return findings ? [{ rule, decision: decide(findings, mode, write) }] : [];
   };
   const applied = (await Promise.all(rules.map(apply))).flat();
   const decision = strictest(applied.map((each) => each.decision));
-  if (!decision || decision.verdict === 'denied') return decision;
+  if (!decision) return undefined;
+  if (decision.verdict === 'denied') {
+    const placeOf = (target: Target): Place =>
+      isWritten(target, rules, write) ? { in: 'request' } : IN_CLUSTER;
+    return { ...decision, findings: decision.findings.map((found) => placeFixes(found, placeOf)) };
+  }
 
   const effects = await Promise.all(applied.flatMap(({ rule }) => rule.onAdmitted?.(write, arrivedAt) ?? []));
   const warnings = effects.flatMap((each) => each.warnings);

@@ -1,6 +1,7 @@
+import * as resources from './resources.ts';
+import { mapFact } from '../core/fact.ts';
 import { mergeMirrors } from '../core/images/mirrors.ts';
 import { parseImage } from '../core/images/reference.ts';
-import { mapFact } from '../core/fact.ts';
 import { memo } from '../core/memo.ts';
 import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
 import type { Workload } from '../core/objects.ts';
@@ -9,7 +10,6 @@ import { releaseOf } from '../core/release.ts';
 import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/settings.ts';
 import type { Cluster } from './cluster.ts';
 import { tryRead, type Facts, type Scope } from './facts.ts';
-import * as resources from './resources.ts';
 
 const VERSION = { resource: resources.clusterVersions, name: 'version' };
 const INFRASTRUCTURE = { resource: resources.infrastructures, name: 'cluster' };
@@ -32,9 +32,7 @@ async function read(settings: Settings, facts: Facts): Promise<Platform> {
     tryRead(facts.get(VERSION.resource, VERSION)),
     tryRead(facts.get(INFRASTRUCTURE.resource, INFRASTRUCTURE)),
     tryRead(readMirrors(facts)),
-    guardsMachineOSConfigs(settings)
-      ? tryRead(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY))
-      : undefined,
+    tryRead(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY)),
     guardsMachineOSConfigs(settings) ? tryRead(facts.get(OS_IMAGES.resource, OS_IMAGES)) : undefined,
     guardsHosts(settings) ? tryRead(facts.get(AGENT.resource, AGENT)) : undefined,
   ]);
@@ -60,9 +58,12 @@ export function watchPlatform(settings: Settings, cluster: Cluster, onChange?: (
   const scopes: Scope[] = [
     VERSION,
     INFRASTRUCTURE,
+    IMAGE_REGISTRY,
     ...resources.mirrorSets.map((resource) => ({ resource })),
-    ...(guardsMachineOSConfigs(settings) ? [IMAGE_REGISTRY, OS_IMAGES] : []),
+    ...(guardsMachineOSConfigs(settings) ? [OS_IMAGES] : []),
     ...(guardsHosts(settings) ? [AGENT] : []),
   ];
   for (const scope of scopes) cluster.watch(scope, { onChange });
+  // Only admission asks about these, so a change starts nothing.
+  cluster.watch({ resource: resources.machineConfigPools });
 }

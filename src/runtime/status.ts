@@ -2,7 +2,6 @@
 import type { ImageRequirement } from '../core/coverage/requirement.ts';
 import { denies, isUndecided, type Finding } from '../core/findings.ts';
 import type { Secret } from '../core/objects.ts';
-import type { Platform } from '../core/platform.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Facts } from './facts.ts';
 import type { State } from './state.ts';
@@ -31,8 +30,12 @@ export interface StatusResult {
 
 /** Asks the registries whether credentials work. */
 export interface Verifier {
+  /** Tries each pull and push, with whichever secret serves it. */
   requirements(requirements: readonly ImageRequirement[]): Promise<Finding[]>;
-  globalSecret(secret: Secret, platform: Platform): Promise<Finding[]>;
+  /** Logs in with each of the secret's entries, and tries those of these images that it serves. */
+  secret(secret: Secret, requirements: readonly ImageRequirement[]): Promise<Finding[]>;
+  /** Whether the image is served, without a credential, from a place that has none. */
+  isOpen(requirement: ImageRequirement): Promise<boolean>;
 }
 
 export interface StatusContext {
@@ -57,5 +60,7 @@ export interface StatusSection {
 export function healthOf(findings: readonly Finding[]): Pick<StatusRow, 'health' | 'state' | 'findings'> {
   if (findings.some(denies)) return { health: 'failing', state: 'failing', findings };
   if (findings.some(isUndecided)) return { health: 'unknown', state: 'unknown', findings };
-  return { health: findings.length > 0 ? 'note' : 'ok', state: 'ok', findings };
+  return findings.length > 0
+    ? { health: 'note', state: 'warning', findings }
+    : { health: 'ok', state: 'ok', findings };
 }

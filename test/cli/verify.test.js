@@ -2,7 +2,15 @@ import { createServer as createPlainServer } from 'node:http';
 import { createServer } from 'node:https';
 import { connect, createServer as createSocketServer } from 'node:net';
 import { freePort } from '../../lab/processes.ts';
-import { authFile, machineOSConfig, MCO, secret } from '../support/fixtures.js';
+import {
+  authFile,
+  clusterVersion,
+  INTERNAL,
+  machineOSConfig,
+  MCO,
+  mirrorSet,
+  secret,
+} from '../support/fixtures.js';
 import { folderWith, pullguard } from '../support/programs.js';
 import { listening, loopbackIdentity, startRegistry } from '../support/registry.js';
 
@@ -13,6 +21,7 @@ async function verify(content, args, env) {
     .filter(({ code: found }) => found !== 'not-checked');
   return {
     code,
+    verified: JSON.parse(stdout).verified,
     codes: findings.map((found) => found.code),
     text: findings.map(({ message }) => message).join(),
   };
@@ -71,13 +80,47 @@ describe.each(['Basic', 'Bearer'])('against a real registry with %s authenticati
     expect(await verify(file, flags)).toMatchObject({ code: 1, codes: ['credential-refused'] });
   });
 
+  test('each credential that was verified is listed', async () => {
+    const input = authFile({ [registry.host]: 'reader:right', 'cloud.openshift.com': 'a:b' });
+    expect((await verify(input, flags)).verified).toEqual([
+      {
+        secret: 'openshift-config/pull-secret',
+        registry: registry.host,
+        action: 'login',
+        verdict: 'accepted',
+      },
+    ]);
+    expect((await pullguard(['check', '-', ...flags], { input })).stdout).toContain(
+      `accepted     ${registry.host}`,
+    );
+  });
+
+  test.each([
+    ['team', []],
+    ['empty', ['image-not-found']],
+  ])("a mirror at %s gets skopeo's verdict on the release image", async (path, codes) => {
+    const logins = { [registry.host]: 'reader:right' };
+    const items = [
+      secret('openshift-config/pull-secret', logins),
+      clusterVersion('4.19.0', `${registry.host}/source/os:1`),
+      mirrorSet('m', `${registry.host}/source`, [`${registry.host}/${path}`], undefined, 'Tag'),
+    ];
+    const works = await registry.pull(`${path}/os:1`, authFile(logins));
+    const seen = registry.log().length;
+    expect(await verify(JSON.stringify({ kind: 'List', items }), flags)).toMatchObject({
+      code: works ? 0 : 1,
+      codes,
+    });
+    expect(registry.log().slice(seen)).not.toContain('tags/list');
+  });
+
   test('a certificate that is not trusted gets no request, whatever the environment says', async () => {
     const seen = registry.log().length;
     const result = await verify(authFile({ [registry.host]: 'reader:right' }), ['--verify'], {
       NODE_TLS_REJECT_UNAUTHORIZED: '0',
     });
     expect(result).toMatchObject({
-      code: 0,
+      code: 2,
       codes: ['registry-unreachable'],
       text: expect.stringContaining('--registry-ca'),
     });
@@ -115,7 +158,7 @@ describe('against a server that misbehaves', () => {
   });
   const isUnreachable = async (host, reason) =>
     expect(await verify(authFile({ [host]: 'user:right' }), flags)).toMatchObject({
-      code: 0,
+      code: 2,
       codes: ['registry-unreachable'],
       text: expect.stringContaining(reason),
     });
@@ -127,6 +170,67 @@ describe('against a server that misbehaves', () => {
       'no answer in 1 s',
     );
     await isUnreachable(await listening(createServer(identity, () => {})), 'no answer in 1 s');
+  });
+
+  /** A registry that asks for a Bearer token, and answers everything else as it is told. */
+  async function registryAnswering(status, code) {
+    const scopes = [];
+    const host = await listening(
+      createServer(identity, ({ url, headers }, reply) => {
+        if (url.startsWith('/token')) {
+          scopes.push(new URL(url, 'https://token').searchParams.get('scope'));
+          return reply.end('{"token":"t"}');
+        }
+        if (headers.authorization) return reply.writeHead(status).end(JSON.stringify({ errors: [{ code }] }));
+        return reply.writeHead(401, { 'www-authenticate': `Bearer realm="https://${host}/token"` }).end();
+      }),
+    );
+    return { host, scopes };
+  }
+
+  test("the registry's error code counts: ECR refuses with 400 DENIED", async () => {
+    const login = async (...answer) =>
+      verify(authFile({ [(await registryAnswering(...answer)).host]: 'a:b' }), flags);
+    expect(await login(400, 'DENIED')).toMatchObject({ code: 1, codes: ['credential-refused'] });
+    expect(await login(429, 'TOOMANYREQUESTS')).toMatchObject({
+      code: 2,
+      text: expect.stringContaining('429 TOOMANYREQUESTS'),
+    });
+  });
+
+  test.each([
+    [401, 'UNAUTHORIZED'],
+    [404, 'NAME_UNKNOWN'],
+  ])(
+    'the right to push is never asked for a repository that answers %i, since Quay would create it',
+    async (...answer) => {
+      const { host, scopes } = await registryAnswering(...answer);
+      const items = [
+        secret(`${MCO}/push`, { [host]: 'a:b' }),
+        machineOSConfig('worker', `${host}/new/os:1`, 'push'),
+      ];
+      expect(await verify(JSON.stringify({ kind: 'List', items }), flags)).toMatchObject({
+        code: 2,
+        codes: ['registry-unreachable'],
+      });
+      expect(scopes).toEqual(['repository:new/os:pull']);
+    },
+  );
+
+  test('a registry that asks for no credential does not vouch for one', async () => {
+    const host = await listening(createServer(identity, (_, reply) => reply.end('{}')));
+    expect(await verify(authFile({ [host]: 'a:wrong' }), flags)).toMatchObject({
+      code: 0,
+      verified: [{ verdict: 'open' }],
+    });
+  });
+
+  test('the internal registry may be out of reach', async () => {
+    const env = { HTTPS_PROXY: `http://127.0.0.1:${await freePort('127.0.0.1')}` };
+    expect(await verify(authFile({ [INTERNAL]: 'a:b' }), flags, env)).toMatchObject({
+      code: 0,
+      codes: ['registry-unreachable'],
+    });
   });
 
   test('a credential follows no redirect, and goes to no token service without TLS', async () => {

@@ -1,4 +1,5 @@
 import { machineOSConfigRule } from '../../src/features/machine-os-config/rule.ts';
+import { referencedSecretRule } from '../../src/features/machine-os-config/secret-rule.ts';
 import {
   alphaConfig,
   clusterVersion,
@@ -38,6 +39,12 @@ const internal = machineOSConfig('worker', `${INTERNAL}/${MCO}/os:latest`, 'buil
 const token = (seconds) => ({ [INTERNAL]: `<token>:${jwt(seconds)}` });
 const releaseMirror = (policy) =>
   mirrorSet('release', 'quay.io/openshift-release-dev', ['mirror.example.com/ocp'], policy);
+const DEFAULT_ROUTE = 'default-route-openshift-image-registry.apps.example.com';
+const byRoute = (host) => v1({}, `${host}/${MCO}/os:latest`);
+const canonical = (logins) =>
+  named('push-canonical', logins, {
+    metadata: { labels: { 'machineconfiguration.openshift.io/originalSecretName': 'push' } },
+  });
 const NO_REGISTRY = { without: ['ClusterOperator'] };
 
 // prettier-ignore
@@ -58,6 +65,8 @@ test.each([
   ['the token is a hand-made copy', v1(), [named('push', { [HOST]: `a:${jwt(3000)}` }), GLOBAL], ['warn token-expires-soon']],
   ['the password ends in a newline', v1(), [named('push', { [HOST]: 'a:b\n' }), GLOBAL], ['warn password-newline']],
   ['an entry has an identity token', v1(), [named('push', { [HOST]: { auth: 'YTpi', identitytoken: 't' } }), GLOBAL], ['warn field-refused']],
+  ['that is on 4.20', v1(), [named('push', { [HOST]: { auth: 'YTpi', identitytoken: 't' } }), GLOBAL, clusterVersion('4.20.0')], ['deny field-refused']],
+  ['only the annotated secret has one, which the operator never sees', delivering('pull'), [PUSH, GLOBAL, named('pull', { [HOST]: { auth: 'YTpi', identitytoken: 't' } }), clusterVersion('4.20.0')], []],
   // Base pull
   ['a named base secret lacks the base images', withBase, [PUSH, GLOBAL, named('base', {})], ['deny base-credential-missing']],
   ['a named base secret has their mirror', withBase, [PUSH, GLOBAL, named('base', { 'mirror.example.com': 'a:b' }), releaseMirror()], []],
@@ -88,7 +97,13 @@ test.each([
   ['currentImagePullSecret covers it on 4.16.0', alpha(), [PUSH, PULL, BASE, clusterVersion('4.16.0')], ['deny node-credential-missing']],
   ['v1alpha1 names no currentImagePullSecret', alpha({ current: undefined }), [PUSH, BASE, GLOBAL], ['deny current-pull-secret-required']],
   ['v1alpha1 has no registry operator', alpha(), [PUSH, PULL, BASE, GLOBAL], ['deny image-registry-required'], NO_REGISTRY],
+  ['currentImagePullSecret covers it on OKD', alpha(), [PUSH, PULL, BASE, clusterVersion('4.16.0-okd-scos.1')], []],
+  ['a canonical copy is all there is on 4.18', alpha({ push: 'push-canonical' }), [named('push', {}), canonical({ [HOST]: 'a:b' }), PULL, BASE, clusterVersion('4.18.1')], []],
+  ['its original counts on 4.17', alpha({ push: 'push-canonical' }), [named('push', {}), canonical({ [HOST]: 'a:b' }), PULL, BASE, clusterVersion('4.17.1')], ['deny push-credential-missing']],
   // As documented
+  ["the internal registry's default Route is used", byRoute(DEFAULT_ROUTE), [named('push', { [DEFAULT_ROUTE]: 'a:b' }), puller('own'), managedSecret('own', token(3600)), clusterVersion('4.21.0')], []],
+  ['a Route with a host of its own is used', byRoute(HOST), [PUSH, puller('own'), managedSecret('own', { [HOST]: 'a:b' }), clusterVersion('4.21.0')], []],
+  ['a hand-made secret does not make a registry internal', byRoute(HOST), [PUSH, puller('own'), dockercfg(`${MCO}/own`, { [HOST]: 'a:b' }), clusterVersion('4.21.0')], ['deny node-credential-missing']],
   ['the internal registry is used', internal, [managedSecret('builder', token(3600)), puller('own'), managedSecret('own', token(3600)), clusterVersion('4.21.0')], []],
   ['OpenShift has not filled its secrets in', internal, [managedSecret('builder', {})], ['warn secret-not-ready']],
   ['OpenShift is late to refresh them', internal, [managedSecret('builder', token(-5)), puller('own'), managedSecret('own', token(-5))], ['warn token-expired']],
@@ -105,10 +120,12 @@ test('the fixes for uncovered nodes are the ones that work on the release', asyn
   const fixes = async (version) =>
     (await judge(machineOSConfigRule, { after: v1() }, [PUSH, clusterVersion(version)]))[0].fixes.join('\n');
   expect(await fixes('4.19.0')).toContain(NODE_PULL);
-  expect(await fixes('4.21.0')).not.toContain(NODE_PULL);
-  expect(await fixes('4.21.0')).toMatch(
-    /podman login --authfile auth.json registry.example.com\/team\/os && oc -n openshift-config set data/,
-  );
+  for (const version of ['4.20.0', '4.21.0']) {
+    expect(await fixes(version)).not.toContain(NODE_PULL);
+    expect(await fixes(version)).toMatch(
+      /podman login .* registry.example.com\/team\/os && .* oc -n openshift-config set data/,
+    );
+  }
 });
 
 test('a partial fix passes, with a warning for what is left', async () => {
@@ -128,4 +145,27 @@ test('an annotation that is no name is not repeated', async () => {
   const findings = await judge(machineOSConfigRule, { after: delivering('dXNlcjpwdw==; rm -rf /') }, [PUSH]);
   expect(verdicts(findings)).toEqual(['deny secret-missing']);
   expect(JSON.stringify(findings)).not.toContain('dXNlcjpwdw');
+});
+
+test('a base secret that lacks both base images is one finding', async () => {
+  expect(
+    await judge(machineOSConfigRule, { after: withBase }, [PUSH, GLOBAL, named('base', {})]),
+  ).toHaveLength(1);
+});
+
+test('the original of a canonical copy is guarded, and the copy is not', async () => {
+  const objects = [
+    alpha({ push: 'push-canonical' }),
+    PUSH,
+    canonical({ [HOST]: 'a:b' }),
+    PULL,
+    BASE,
+    clusterVersion('4.17.1'),
+  ];
+  const emptying = async (before) =>
+    verdicts(
+      await judge(referencedSecretRule, { before, after: { ...before, data: named('', {}).data } }, objects),
+    );
+  expect(await emptying(PUSH)).toEqual(['deny coverage-lost']);
+  expect(await emptying(canonical({ [HOST]: 'a:b' }))).toEqual([]);
 });

@@ -145,7 +145,9 @@ describe('once it is installed', () => {
     const before = await everything();
     const proposed = authFile({ ...SAMPLE_LOGINS, 'quay.io': 'release:next' });
     expect((await json(['check', '--cluster', '-'], { input: proposed })).impact).toEqual({
+      registries: { added: [], changed: ['quay.io'], removed: [] },
       dependents: ['openshift-machine-api/pull-secret', 'ci/regcred'],
+      stuck: [],
       restarts: [
         { workload: expect.stringContaining('image service'), when: expect.stringContaining('at once') },
         { workload: 'Deployment ci/builder', when: 'at once' },

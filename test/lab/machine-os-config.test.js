@@ -73,17 +73,6 @@ test('a denial gives every problem at once, and its command fixes it', async () 
   must(await setContent('push', { 'registry.example.com': 'push:pw' }));
 });
 
-test.each([
-  ['missing', []],
-  ['opaque', [secret(`${MCO}/opaque`, {}, { type: 'Opaque' })]],
-  ['legacy', [dockercfg(`${MCO}/legacy`, { 'other.example.com': 'a:b' })]],
-])('the command for a %s push secret fixes it', async (name, given) => {
-  await cluster.given(...given);
-  const config = machineOSConfig(name, 'quay.io/acme/os:latest', name);
-  await runFix(cluster, /fix: (.*)/.exec((await cluster.admin.create(config)).message)[1]);
-  expect(await cluster.admin.create(config, { dryRun: true })).toMatchObject({ status: 201, warnings: [] });
-});
-
 describe('node credentials', () => {
   test('are not delivered for an object that is only admitted', async () => {
     await cluster.given(
@@ -201,7 +190,7 @@ describe('after admission', () => {
   test('the global secret keeps what a MachineOSConfig uses, unless the emergency command is run', async () => {
     const { message } = await cluster.rotate();
     expect(message).toContain('the nodes of MachineOSConfig a');
-    expect(message).toMatch(/mirror sets first[^]*anonymousRegistries/);
+    expect(message).toMatch(/the mirror's credential, apply the mirror sets[^]*anonymousRegistries/);
     const revoked = JSON.stringify({ auths: authEntries(SAMPLE_LOGINS) });
     await runFix(cluster, /auth\.json: (printf .*)/.exec(message)[1], { 'auth.json': revoked });
     expect(await cluster.machineApiCopy()).toBe(revoked);

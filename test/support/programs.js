@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { BUNDLE } from '../../lab/replica.ts';
@@ -39,18 +39,39 @@ export function folderWith(files = {}) {
   return folder;
 }
 
-// Registries in fixtures are never contacted, so logging in only writes the entry.
+// Registries in fixtures are never contacted, so logging in only writes the entry. Like podman, it keeps only `auth`.
 const PODMAN = `#!${process.execPath}
 const fs = require('node:fs');
 const [file, scope] = process.argv.slice(4);
-const { auths } = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : {};
-fs.writeFileSync(file, JSON.stringify({ auths: { ...auths, [scope]: { auth: btoa('logged:in') } } }));
+const { auths = {} } = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : {};
+const kept = Object.fromEntries(Object.entries(auths).map(([key, { auth }]) => [key, { auth }]));
+fs.writeFileSync(file, JSON.stringify({ auths: { ...kept, [scope]: { auth: btoa('logged:in') } } }));
 `;
 
-/** Runs a suggested command with the real oc, as an admin who pastes it would. */
+/** A folder to work in, and a shell there with the real oc and jq, as an admin has. */
+export function adminShell(cluster, files) {
+  const cwd = folderWith(files);
+  const home = folderWith({
+    'bin/podman': PODMAN,
+    'bin/pullguard': `#!/bin/sh\nexec "${process.execPath}" "${BUNDLE}" "$@"\n`,
+  });
+  for (const name of ['oc', 'jq']) symlinkSync(tool(name), join(home, 'bin', name));
+  const env = {
+    KUBECONFIG: cluster?.lab.plane.kubeconfig ?? '/nonexistent',
+    HOME: home,
+    TMPDIR: home,
+    XDG_STATE_HOME: '',
+    PATH: `${home}/bin:${process.env.PATH}`,
+  };
+  return {
+    cwd,
+    home,
+    sh: (command, more) => run('sh', ['-c', command], { cwd, env: { ...env, ...more } }),
+    read: (name) => readFileSync(join(cwd, name), 'utf8'),
+  };
+}
+
+/** Runs a suggested command as an admin who pastes it would. */
 export async function runFix(cluster, command, files) {
-  const cwd = folderWith({ ...files, 'bin/podman': PODMAN });
-  for (const name of ['oc', 'jq']) symlinkSync(tool(name), join(cwd, 'bin', name));
-  const env = { KUBECONFIG: cluster.lab.plane.kubeconfig, HOME: cwd, PATH: `${cwd}/bin:${process.env.PATH}` };
-  expect(await run('sh', ['-c', command], { cwd, env })).toMatchObject({ code: 0 });
+  expect(await adminShell(cluster, files).sh(command)).toMatchObject({ code: 0 });
 }

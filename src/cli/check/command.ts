@@ -1,4 +1,5 @@
 import { factOr, Unreadable } from '../../core/fact.ts';
+import { isUndecided } from '../../core/findings.ts';
 import type { Settings } from '../../core/settings.ts';
 import { plural } from '../../core/text.ts';
 import { rulesFor } from '../../features/rules.ts';
@@ -9,10 +10,11 @@ import { mapLimited } from '../../runtime/limiter.ts';
 import type { Answer } from '../exit.ts';
 import { impactOf, type Impact } from '../preview.ts';
 import { printJson, printLines, withProgress, type OutputChoice, type Progress } from '../terminal.ts';
-import type { VerifyOptions } from '../verify.ts';
+import type { Verification, VerifyOptions } from '../verify.ts';
 import { fileFacts } from './file-facts.ts';
-import { judgeManifest, type Result } from './judge.ts';
+import { judgeManifest, withoutRepeats, type Result } from './judge.ts';
 import { readManifests, type Manifest } from './manifests.ts';
+import { withFixesPlaced } from './places.ts';
 import { checkLines } from './screen.ts';
 
 export interface CheckOptions extends ClusterChoice, OutputChoice, VerifyOptions {
@@ -24,6 +26,7 @@ export interface CheckOptions extends ClusterChoice, OutputChoice, VerifyOptions
 export interface Report {
   readonly results: readonly Result[];
   readonly impact?: Impact;
+  readonly verified?: readonly Verification[];
   /** What could not be read, beside what the results say of single objects. */
   readonly notChecked: readonly string[];
 }
@@ -45,7 +48,8 @@ async function judgeAll(
   await verifier?.close();
   const impact = stored && (await tryRead(impactOf(settings, stored, facts)));
   return {
-    results: results.flatMap((result) => result ?? []),
+    results: await withFixesPlaced(withoutRepeats(results.flatMap((result) => result ?? [])), manifests),
+    verified: verifier?.verifications,
     impact: factOr(impact, undefined),
     notChecked: impact instanceof Unreadable ? [`what would change and restart: ${impact.message}`] : [],
   };
@@ -68,5 +72,9 @@ export async function check(paths: readonly string[], options: CheckOptions): Pr
   const report = await withProgress((progress) => gather(paths, options, progress));
   if (options.output === 'json') printJson(report);
   else printLines(checkLines(report));
-  return report.results.some(({ verdict }) => verdict === 'denied') ? 'no' : 'yes';
+  if (report.results.some(({ verdict }) => verdict === 'denied')) return 'no';
+  const findings = report.results.flatMap((result) => result.findings);
+  return findings.some((found) => found.code === 'registry-unreachable' && isUndecided(found))
+    ? 'cannot tell'
+    : 'yes';
 }

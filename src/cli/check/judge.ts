@@ -1,13 +1,14 @@
 /** Judges one manifest as the write that applying it would be. */
-import { formatOf } from '../../core/credentials/auth-file.ts';
+import { NOTHING } from '../../core/coverage/requirement.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
 import { denies, notChecked, type Finding } from '../../core/findings.ts';
-import { GLOBAL_SECRET, MCO_NAMESPACE, sameRef } from '../../core/names.ts';
+import { sameRef } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
-import type { Settings } from '../../core/settings.ts';
+import { sourceOf, type Settings } from '../../core/settings.ts';
 import { decide, strictest, withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
-import { modelOf } from '../../features/machine-os-config/core/model.ts';
 import { judgeConfig, judgeStoredWith } from '../../features/machine-os-config/facts.ts';
+import { isAboutWholeFile } from '../../features/pull-secret/core/content.ts';
+import { platformRequirements } from '../../features/pull-secret/core/openshift.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
@@ -40,10 +41,10 @@ function lineOfField({ lineOf }: Manifest, field = ''): number {
   return Math.max(lineOf(path), path[0] === 'data' ? lineOf(['stringData', ...path.slice(1)]) : 0);
 }
 
-/** Any other secret is not even read from the cluster. */
-const mayBeGuarded = (secret: KubeObject): boolean =>
-  sameRef(secret.metadata, GLOBAL_SECRET) ||
-  (secret.metadata.namespace === MCO_NAMESPACE && formatOf(secret) !== undefined);
+function isSource({ metadata }: KubeObject, settings: Settings): boolean {
+  const source = sourceOf(settings);
+  return source !== undefined && sameRef(metadata, source);
+}
 
 async function verifyManifest(
   { resource, object }: Manifest,
@@ -51,18 +52,20 @@ async function verifyManifest(
 ): Promise<Finding[]> {
   if (!verifier) return [];
   if (resource === machineOSConfigs) {
-    return verifier.requirements((await judgeConfig(modelOf(object), settings, facts)).requirements);
+    return verifier.requirements((await judgeConfig(object, settings, facts)).requirements);
   }
-  if (resource !== secrets || !mayBeGuarded(object)) return [];
+  if (resource !== secrets) return [];
   // Without a cluster, whatever uses the secret is in the files, and is verified there.
-  const uses = stored ? (await judgeStoredWith(settings, facts, object)).requirements : [];
-  return sameRef(object.metadata, GLOBAL_SECRET)
-    ? verifier.globalSecret(object, await readPlatform(settings, facts), uses)
-    : verifier.secret(object, uses);
+  const used = stored ? (await judgeStoredWith(settings, facts, object)).requirements : [];
+  if (!isSource(object, settings)) return verifier.secret(object, used, []);
+  const platform = settings.openshift
+    ? platformRequirements(object, await readPlatform(settings, facts), Date.now())
+    : NOTHING;
+  return verifier.secret(object, [...platform.requirements, ...used]);
 }
 
-const dependsOnNamespace = ({ resource, object }: Manifest): boolean =>
-  resource === hosts || (resource === secrets && object.metadata.name === GLOBAL_SECRET.name);
+const dependsOnNamespace = ({ resource, object }: Manifest, settings: Settings): boolean =>
+  resource === hosts || (resource === secrets && object.metadata.name === sourceOf(settings)?.name);
 
 async function applyRules(
   { resource, object }: Manifest,
@@ -85,16 +88,18 @@ async function applyRules(
 /** Undefined if no rule applies, as for a secret that is only a fact for the objects that name it. */
 async function decideOn(
   manifest: Manifest,
-  { rules, facts, stored }: Context,
+  { rules, facts, stored, settings }: Context,
 ): Promise<Decision | undefined> {
   const { resource, object } = manifest;
-  const own = rules.filter((rule) => rule.resource === resource);
-  if (own.length === 0) return undefined;
-  if (object.metadata.namespace === undefined && dependsOnNamespace(manifest)) {
+  const ofKind = rules.filter((rule) => rule.resource === resource);
+  if (ofKind.length === 0) return undefined;
+  if (object.metadata.namespace === undefined && dependsOnNamespace(manifest, settings)) {
     const unplaced = new Unreadable('it names no namespace; pass --namespace');
     return withWarnings(ALLOWED, [notChecked(`this ${resource.kind}`, unplaced)]);
   }
-  if (resource === secrets && !mayBeGuarded(object)) return undefined;
+  // An object that no rule concerns is not even read from the cluster.
+  const own = ofKind.filter((rule) => rule.concerns?.(object) ?? true);
+  if (own.length === 0) return undefined;
 
   const before = stored && (await tryRead(stored.get(resource, object.metadata)));
   const decision = await applyRules(manifest, factOr(before, undefined), own, facts);
@@ -106,7 +111,10 @@ async function decideOn(
 export async function judgeManifest(manifest: Manifest, context: Context): Promise<Result | undefined> {
   const { resource, object, file } = manifest;
   const decided = await decideOn(manifest, context);
-  const verified = await verifyManifest(manifest, context);
+  const isConcerned = context.rules.some(
+    (rule) => rule.resource === resource && (rule.concerns?.(object) ?? true),
+  );
+  const verified = isConcerned ? await verifyManifest(manifest, context) : [];
   if (!decided && verified.length === 0) return undefined;
   const { verdict, findings } = withWarnings(decided ?? ALLOWED, verified);
   return {
@@ -116,4 +124,24 @@ export async function judgeManifest(manifest: Manifest, context: Context): Promi
     verdict: verified.some(denies) ? 'denied' : verdict,
     findings: findings.map((found) => ({ ...found, file, line: lineOfField(manifest, found.field) })),
   };
+}
+
+/**
+ * A new global secret warns of all that it leaves uncovered. That is left out if the file cannot be parsed at
+ * all, or if the uncovered object is in the files too, and says it itself.
+ */
+export function withoutRepeats(results: readonly Result[]): Result[] {
+  const keyOf = ({ code, message }: Finding) => `${code} ${message}`;
+  const ofOthers = results
+    .filter(({ object }) => object.kind !== secrets.kind)
+    .flatMap(({ findings }) => findings);
+  const told = new Set(ofOthers.map(keyOf));
+  return results.map((result) => {
+    if (result.object.kind !== secrets.kind) return result;
+    const isUnparseable = result.findings.some(isAboutWholeFile);
+    const isRepeat = (found: Finding) =>
+      told.has(keyOf(found)) || (isUnparseable && found.code === 'image-may-need-credential');
+    const findings = result.findings.filter((found) => denies(found) || !isRepeat(found));
+    return { ...result, findings, verdict: findings.length === 0 ? 'allowed' : result.verdict };
+  });
 }

@@ -1,17 +1,10 @@
 import { denies } from '../../core/findings.ts';
 import { namespacedName } from '../../core/names.ts';
 import { plural, printable } from '../../core/text.ts';
+import { impactLines } from '../preview.ts';
 import { colour, findingLines } from '../terminal.ts';
+import { verifiedLines } from '../verified.ts';
 import type { Report } from './command.ts';
-import type { Impact } from '../preview.ts';
-
-function impactLines({ dependents, restarts }: Impact): string[] {
-  if (dependents.length === 0) return ['No dependent would change, and nothing would restart.'];
-  return [
-    ...dependents.map((name) => `would change: secret ${name}`),
-    ...restarts.map(({ workload, when }) => `would restart: ${workload}, ${when}`),
-  ];
-}
 
 function summary({ results, notChecked }: Report): string {
   const denied = results.filter(({ verdict }) => verdict === 'denied').length;
@@ -29,6 +22,7 @@ export const checkLines = (report: Report): string[] => [
       findingLines(found, `${found.file}:${found.line}: ${object.kind} ${namespacedName(object)}: `),
     ),
   ),
+  ...verifiedLines(report.verified),
   ...(report.impact ? impactLines(report.impact) : []).map(printable),
   ...report.notChecked.map((what) => printable(`not checked: ${what}`)),
   summary(report),

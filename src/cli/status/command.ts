@@ -6,6 +6,7 @@ import type { Answer } from '../exit.ts';
 import { settingsFor, withInstallation, type Installation } from '../installation.ts';
 import { printJson, printLines, withProgress, type OutputChoice, type Progress } from '../terminal.ts';
 import { RegistryVerifier, type VerifyOptions } from '../verify.ts';
+import { clusterStatus, scopeStatus } from './cluster.ts';
 import { conclude, readSections, reasonsFor } from './report.ts';
 import { statusLines } from './screen.ts';
 import { webhookStatus } from './webhook.ts';
@@ -27,21 +28,30 @@ async function gather(installation: Installation, options: StatusOptions, progre
     verifier,
     readState: () => readStateOrBlank(facts, namespace),
   };
-  const sections = await readSections([...STATUS_SECTIONS, webhookStatus(installed.settings)], context);
+  const sections = await readSections(
+    [
+      clusterStatus(installation),
+      ...STATUS_SECTIONS,
+      webhookStatus(installed.settings, installation.api),
+      scopeStatus(options.values === undefined ? installed.notChecked : []),
+    ],
+    context,
+  );
   await verifier?.close();
   const isInstalled = !sections.some(({ key, rows }) => key === 'webhook' && rows[0]?.state === 'absent');
   const wouldChange =
     options.values !== undefined || !isInstalled ? sections.flatMap((each) => each.wouldChange ?? []) : [];
-  return { sections, isInstalled, wouldChange, ...conclude(sections) };
+  return { sections, verified: verifier?.verifications, isInstalled, wouldChange, ...conclude(sections) };
 }
 
 export type StatusReport = Awaited<ReturnType<typeof gather>>;
 
-const asJson = ({ sections, answer, reason, wouldChange }: StatusReport) => ({
+const asJson = ({ sections, verified, answer, reason, wouldChange }: StatusReport) => ({
   safe: answer === 'yes',
   answer,
   reason,
   ...Object.fromEntries(sections.map(({ key, json }) => [key, json])),
+  verified,
   wouldChange,
   notChecked: reasonsFor(sections, 'unknown'),
 });

@@ -57,5 +57,9 @@ export function conclude(sections: readonly SectionReport[]): Conclusion {
   const [failing, unknown] = [reasonsFor(sections, 'failing'), reasonsFor(sections, 'unknown')];
   if (failing.length > 0) return { answer: 'no', reason: someOf(failing, 1) };
   if (unknown.length > 0) return { answer: 'cannot tell', reason: someOf(unknown, 1) };
-  return { answer: 'yes', reason: 'everything that machines boot with holds the stored credentials' };
+  const isOff = sections.some(({ rows }) => rows.some(({ state }) => state === 'off'));
+  return {
+    answer: 'yes',
+    reason: `Everything${isOff ? ' that the values leave switched on' : ''} was read, and no credential is stale or missing`,
+  };
 }

@@ -1,4 +1,5 @@
 import { answerLine, sectionLines } from '../rows.ts';
+import { verifiedLines } from '../verified.ts';
 import type { StatusReport } from './command.ts';
 
 const HEADLINE = {
@@ -9,12 +10,14 @@ const HEADLINE = {
 
 export const statusLines = ({
   sections,
+  verified,
   isInstalled,
   wouldChange,
   answer,
   reason,
 }: StatusReport): string[] => [
   ...sections.flatMap(({ title, rows }) => sectionLines(title, rows)),
+  ...verifiedLines(verified),
   ...sectionLines(
     isInstalled ? 'These values' : 'Installing',
     wouldChange.map((name) => ({ health: 'note', state: 'would', name })),

@@ -2,8 +2,9 @@ import type { Credential, Entries } from '../credentials/auth-file.ts';
 import { lookUp } from '../credentials/lookup.ts';
 import { nearMiss } from '../credentials/near-miss.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
+import { groupBy } from '../group-by.ts';
 import { endpointsOf, type Access, type Mirrors } from '../images/mirrors.ts';
-import { isWithin, type Image } from '../images/reference.ts';
+import { commonScope, hostOf, isWithin, type Image } from '../images/reference.ts';
 
 /** What decides where an image is really fetched from, and whether that needs a credential. */
 export interface Routes {
@@ -14,6 +15,9 @@ export interface Routes {
 
 export interface Endpoint {
   readonly repository: string;
+  readonly isMirror: boolean;
+  /** The key that the lookup ends at, even if its entry is of no use. */
+  readonly key?: string;
   readonly credential?: Credential;
   readonly state: 'credential' | 'anonymous' | 'expired' | 'none';
 }
@@ -26,26 +30,41 @@ export interface Coverage {
 
 export const pullAccess = ({ digest }: Image): Access => (digest ? 'digest' : 'tag');
 
+export const works = ({ state }: Endpoint): boolean => state === 'credential' || state === 'anonymous';
+
+export const isAnonymous = (repository: string, anonymous: Routes['anonymous']): boolean =>
+  anonymous.some((scope) => isWithin(repository, scope));
+
 export function coverageOf(entries: Entries, image: Image, access: Access, routes: Routes): Coverage {
   const endpoints = endpointsOf(image.repository, access, routes.mirrors).map((repository): Endpoint => {
-    const credential = lookUp(entries, repository)?.entry.credential;
+    const match = lookUp(entries, repository);
+    const credential = match?.entry.credential;
+    const endpoint = { repository, isMirror: repository !== image.repository, key: match?.key };
     if (credential && (expiryOf(credential) ?? Infinity) > routes.now) {
-      return { repository, credential, state: 'credential' };
+      return { ...endpoint, credential, state: 'credential' };
     }
-    if (routes.anonymous.some((scope) => isWithin(repository, scope))) {
-      return { repository, state: 'anonymous' };
-    }
-    return { repository, credential, state: credential ? 'expired' : 'none' };
+    if (isAnonymous(repository, routes.anonymous)) return { ...endpoint, state: 'anonymous' };
+    return { ...endpoint, credential, state: credential ? 'expired' : 'none' };
   });
-  return {
-    covered: endpoints.some(({ state }) => state === 'credential' || state === 'anonymous'),
-    endpoints,
-  };
+  return { covered: endpoints.some(works), endpoints };
+}
+
+export const mirrorsIn = ({ endpoints }: Coverage): Endpoint[] => endpoints.filter(({ isMirror }) => isMirror);
+
+/** It has mirrors, and none works. A disconnected cluster cannot fall back on the source. */
+export const lacksWorkingMirror = (coverage: Coverage): boolean =>
+  mirrorsIn(coverage).length > 0 && !mirrorsIn(coverage).some(works);
+
+/** The key to give a credential, so that it serves all of these endpoints on one host. */
+export function keyToMend(endpoints: readonly Endpoint[], scope = commonScope(endpoints.map(({ repository }) => repository))): string {
+  // A useless entry at or below that scope would hide the new one.
+  return endpoints.find(({ key }) => key !== undefined && isWithin(key, scope))?.key ?? scope;
 }
 
 /** "no credential for <where>", and the near miss if there is one. */
-export function describeGap(entries: Entries, { endpoints }: Coverage): string {
+export function describeGap(entries: Entries, { endpoints }: Pick<Coverage, 'endpoints'>): string {
   const hint = endpoints.map(({ repository }) => nearMiss(entries, repository)).find(Boolean);
-  const where = endpoints.map(({ repository }) => repository).join(' or ');
+  const byHost = groupBy(endpoints.map(({ repository }) => repository), hostOf);
+  const where = [...byHost.values()].map(commonScope).join(' or ');
   return `no credential for ${where}${hint ? `: ${hint}` : ''}`;
 }

@@ -1,19 +1,11 @@
 /** A secret as a rule sees it: something that holds credentials, or a reason why it does not. */
-import {
-  authFileOf,
-  dataKeyOf,
-  entriesOf,
-  FORMATS,
-  formatOf,
-  Unparseable,
-  type Entries,
-} from '../credentials/auth-file.ts';
-import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
+import { authFileOf, entriesOf, formatOf, FORMATS, Unparseable, type Entries } from '../credentials/auth-file.ts';
 import { Unreadable, type Fact } from '../fact.ts';
+import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
+import { addCredential, changeType, createSecret } from '../fixes.ts';
+import type { Fix } from '../fixes/fix.ts';
 import { isObjectName, namespacedName, type Ref } from '../names.ts';
 import { annotation, type Secret } from '../objects.ts';
-import { createSecret, setContent } from '../fixes.ts';
-import { refusedFields } from '../credentials/hygiene.ts';
 
 export interface CredentialSource {
   readonly ref: Ref;
@@ -54,15 +46,15 @@ export interface SecretReference {
 }
 
 /** For a secret that the judged object names. */
-export function namedSource(named: Ref, secret: Fact<Secret | undefined>, naming: SecretReference): CredentialSource {
-  const { field, registry, dryRun } = naming;
+export function namedSource(named: Ref, secret: Fact<Secret | undefined>, reference: SecretReference): CredentialSource {
+  const { field, registry, dryRun } = reference;
   // An annotation can hold anything, a pasted credential included.
   const ref = isObjectName(named.name) ? named : { ...named, name: 'NOT-A-VALID-NAME' };
   if (secret instanceof Unreadable) return unjudgedSource(ref, secret, field);
 
   const name = namespacedName(ref);
   const source = credentialSourceOf(ref, secret);
-  const fault = (found: Finding, fix: string): CredentialSource => ({
+  const fault = (found: Finding, fix: Fix): CredentialSource => ({
     ...credentialSourceOf(ref, undefined),
     secret,
     state: found.severity === 'deny' ? 'broken' : 'unsure',
@@ -80,7 +72,7 @@ export function namedSource(named: Ref, secret: Fact<Secret | undefined>, naming
   if (!formatOf(secret)) {
     const wanted = `${FORMATS.dockerconfigjson.type} or ${FORMATS.dockercfg.type}`;
     const message = `secret ${name}, for ${registry}, has the type ${secret.type ?? 'Opaque'}, not ${wanted}`;
-    return fault(finding('secret-wrong-type', message), createSecret(ref, registry, { replace: true }));
+    return fault(finding('secret-wrong-type', message), changeType(ref, secret, registry));
   }
   if (isManaged(secret) && source.entries.size === 0) {
     const notReady = finding('secret-not-ready', `OpenShift has not filled in secret ${name} yet`);
@@ -89,7 +81,7 @@ export function namedSource(named: Ref, secret: Fact<Secret | undefined>, naming
   const file = authFileOf(secret);
   if (file instanceof Unparseable) {
     const message = `secret ${name}, for ${registry}, cannot be parsed: ${file.message}`;
-    return fault(finding('secret-unparseable', message), setContent(ref, dataKeyOf(secret)));
+    return fault(finding('secret-unparseable', message), addCredential(ref, secret, registry));
   }
-  return { ...source, findings: refusedFields(name, file) };
+  return source;
 }

@@ -1,14 +1,16 @@
 /** An update to a secret must not take away coverage that is in use. */
 import { dataKeyOf, entriesOf } from '../credentials/auth-file.ts';
+import { isShowable, showKey } from '../credentials/keys.ts';
+import { normaliseKey } from '../credentials/lookup.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
 import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';
-import { overrideWithContent } from '../fixes.ts';
+import { addCredential, overrideWithContent } from '../fixes.ts';
+import type { Fix } from '../fixes/fix.ts';
 import { groupBy } from '../group-by.ts';
 import { namespacedName, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
-import { sh } from '../text.ts';
-import { describeGap } from './coverage.ts';
-import type { ImageRequirement, Judgement } from './requirement.ts';
+import { describeGap, keyToMend, lacksWorkingMirror, mirrorsIn, works, type Coverage, type Endpoint } from './coverage.ts';
+import { purposesOf, type ImageRequirement, type Judgement } from './requirement.ts';
 
 /** False for the usual rotation, which keeps every key and leaves each with a lasting credential. */
 export function mayLoseCoverage(before: Secret, after: Secret): boolean {
@@ -25,35 +27,60 @@ export function mayLoseCoverage(before: Secret, after: Secret): boolean {
 
 const identity = ({ purpose, image }: ImageRequirement) => `${purpose} ${image.repository}`;
 
-/** Takes the uses of one repository. */
-function lossOf(uses: readonly [ImageRequirement, ...ImageRequirement[]], ref: Ref, proposed: Secret): Finding[] {
-  const { image, coverage, required } = uses.find((use) => use.required) ?? uses[0];
-  if (!coverage) return [];
-  const gap = coverage.endpoints.some(({ state }) => state === 'expired')
-    ? `only an expired token for ${image.repository}`
-    : describeGap(entriesOf(proposed), coverage);
-  const users = uses.map(({ purpose }) => purpose).join(', ');
-  const registry = coverage.endpoints[0]?.repository ?? image.repository;
-  const lost = finding('coverage-lost', `secret ${namespacedName(ref)} would have ${gap} (in use by ${users})`, {
-    field: `data[${dataKeyOf(proposed)}]`,
-    secret: namespacedName(ref),
-    registry: image.repository,
-    fixes: [
-      `keep the old entry, or add one to your file: ` + sh`podman login --authfile auth.json ${registry}`,
-    ],
-  });
-  return [required ? lost : asWarning(lost)];
+export interface Loss {
+  readonly requirement: ImageRequirement;
+  /** The endpoint that worked before. */
+  readonly was: Endpoint;
+  /** The endpoints that no longer do: all of them, or all the mirrors. */
+  readonly endpoints: readonly Endpoint[];
 }
 
-const waysOut = (ref: Ref, proposed: Secret): string[] => [
-  'if you are moving to a mirror, apply the mirror sets first',
+function lossOf(requirement: ImageRequirement, before: Coverage | undefined): Loss | undefined {
+  const { coverage } = requirement;
+  const was = before?.endpoints.find(works);
+  if (!coverage || !was) return undefined;
+  if (!coverage.covered) return { requirement, was, endpoints: coverage.endpoints };
+  return was.isMirror && lacksWorkingMirror(coverage) ? { requirement, was, endpoints: mirrorsIn(coverage) } : undefined;
+}
+
+/** Takes the same requirements, judged before a change and after it. */
+export function lossesBetween(before: Judgement, after: Judgement): Loss[] {
+  const old = new Map(before.requirements.map((each) => [identity(each), each.coverage]));
+  return after.requirements.flatMap((each) => lossOf(each, old.get(identity(each))) ?? []);
+}
+
+/** Takes the losses that one entry of the stored secret served. */
+function aboutLosses(losses: readonly [Loss, ...Loss[]], ref: Ref, proposed: Secret): Finding {
+  const requirements = losses.map(({ requirement }) => requirement);
+  const served = losses.flatMap(({ was, endpoints }) => endpoints.filter(({ repository }) => repository === was.repository));
+  const lostKey = losses[0].was.key;
+  const scope = lostKey !== undefined && isShowable(lostKey) ? normaliseKey(lostKey) : undefined;
+  const key = keyToMend(served, scope);
+  const gap = served.some(({ state }) => state === 'expired')
+    ? `only an expired token for ${key}`
+    : describeGap(entriesOf(proposed), { endpoints: losses.flatMap(({ endpoints }) => endpoints) });
+  const despite = requirements.every(({ coverage }) => coverage?.covered)
+    ? '; a disconnected cluster cannot use the source in place of its mirror'
+    : '';
+  const secret = namespacedName(ref);
+  const lost = finding('coverage-lost', `secret ${secret} would have ${gap} (in use by ${purposesOf(requirements)}${despite})`, {
+    field: `data[${dataKeyOf(proposed)}]`,
+    secret,
+    registry: showKey(key === scope ? (lostKey ?? key) : key),
+    fixes: [addCredential(ref, proposed, key)],
+  });
+  return requirements.some(({ required }) => required) ? lost : asWarning(lost);
+}
+
+const waysOut = (ref: Ref, proposed: Secret): Fix[] => [
+  "to move to a mirror, add the mirror's credential, apply the mirror sets, and only then remove this one; to leave a mirror, delete its sets first",
   'if the registry needs no credential, list it in the Helm value anonymousRegistries',
-  `to revoke in an emergency, with the new content in auth.json: ${overrideWithContent(ref, dataKeyOf(proposed))}`,
+  overrideWithContent(ref, dataKeyOf(proposed)),
 ];
 
 const WORTH_TELLING: Code[] = ['node-credential-conflict', 'token-expires-soon', 'upgrade-breaks-node-pull'];
 
-/** Beside losses, a doubt is worth a warning, and so are a few problems if the old content did not have them. */
+/** Beside losses, what could not be read is worth a warning, and so are a few problems if the old content did not have them. */
 function newWarnings(before: readonly Finding[], after: readonly Finding[]): Finding[] {
   const existed = isAmong(before);
   const told = after.filter(
@@ -62,13 +89,10 @@ function newWarnings(before: readonly Finding[], after: readonly Finding[]): Fin
   return distinct(told.map(asWarning));
 }
 
-/** Takes the same uses, judged with the stored secret and with the proposed one. */
+/** Takes the same requirements, judged with the stored secret and with the proposed one. */
 export function guardCoverage(before: Judgement, after: Judgement, ref: Ref, proposed: Secret): Finding[] {
-  const covered = new Set(before.requirements.filter(({ coverage }) => coverage?.covered).map(identity));
-  const lost = after.requirements.filter((use) => covered.has(identity(use)) && use.coverage?.covered === false);
-  const losses = [...groupBy(lost, ({ image }) => image.repository).values()].flatMap((uses) =>
-    lossOf(uses, ref, proposed),
-  );
+  const byKey = groupBy(lossesBetween(before, after), ({ was }) => was.key ?? was.repository);
+  const losses = [...byKey.values()].map((each) => aboutLosses(each, ref, proposed));
   const last = losses.findLast(denies);
 
   return [

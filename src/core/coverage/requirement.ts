@@ -1,16 +1,20 @@
 /** One image, the secrets that must cover it, and what to say if they do not. Every role is judged here. */
-import { coverageOf, describeGap, type Coverage, type Endpoint, type Routes } from './coverage.ts';
-import { merge } from '../credentials/auth-file.ts';
+import { merge, type Entries } from '../credentials/auth-file.ts';
+import { showKey } from '../credentials/keys.ts';
 import { lookUp } from '../credentials/lookup.ts';
+import { trailingNewline } from '../credentials/newline.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
-import { asWarning, finding, notChecked, type Code, type Finding } from '../findings.ts';
-import type { Access } from '../images/mirrors.ts';
-import type { Image } from '../images/reference.ts';
 import { Unreadable } from '../fact.ts';
-import { namespacedName } from '../names.ts';
+import { asWarning, distinct, finding, notChecked, type Code, type Finding } from '../findings.ts';
 import { addCredential, allowAnonymous } from '../fixes.ts';
+import type { Fix } from '../fixes/fix.ts';
+import { groupBy } from '../group-by.ts';
+import type { Access } from '../images/mirrors.ts';
+import { commonScope, hostOf, type Image } from '../images/reference.ts';
+import { namespacedName } from '../names.ts';
+import { someOf } from '../text.ts';
+import { coverageOf, describeGap, keyToMend, type Coverage, type Endpoint, type Routes } from './coverage.ts';
 import { isManaged, type CredentialSource } from './credential-source.ts';
-import { trailingNewline } from '../credentials/hygiene.ts';
 
 export type Role = 'push' | 'base' | 'node' | 'platform';
 
@@ -52,10 +56,15 @@ export interface CoverageQuery extends Omit<ImageRequirement, 'coverage'> {
   readonly unreadableInput?: unknown;
   readonly code: Code;
   /** In place of the default, which is to add the credential to the last source. */
-  readonly fixes?: (repository: string) => string[];
+  readonly fixes?: (key: string) => Fix[];
 }
 
 const SOON_MS = 24 * 60 * 60 * 1000;
+
+export const entriesOfAll = (sources: readonly CredentialSource[]): Entries => merge(sources.map(({ entries }) => entries));
+
+export const purposesOf = (requirements: readonly Pick<ImageRequirement, 'purpose'>[]): string =>
+  someOf([...new Set(requirements.map(({ purpose }) => purpose))], 8);
 
 export const supplierOf = (
   sources: readonly CredentialSource[],
@@ -64,7 +73,7 @@ export const supplierOf = (
   sources.findLast(({ entries }) => lookUp(entries, repository)?.entry.credential === credential);
 
 function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: Endpoint): Finding[] {
-  const { credential, repository: registry, state } = endpoint;
+  const { credential, state } = endpoint;
   if (!credential) return [];
   const expiry = expiryOf(credential) ?? Infinity;
   if (expiry > routes.now + SOON_MS && !credential.password.endsWith('\n')) return [];
@@ -72,6 +81,9 @@ function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: En
   if (!supplier) return [];
 
   const secret = namespacedName(supplier.ref);
+  // Every image under this key has the same finding.
+  const key = endpoint.key ?? endpoint.repository;
+  const registry = showKey(key);
   const findings = trailingNewline(secret, registry, credential);
   if (expiry > routes.now + SOON_MS) return findings;
   const token = `the token for ${registry} in secret ${secret}`;
@@ -80,7 +92,7 @@ function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: En
     field,
     secret,
     registry,
-    fixes: [addCredential(supplier.ref, supplier.secret, registry)],
+    fixes: [addCredential(supplier.ref, supplier.secret, key)],
   };
   if (isManaged(supplier.secret)) {
     const late = finding('token-expired', `${token} expired at ${at}; OpenShift should refresh it`, {
@@ -97,38 +109,47 @@ function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: En
       ];
 }
 
-function aboutGap(query: CoverageQuery, coverage: Coverage): Finding[] {
-  const { sources, image, field, purpose, role } = query;
-  const [first] = coverage.endpoints;
-  if (!first) {
-    const message = `a mirror set blocks ${image.repository} (NeverContactSource), and no mirror serves ${purpose}`;
-    const fixes = ['use a repository that is not blocked; to see the sets: oc get idms,itms -o yaml'];
-    return [finding('registry-blocked', message, { field, registry: image.repository, fixes })];
-  }
-  const expired = coverage.endpoints.find(({ state }) => state === 'expired');
-  if (expired) return aboutCredential(query, expired);
-
-  const names = [...new Set(sources.map(({ ref }) => namespacedName(ref)))];
-  const subject = role === 'node' ? `what the nodes hold (${names.join(', ')})` : `secret ${names.join()}`;
-  const gap = describeGap(merge(sources.map(({ entries }) => entries)), coverage);
-  const last = sources.at(-1);
-  const fixes =
-    query.fixes?.(first.repository) ??
-    (last ? [addCredential(last.ref, last.secret, first.repository)] : []);
-  return [
-    finding(query.code, `${subject} has ${gap} (${purpose})`, {
-      field,
-      // The nodes hold a merge, and swapping one uncovering secret for another is no new problem.
-      secret: role === 'node' ? undefined : names[0],
-      registry: image.repository,
-      fixes: role === 'push' ? fixes : [...fixes, allowAnonymous(first.repository)],
-    }),
-  ];
+/** An image that certainly lacks a credential for `first`, the first place where it is looked for. */
+interface Gap {
+  readonly query: CoverageQuery;
+  readonly coverage: Coverage;
+  readonly first: Endpoint;
 }
 
-export function judgeRequirement(query: CoverageQuery): Judgement {
+const namesOf = ({ sources }: CoverageQuery) => [...new Set(sources.map(({ ref }) => namespacedName(ref)))];
+
+const causeOf = ({ query, first }: Gap) =>
+  [query.code, query.required, query.field, namesOf(query), hostOf(first.repository), first.key].join('\n');
+
+/** Takes the gaps that have one cause. */
+function aboutGaps(gaps: readonly [Gap, ...Gap[]]): Finding {
+  const [{ query }] = gaps;
+  const { sources, field, role } = query;
+  const names = namesOf(query);
+  const subject = role === 'node' ? `what the nodes hold (${names.join(', ')})` : `secret ${names.join()}`;
+  const gap = describeGap(entriesOfAll(sources), { endpoints: gaps.flatMap(({ coverage }) => coverage.endpoints) });
+  const key = keyToMend(gaps.map(({ first }) => first));
+  const last = sources.at(-1);
+  const fixes = query.fixes?.(key) ?? (last ? [addCredential(last.ref, last.secret, key)] : []);
+  const found = finding(query.code, `${subject} has ${gap} (${purposesOf(gaps.map((each) => each.query))})`, {
+    field,
+    // The nodes hold a merge, and swapping one uncovering secret for another is no new problem.
+    secret: role === 'node' ? undefined : names[0],
+    registry: commonScope(gaps.map((each) => each.query.image.repository)) || query.image.repository,
+    fixes: role === 'push' ? fixes : [...fixes, allowAnonymous(key)],
+  });
+  return query.required ? found : asWarning(found);
+}
+
+function aboutBlock({ image, purpose, field }: CoverageQuery): Finding {
+  const message = `a mirror set blocks ${image.repository} (NeverContactSource), and no mirror serves ${purpose}`;
+  const fixes = ['use a repository that is not blocked; to see the sets: oc get idms,itms -o yaml'];
+  return finding('registry-blocked', message, { field, registry: image.repository, fixes });
+}
+
+function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {
   const { role, purpose, image, access, required, sources, routes, unreadableInput, field } = query;
-  const coverage = coverageOf(merge(sources.map(({ entries }) => entries)), image, access, routes);
+  const coverage = coverageOf(entriesOfAll(sources), image, access, routes);
   const answer = (findings: readonly Finding[], sure = true): Judgement => ({
     requirements: [{ role, purpose, image, access, required, sources, coverage: sure ? coverage : undefined }],
     findings: required ? findings : findings.map(asWarning),
@@ -138,14 +159,20 @@ export function judgeRequirement(query: CoverageQuery): Judgement {
     const working = coverage.endpoints.find(({ state }) => state === 'credential');
     return answer(working ? aboutCredential(query, working) : []);
   }
-  if (coverage.endpoints.length === 0) return answer(aboutGap(query, coverage));
-  const unsure = sources.filter(({ state }) => state === 'unsure');
-  if (unsure.length > 0) {
-    return answer(
-      unsure.flatMap(({ findings }) => findings),
-      false,
-    );
-  }
+  const [first] = coverage.endpoints;
+  if (!first) return answer([aboutBlock(query)]);
+  const unsure = sources.filter(({ state }) => state === 'unsure').flatMap(({ findings }) => findings);
+  if (unsure.length > 0) return answer(unsure, false);
   if (unreadableInput instanceof Unreadable) return answer([notChecked(purpose, unreadableInput, field)], false);
-  return answer(sources.some(({ state }) => state === 'broken') ? [] : aboutGap(query, coverage));
+  if (sources.some(({ state }) => state === 'broken')) return answer([]);
+  const expired = coverage.endpoints.find(({ state }) => state === 'expired');
+  return expired ? answer(aboutCredential(query, expired)) : { ...answer([]), gap: { query, coverage, first } };
+}
+
+/** Images that lack the same credential share one finding. */
+export function judgeRequirements(...queries: CoverageQuery[]): Judgement {
+  const judged = queries.map(judgeOne);
+  const gaps = groupBy(judged.flatMap(({ gap }) => gap ?? []), causeOf);
+  const { requirements, findings } = combine(judged);
+  return { requirements, findings: distinct([...findings, ...[...gaps.values()].map(aboutGaps)]) };
 }

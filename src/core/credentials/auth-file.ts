@@ -1,4 +1,4 @@
-import { fromBase64 } from '../json.ts';
+import { fromBase64, toBase64 } from '../json.ts';
 import { memo, memoOfRecent } from '../memo.ts';
 import type { Secret } from '../objects.ts';
 import { decodeBase64, fieldName, membersOf, parseKeepingRepeats, type Members } from './go-decoding.ts';
@@ -28,11 +28,18 @@ export interface Entry {
 
 export type Entries = ReadonlyMap<string, Entry>;
 
+/** Anything but `auths` at the top, and in an entry anything but text under `auth`, `username`, `password` and `email`. */
+export interface ExtraField {
+  /** The keys that lead to it, as they are written. Any of them may be a credential in the wrong place. */
+  readonly path: readonly string[];
+  readonly value: unknown;
+}
+
 export interface AuthFile {
   readonly entries: Entries;
   /** Whether the entries sit under `auths`, or at the top as in a `.dockercfg`. */
   readonly wrapped: boolean;
-  readonly topFields: readonly string[];
+  readonly extraFields: readonly ExtraField[];
 }
 
 /** The reason never quotes the content. */
@@ -62,21 +69,33 @@ function parseEntry(value: unknown): Entry {
   return { fields, otherFields, ...decodeAuth(fields.get('auth') ?? '') };
 }
 
+export const ENTRY_FIELDS = ['auth', 'username', 'password', 'email'];
+
+export const extraFieldsOfEntry = (path: readonly string[], entry: unknown): ExtraField[] =>
+  (membersOf(entry) ?? [])
+    .filter(([key, value]) => !ENTRY_FIELDS.includes(fieldName(key)) || !isTextOrNull(value))
+    .map(([key, value]) => ({ path: [...path, key], value }));
+
 function parseWrapped(top: Members): AuthFile {
   const entries = new Map<string, Entry>();
-  const topFields: string[] = [];
+  const extraFields: ExtraField[] = [];
   for (const [key, value] of top) {
     const name = fieldName(key);
     const members = membersOf(value);
     if (name === 'credhelpers' && value !== null && !members?.every(([, helper]) => isTextOrNull(helper))) {
       throw new Unparseable('"credHelpers" is not an object of strings');
     }
-    if (name !== 'auths') topFields.push(name);
+    if (name !== 'auths') extraFields.push({ path: [key], value });
     else if (value === null) entries.clear();
     else if (!members) throw new Unparseable('"auths" is not a JSON object');
-    else for (const [registry, entry] of members) entries.set(registry, parseEntry(entry));
+    else {
+      for (const [registry, entry] of members) {
+        entries.set(registry, parseEntry(entry));
+        for (const extra of extraFieldsOfEntry([key, registry], entry)) extraFields.push(extra);
+      }
+    }
   }
-  return { entries, wrapped: true, topFields };
+  return { entries, wrapped: true, extraFields };
 }
 
 const isTextOrNull = (value: unknown): boolean => value === null || typeof value === 'string';
@@ -103,7 +122,7 @@ export function parseAuthFile(text: string): AuthFile | Unparseable {
     return {
       entries: new Map(top.map(([key, entry]) => [key, parseEntry(entry)])),
       wrapped: false,
-      topFields: [],
+      extraFields: top.flatMap(([key, entry]) => extraFieldsOfEntry([key], entry)),
     };
   } catch (error) {
     if (error instanceof Unparseable) return error;
@@ -160,3 +179,10 @@ export function serialise(entries: Entries, format: Format): string {
 
 export const sameCredential = (a: Credential | undefined, b: Credential | undefined): boolean =>
   a?.username === b?.username && a?.password === b?.password;
+
+/** What a kubelet logs in with. Unlike the nodes' own tools, it also reads `username` and `password`. */
+export function loginOf({ credential, fields }: Entry): Credential | undefined {
+  const [username, password] = [fields.get('username'), fields.get('password')];
+  if (credential || fields.get('auth') || !username || !password) return credential;
+  return { username, password, auth: toBase64(`${username}:${password}`) };
+}

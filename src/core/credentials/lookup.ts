@@ -1,6 +1,7 @@
 /** Which entry of an auth file a node uses for a repository. These are containers/image's rules, not the kubelet's. */
-import { hostOf } from '../images/reference.ts';
+import { hostOf, scopesOf } from '../images/reference.ts';
 import type { Entries, Entry } from './auth-file.ts';
+import { showKey } from './keys.ts';
 
 export interface Match {
   readonly key: string;
@@ -14,15 +15,6 @@ export function normaliseKey(key: string): string {
   const bare = key.replace(/^(http:\/\/)?(https:\/\/)?/, '');
   const name = bare === key ? key : hostOf(bare);
   return DOCKER_HUB.has(name) ? 'docker.io' : name;
-}
-
-/** The repository, each parent path, then the host. */
-function scopesOf(repository: string): string[] {
-  const scopes = [repository];
-  for (let end = repository.lastIndexOf('/'); end > 0; end = repository.lastIndexOf('/', end - 1)) {
-    scopes.push(repository.slice(0, end));
-  }
-  return scopes;
 }
 
 /** The first key that exists ends the search, even if its entry is empty. */
@@ -39,10 +31,4 @@ export function lookUp(entries: Entries, repository: string): Match | undefined 
   return matches.find(({ entry }) => entry.credential) ?? matches[0];
 }
 
-const REGISTRY_KEY =
-  /^(https?:\/\/)?(localhost|[\w*-]{1,63}(\.[\w*-]{1,63})+|[\w-]+(?=:\d))(:\d{1,5})?(\/[\w./:-]*)?$/i;
-
-export const isRegistryKey = (key: string): boolean => key.length <= 255 && REGISTRY_KEY.test(key);
-
-/** A key as it may be shown. People do paste `user:password@host`, or a token, where a registry belongs. */
-export const showKey = (key: string): string => (isRegistryKey(key.trim()) ? key : '(not a registry name)');
+export { showKey } from './keys.ts';

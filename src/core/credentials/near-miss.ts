@@ -1,6 +1,7 @@
 import { hostOf, isWithin } from '../images/reference.ts';
 import type { Entries, Entry } from './auth-file.ts';
-import { lookUp, normaliseKey, showKey } from './lookup.ts';
+import { showKey } from './keys.ts';
+import { lookUp, normaliseKey } from './lookup.ts';
 
 const withoutPort = (name: string): string => name.replace(/^([^/]*):\d+(?=\/|$)/, '$1');
 
@@ -34,7 +35,7 @@ const NEAR_MISSES: readonly [(key: string, repository: string) => boolean, strin
   [(key, repo) => key.includes('/') && repo.startsWith(key), 'ends in the middle of a path segment'],
 ];
 
-function whyUnusable({ flaw, fields }: Entry): string {
+export function whyUnusable({ flaw, fields }: Entry): string {
   if (flaw) return `has an "auth" that ${flaw}`;
   if (fields.get('auth')) return 'has an empty user name';
   if (fields.get('username')) {

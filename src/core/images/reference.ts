@@ -19,6 +19,19 @@ export function hostOf(name: string): string {
 export const isWithin = (repository: string, scope: string): boolean =>
   repository.startsWith(scope) && (repository.length === scope.length || repository[scope.length] === '/');
 
+/** The repository, each parent path, then the host. */
+export function scopesOf(repository: string): string[] {
+  const scopes = [repository];
+  for (let end = repository.lastIndexOf('/'); end > 0; end = repository.lastIndexOf('/', end - 1)) {
+    scopes.push(repository.slice(0, end));
+  }
+  return scopes;
+}
+
+/** The deepest scope that holds all of these repositories, which are on one host. */
+export const commonScope = (repositories: readonly string[]): string =>
+  scopesOf(repositories[0] ?? '').find((scope) => repositories.every((each) => isWithin(each, scope))) ?? '';
+
 function splitHost(name: string): [host: string, path: string] {
   const first = hostOf(name);
   const isHost = first !== name && (/[.:A-Z]/.test(first) || first === 'localhost');
@@ -40,5 +53,10 @@ export function parseImage(reference: string): Image | undefined {
 export const formatImage = ({ repository, tag, digest }: Image): string =>
   `${repository}${tag ? `:${tag}` : ''}${digest ? `@${digest}` : ''}`;
 
-export const isInternalRegistry = (repository: string): boolean =>
-  /^image-registry\.openshift-image-registry\.svc(\.cluster\.local)?:5000\//.test(repository);
+export const INTERNAL_REGISTRY = 'image-registry.openshift-image-registry.svc:5000';
+
+/** By its Service, or by a Route whose host OpenShift generated, as `default-route-openshift-image-registry.apps...`. */
+export const isInternalRegistry = (name: string): boolean =>
+  /^(image-registry\.openshift-image-registry\.svc(\.cluster\.local)?:5000|[a-z\d-]+-openshift-image-registry\.[^/]+)$/.test(
+    hostOf(name),
+  );

@@ -2,31 +2,31 @@
 import {
   contentOf,
   entriesOf,
-  FORMATS,
   formatOf,
+  FORMATS,
   serialise,
   type Entries,
   type Entry,
 } from '../../core/credentials/auth-file.ts';
 import { registryChanges } from '../../core/credentials/changes.ts';
-import { deliveryOf } from './core/delivered-entries.ts';
-import { linkChange, linkedSecrets } from '../../core/links.ts';
-import { stampDeadline } from '../dependents/core/pending-write.ts';
 import { toBase64 } from '../../core/json.ts';
-import { modelOf, meansGlobalSecret } from './core/model.ts';
+import { linkChange, linkedSecrets } from '../../core/links.ts';
 import {
   GLOBAL_SECRET,
-  namespacedName,
   MANAGED_BY,
   MCO_NAMESPACE,
+  namespacedName,
   NODE_PULL_SECRET,
 } from '../../core/names.ts';
 import type { MachineOSConfig } from '../../core/objects.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { changeLink } from '../../runtime/link.ts';
 import { readMirrors } from '../../runtime/platform-facts.ts';
-import { confirmed, type Runtime } from '../../runtime/runtime.ts';
-import type { Facts } from '../../runtime/facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
+import { confirmed, type Runtime } from '../../runtime/runtime.ts';
+import { stampDeadline } from '../dependents/core/pending-write.ts';
+import { deliveryOf } from './core/delivered-entries.ts';
+import { meansGlobalSecret, modelOf } from './core/model.ts';
 import { PULLER, readSecret } from './facts.ts';
 
 const TARGET = { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET };
@@ -69,12 +69,15 @@ export async function planDelivery(facts: Facts) {
       ? { content, registries: registryChanges(held, entries) }
       : undefined;
   const link = account && entries.size > 0 ? linkChange(account, TARGET.name, true) : undefined;
-  return (write ?? link) && { seen, write, link };
+  // Without the account, which the operator makes, nothing carries the secret to the nodes.
+  const unlinked = !account && entries.size > 0;
+  return write || link || unlinked ? { seen, write, link } : undefined;
 }
 
 export async function deliver(runtime: Runtime): Promise<undefined> {
   const { cluster, recorder } = runtime;
-  const { seen, write, link } = (await confirmed(cluster, planDelivery)) ?? {};
+  const { seen, write, link } =
+    (await confirmed(cluster, planDelivery, (plan) => Boolean(plan?.write ?? plan?.link))) ?? {};
   if (seen && formatOf(seen) !== 'dockercfg') {
     throw new Error(`secret ${namespacedName(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
   }

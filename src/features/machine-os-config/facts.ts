@@ -12,14 +12,15 @@ import {
   PULLER_ACCOUNT,
   sameRef,
 } from '../../core/names.ts';
-import type { Secret } from '../../core/objects.ts';
+import type { MachineOSConfig, Secret } from '../../core/objects.ts';
+import { releaseIn } from '../../core/platform.ts';
 import { guardsMachineOSConfigs, type Settings } from '../../core/settings.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import type { ConfigFacts } from './core/config-facts.ts';
 import { judgeModel } from './core/judge.ts';
-import { modelOf, secretsNamedBy, type MachineOSConfigModel } from './core/model.ts';
+import { modelOf, secretsNamedBy, type Field, type MachineOSConfigModel } from './core/model.ts';
 
 export const PULLER = { namespace: MCO_NAMESPACE, name: PULLER_ACCOUNT };
 
@@ -30,15 +31,40 @@ export const readLinked = memo((facts: Facts) =>
   tryRead(facts.get(serviceAccounts, PULLER).then(linkedSecrets)),
 );
 
+const ORIGINAL_NAME = 'machineconfiguration.openshift.io/originalSecretName';
+
+/** 4.16 and 4.17 point a MachineOSConfig at `NAME-canonical`, which they rebuild from the secret that it came from. */
+async function withOriginalSecrets(
+  model: MachineOSConfigModel,
+  settings: Settings,
+  facts: Facts,
+): Promise<MachineOSConfigModel> {
+  const original = async (field: Field<string | undefined>) => {
+    if (!field.value?.endsWith('-canonical')) return field;
+    if (!releaseIn(await readPlatform(settings, facts)).rebuildsCanonicalSecrets) return field;
+    const copy = factOr(await tryRead(readSecret(facts, field.value)), undefined);
+    return { ...field, value: copy?.metadata.labels?.[ORIGINAL_NAME] ?? field.value };
+  };
+  if (!model.alpha) return model;
+  return {
+    ...model,
+    pushSecret: await original(model.pushSecret),
+    baseSecret: await original(model.baseSecret),
+  };
+}
+
 const readModels = memo((facts: Facts) =>
   tryRead(facts.list({ resource: machineOSConfigs }).then((configs) => configs.map(modelOf))),
 );
 
-export const storedModels = (
+export async function storedModels(
   settings: Settings,
   facts: Facts,
-): Promise<Fact<readonly MachineOSConfigModel[]>> =>
-  guardsMachineOSConfigs(settings) ? readModels(facts) : Promise.resolve([]);
+): Promise<Fact<readonly MachineOSConfigModel[]>> {
+  const models = guardsMachineOSConfigs(settings) ? await readModels(facts) : [];
+  if (models instanceof Unreadable) return models;
+  return Promise.all(models.map((model) => withOriginalSecrets(model, settings, facts)));
+}
 
 const readShared = memo(async (facts: Facts) => {
   const [global, linked, stored] = await Promise.all([
@@ -81,12 +107,15 @@ export async function gather(
   return { platform, global, secrets: new Map(found), linked, sharing, dryRun, now: Date.now() };
 }
 
-export const judgeConfig = async (
-  model: MachineOSConfigModel,
+export async function judgeConfig(
+  config: MachineOSConfig,
   settings: Settings,
   facts: Facts,
   dryRun = false,
-): Promise<Judgement> => judgeModel(model, await gather(model, settings, facts, dryRun));
+): Promise<Judgement> {
+  const model = await withOriginalSecrets(modelOf(config), settings, facts);
+  return judgeModel(model, await gather(model, settings, facts, dryRun));
+}
 
 /** Judges every stored MachineOSConfig as if this secret were stored. */
 export async function judgeStoredWith(settings: Settings, facts: Facts, secret: Secret): Promise<Judgement> {

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { denies, softenExisting } from '../../core/findings.ts';
-import { modelOf } from './core/model.ts';
 import { ANNOTATION, MCO_NAMESPACE } from '../../core/names.ts';
 import { annotation, type MachineOSConfig } from '../../core/objects.ts';
 import type { Settings } from '../../core/settings.ts';
@@ -32,8 +31,8 @@ export const machineOSConfigRule = (settings: Settings): Rule<MachineOSConfig> =
 
   async judge({ before, after, dryRun }, facts) {
     if (!after) return [];
-    const { findings } = await judgeConfig(modelOf(after), settings, facts, dryRun);
+    const { findings } = await judgeConfig(after, settings, facts, dryRun);
     if (!before || !findings.some(denies)) return [...findings];
-    return softenExisting(findings, (await judgeConfig(modelOf(before), settings, facts)).findings);
+    return softenExisting(findings, (await judgeConfig(before, settings, facts)).findings);
   },
 });

@@ -1,11 +1,10 @@
 import type { ImageRequirement, Role } from '../../core/coverage/requirement.ts';
-import { denies } from '../../core/findings.ts';
+import { denies, isUndecided, type Finding } from '../../core/findings.ts';
 import { MCO_NAMESPACE, namespacedName, NODE_PULL_SECRET } from '../../core/names.ts';
 import { guardsMachineOSConfigs } from '../../core/settings.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { machineOSConfigs } from '../../runtime/resources.ts';
 import { healthOf, type StatusContext, type StatusSection } from '../../runtime/status.ts';
-import { modelOf } from './core/model.ts';
 import { planDelivery } from './delivery.ts';
 import { judgeConfig } from './facts.ts';
 
@@ -17,11 +16,15 @@ function roleState(uses: readonly ImageRequirement[], role: Role): 'ok' | 'faili
 
 async function describeConfigs({ settings, facts, verifier }: StatusContext) {
   return mapLimited(await facts.list({ resource: machineOSConfigs }), async (config) => {
-    const { requirements, findings } = await judgeConfig(modelOf(config), settings, facts);
+    const { requirements, findings } = await judgeConfig(config, settings, facts);
     const role = async (name: Role) => {
       const verified = (await verifier?.requirements(requirements.filter((use) => use.role === name))) ?? [];
       return {
-        state: verified.some(denies) ? ('failing' as const) : roleState(requirements, name),
+        state: verified.some(denies)
+          ? ('failing' as const)
+          : verified.some(isUndecided)
+            ? ('doubtful' as const)
+            : roleState(requirements, name),
         verified,
       };
     };
@@ -34,13 +37,23 @@ async function describeConfigs({ settings, facts, verifier }: StatusContext) {
   });
 }
 
+/** Admission only warns of a token that OpenShift is late with, but until it comes the pool cannot build. */
+function healthOfConfig(roles: readonly string[], findings: readonly Finding[]): ReturnType<typeof healthOf> {
+  const health = healthOf(findings);
+  if (health.health === 'failing') return health;
+  if (roles.includes('failing')) return { health: 'failing', state: 'failing', findings };
+  return findings.some(({ code }) => code === 'secret-not-ready')
+    ? { health: 'unknown', state: 'not ready', findings }
+    : health;
+}
+
 export const machineOSConfigsStatus: StatusSection = {
   key: 'machineOSConfigs',
   title: 'MachineOSConfigs',
   async read(context) {
     const configs = guardsMachineOSConfigs(context.settings) ? await describeConfigs(context) : [];
     const rows = configs.map(({ name, roles, findings }) => ({
-      ...healthOf(findings),
+      ...healthOfConfig(Object.values(roles), findings),
       name,
       detail: `push ${roles.push}, base pull ${roles.base}, node pull ${roles.node}`,
     }));

@@ -1,11 +1,10 @@
 /** Judges stored MachineOSConfigs again as their inputs change, and reports each change of verdict once. */
 import { Type } from '@sinclair/typebox';
 import { denies, summarise } from '../../core/findings.ts';
-import { modelOf } from './core/model.ts';
-import { confirmed, type Runtime } from '../../runtime/runtime.ts';
-import { readState, recordIn, saveRecord } from '../../runtime/state.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { machineOSConfigs } from '../../runtime/resources.ts';
+import { confirmed, type Runtime } from '../../runtime/runtime.ts';
+import { readState, recordIn, saveRecord } from '../../runtime/state.ts';
 import { judgeConfig } from './facts.ts';
 
 /** Kept in our state, since the right to annotate a MachineOSConfig is the right to change the nodes' OS. */
@@ -21,7 +20,7 @@ async function plan({ settings, namespace }: Runtime, facts: Facts) {
   const configs = await facts.list({ resource: machineOSConfigs });
   const verdicts = await Promise.all(
     configs.map(async (config) => {
-      const { findings } = await judgeConfig(modelOf(config), settings, facts);
+      const { findings } = await judgeConfig(config, settings, facts);
       const uid = config.metadata.uid ?? '';
       const problems = findings.filter(denies);
       const was = recorded.get(uid) ?? '';

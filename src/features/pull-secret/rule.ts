@@ -1,71 +1,149 @@
-import { contentOf } from '../../core/credentials/auth-file.ts';
-import { asWarning, denies, distinct, notChecked, type Finding } from '../../core/findings.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
-import { GLOBAL_SECRET, sameRef } from '../../core/names.ts';
-import type { Secret } from '../../core/objects.ts';
+/** Judges writes to the source: OpenShift's global pull secret, or on plain Kubernetes the one that the values name. */
 import { guardCoverage, mayLoseCoverage } from '../../core/coverage/guard.ts';
+import { contentOf, entriesOf } from '../../core/credentials/auth-file.ts';
+import { newTrailingNewlines } from '../../core/credentials/newline.ts';
+import { judgeFields } from '../../core/credentials/refused-fields.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
 import {
-  deletionWarning,
-  isUnparseable,
-  judgeContent,
-  onHostedControlPlane,
-  platformRequirements,
-  rebuildWarning,
-  strayKeys,
-} from './core/global-secret.ts';
-import { combine } from '../../core/coverage/requirement.ts';
+  asWarning,
+  denies,
+  distinct,
+  finding,
+  notChecked,
+  onePerEntry,
+  type Finding,
+} from '../../core/findings.ts';
+import { memo } from '../../core/memo.ts';
+import { GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { releaseIn } from '../../core/platform.ts';
 import type { Settings } from '../../core/settings.ts';
+import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
-import { readPlatform } from '../../runtime/platform-facts.ts';
-import { judgeStoredWith, storedModels } from '../machine-os-config/facts.ts';
 import type { Facts } from '../../runtime/facts.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
 import { secrets } from '../../runtime/resources.ts';
+import { pausedPoolsWarning } from '../machine-config-pools/paused.ts';
+import { storedModels } from '../machine-os-config/facts.ts';
+import {
+  contentField,
+  entriesWithoutAuth,
+  isAboutWholeFile,
+  judgeSyntax,
+  removedCredentials,
+  strayKeys,
+  type ContentQuery,
+} from './core/content.ts';
+import {
+  decodesGlobalStrictly,
+  isSeedImageWrite,
+  onHostedControlPlane,
+  rebuildWarning,
+} from './core/openshift.ts';
+import { imagesInUse } from './images-in-use.ts';
 
-async function judgeCoverage(settings: Settings, facts: Facts, before: Secret | undefined, after: Secret) {
-  const platform = await readPlatform(settings, facts);
-  const now = Date.now();
-  if (!before) return platformRequirements(after, platform, now).findings.map(asWarning);
-  if (!mayLoseCoverage(before, after)) return [];
+type Change = Write<Secret> & { readonly after: Secret };
 
-  const usesWith = async (secret: Secret) =>
-    combine([platformRequirements(secret, platform, now), await judgeStoredWith(settings, facts, secret)]);
-  const findings = guardCoverage(await usesWith(before), await usesWith(after), GLOBAL_SECRET, after);
-  return platform.hosted instanceof Unreadable && findings.some(denies)
-    ? [...findings.map(asWarning), notChecked('whether the control plane is hosted', platform.hosted)]
-    : findings;
+const mayLose = memo(
+  ({ before, after }: Write<Secret>) => !!before && !!after && mayLoseCoverage(before, after),
+);
+
+async function judgeLosses(settings: Settings, facts: Facts, before: Secret, after: Secret) {
+  const [old, proposed] = await Promise.all([
+    imagesInUse(settings, facts, before),
+    imagesInUse(settings, facts, after),
+  ]);
+  return guardCoverage(old, proposed, GLOBAL_SECRET, after);
 }
 
-async function judgeChange(settings: Settings, facts: Facts, before: Secret | undefined, after: Secret) {
-  const [platform, layered] = await Promise.all([
+/** A new secret has nothing to lose, so all that it leaves uncovered is told. */
+async function judgeCreation(settings: Settings, facts: Facts, after: Secret): Promise<Finding[]> {
+  const { findings } = await imagesInUse(settings, facts, after);
+  // A MachineOSConfig's other secrets, which findings with a field are about, are not this write's business.
+  const concernsIt = ({ code, secret, field }: Finding) =>
+    field === undefined || code === 'node-credential-missing' || secret === namespacedName(GLOBAL_SECRET);
+  return findings.filter(concernsIt).map(asWarning);
+}
+
+async function judgeOnOpenShift(settings: Settings, facts: Facts, write: Change): Promise<Finding[]> {
+  const { before, after, user } = write;
+  const [platform, stored] = await Promise.all([
     readPlatform(settings, facts),
     storedModels(settings, facts),
   ]);
-  const findings: Finding[] = [
-    ...judgeContent(before, after),
-    // A file that cannot be read at all covers nothing, and saying so image by image would bury the cause.
-    ...(isUnparseable(after) ? [] : await judgeCoverage(settings, facts, before, after)),
-    ...(before ? rebuildWarning(platform.release, factOr(layered, [])) : []),
-  ];
-  return distinct(platform.hosted === true ? onHostedControlPlane(findings) : findings);
+  const [release, models] = [releaseIn(platform), factOr(stored, [])];
+  // An update is never denied on a release that could not be read. A manifest can say {"auths": {}} for any.
+  const acceptsEmptyObject =
+    release.acceptsEmptyObject || (platform.release instanceof Unreadable && before !== undefined);
+  const query = { ref: GLOBAL_SECRET, before, after, acceptsEmptyObject };
+  const syntax = judgeSyntax(query);
+  const findings = [...syntax, ...(before ? [] : await judgeCreation(settings, facts, after))];
+
+  // A file that cannot be read at all covers nothing, and saying so entry by entry would bury the cause.
+  if (!syntax.some(isAboutWholeFile)) {
+    const strict = decodesGlobalStrictly(platform, models);
+    findings.push(
+      ...judgeFields({ ref: GLOBAL_SECRET, secret: after, before, strict, field: contentField(after) }),
+      ...(before && mayLose(write) ? await judgeLosses(settings, facts, before, after) : []),
+      ...entriesWithoutAuth(query),
+      ...aboutEntries(query),
+    );
+  }
+  findings.push(
+    ...(before ? rebuildWarning(release, models) : []),
+    ...(await pausedPoolsWarning(write, facts)),
+  );
+
+  if (platform.hosted === true) return onHostedControlPlane(findings);
+  if (isSeedImageWrite(user, after)) return findings.map(asWarning);
+  const dependsOnOperator =
+    before && findings.some((found) => denies(found) && found.code !== 'secret-unparseable');
+  return platform.hosted instanceof Unreadable && dependsOnOperator
+    ? [
+        ...findings.map((found) => (found.code === 'secret-unparseable' ? found : asWarning(found))),
+        notChecked('whether the control plane is hosted', platform.hosted),
+      ]
+    : findings;
 }
 
-export const pullSecretRule = (settings: Settings): Rule<Secret> => ({
-  resource: secrets,
-  mode: settings.pullSecret.mode,
-  applies: ({ before, after }) =>
-    [before, after].some((secret) => secret && sameRef(secret.metadata, GLOBAL_SECRET)),
-  needsLiveFacts: ({ before, after }) =>
-    before !== undefined &&
-    after !== undefined &&
-    sameRef(after.metadata, GLOBAL_SECRET) &&
-    mayLoseCoverage(before, after),
+const aboutEntries = (query: ContentQuery): Finding[] => [
+  ...newTrailingNewlines(namespacedName(query.ref), entriesOf(query.before), entriesOf(query.after)),
+  ...removedCredentials(query),
+];
 
-  async judge({ before, after }, facts) {
-    if (!after) return [deletionWarning()];
-    const changed = !before || contentOf(before) !== contentOf(after);
-    return [
-      ...(changed ? await judgeChange(settings, facts, before, after) : []),
-      ...strayKeys(before, after),
-    ];
-  },
-});
+/** Only kubelets read it there, and we do not know which images they pull. */
+function judgeOnKubernetes(ref: Ref, { before, after }: Change): Finding[] {
+  const query = { ref, before, after, acceptsEmptyObject: true };
+  const syntax = judgeSyntax(query);
+  return syntax.some(isAboutWholeFile) ? syntax : [...syntax, ...aboutEntries(query)];
+}
+
+export function pullSecretRule(settings: Settings, ref = GLOBAL_SECRET): Rule<Secret> {
+  const concerns = ({ metadata }: Secret) => sameRef(metadata, ref);
+  const isSource = ({ before, after }: Write<Secret>) =>
+    [before, after].some((secret) => secret && concerns(secret));
+  return {
+    resource: secrets,
+    mode: settings.pullSecret.mode,
+    concerns,
+    applies: isSource,
+    // `oc replace --force` deletes first. A denied create would then leave the cluster with no pull secret.
+    onlyWarns: ({ before }) => before === undefined,
+    needsLiveFacts: (write) => isSource(write) && mayLose(write),
+
+    async judge(write, facts) {
+      const { before, after } = write;
+      if (!after) {
+        const message = `pulls depend on ${namespacedName(ref)}; its copies keep their content until it is back`;
+        return [finding('pull-secret-deleted', message)];
+      }
+      const stray = strayKeys({ ref, before, after });
+      if (before && contentOf(before) === contentOf(after)) return stray;
+      const change = write as Change;
+      const findings = settings.openshift
+        ? await judgeOnOpenShift(settings, facts, change)
+        : judgeOnKubernetes(ref, change);
+      return [...onePerEntry(distinct(findings)), ...stray];
+    },
+  };
+}

@@ -1,27 +1,105 @@
-import { finding, type Finding } from '../../core/findings.ts';
-import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
+import { purposesOf, type ImageRequirement, type Judgement } from '../../core/coverage/requirement.ts';
+import { entriesOf } from '../../core/credentials/auth-file.ts';
+import { newTrailingNewlines } from '../../core/credentials/newline.ts';
+import { judgeFields } from '../../core/credentials/refused-fields.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
+import { distinct, finding, notChecked, onePerEntry } from '../../core/findings.ts';
+import { formatImage } from '../../core/images/reference.ts';
+import { GLOBAL_SECRET, namespacedName, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { releaseIn } from '../../core/platform.ts';
+import { sourceOf } from '../../core/settings.ts';
+import { sh } from '../../core/text.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { secrets } from '../../runtime/resources.ts';
-import { healthOf, type StatusContext, type StatusSection } from '../../runtime/status.ts';
-import { judgeContent, platformRequirements } from './core/global-secret.ts';
+import {
+  healthOf,
+  type StatusContext,
+  type StatusRow,
+  type StatusSection,
+  type Verifier,
+} from '../../runtime/status.ts';
+import { storedModels } from '../machine-os-config/facts.ts';
+import { contentField, entriesWithoutAuth, isAboutWholeFile, judgeSyntax } from './core/content.ts';
+import { decodesGlobalStrictly, platformRequirements } from './core/openshift.ts';
 
-async function judgeStored({ settings, facts, verifier }: StatusContext): Promise<Finding[]> {
-  const source = await facts.get(secrets, GLOBAL_SECRET);
-  if (!source) return [finding('secret-missing', `secret ${namespacedName(GLOBAL_SECRET)} does not exist`)];
-  const platform = await readPlatform(settings, facts);
-  return [
-    ...judgeContent(undefined, source),
-    ...platformRequirements(source, platform, Date.now()).findings,
-    ...((await verifier?.globalSecret(source, platform)) ?? []),
+/** The platform's images that have no usable credential, and that no registry was seen to serve without one. */
+async function uncoveredImages(
+  { requirements }: Judgement,
+  verifier?: Verifier,
+): Promise<ImageRequirement[]> {
+  const uncovered = requirements.filter(({ coverage }) => coverage?.covered === false);
+  const open = await Promise.all(uncovered.map(async (each) => verifier?.isOpen(each)));
+  return uncovered.filter((_, index) => !open[index]);
+}
+
+async function judgeGlobalSecret({ settings, facts, verifier }: StatusContext, secret: Secret) {
+  const [platform, models] = await Promise.all([
+    readPlatform(settings, facts),
+    storedModels(settings, facts),
+  ]);
+  const query = {
+    ref: GLOBAL_SECRET,
+    after: secret,
+    acceptsEmptyObject: releaseIn(platform).acceptsEmptyObject,
+  };
+  const syntax = judgeSyntax(query);
+  if (syntax.some(isAboutWholeFile)) return { findings: syntax, uncovered: [] };
+
+  const images = platformRequirements(secret, platform, Date.now());
+  const uncovered = await uncoveredImages(images, verifier);
+  const strict = platform.hosted !== true && decodesGlobalStrictly(platform, factOr(models, []));
+  const unreadable = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unreadable);
+  const fields = judgeFields({ ref: GLOBAL_SECRET, secret, strict, field: contentField(secret) });
+  const findings = [
+    ...syntax,
+    ...fields,
+    ...(fields.length > 0 && unreadable
+      ? [notChecked("whether this cluster's operator refuses them", unreadable)]
+      : []),
+    ...images.findings.filter(({ code }) => code !== 'image-may-need-credential' || uncovered.length > 0),
+    ...entriesWithoutAuth(query),
+    ...((await verifier?.secret(secret, images.requirements)) ?? []),
   ];
+  return { findings, uncovered };
+}
+
+async function judgeSource(context: StatusContext, ref: Ref) {
+  const { settings, facts, verifier } = context;
+  const secret = await facts.get(secrets, ref);
+  if (!secret) {
+    const fixes = [
+      `create it from your pull secret: ${sh`oc -n ${ref.namespace} create secret docker-registry ${ref.name} --from-file=.dockerconfigjson=FILE`}`,
+    ];
+    return {
+      findings: [finding('secret-missing', `secret ${namespacedName(ref)} does not exist`, { fixes })],
+      uncovered: [],
+    };
+  }
+  const newlines = newTrailingNewlines(namespacedName(ref), entriesOf(undefined), entriesOf(secret));
+  if (settings.openshift) {
+    const { findings, uncovered } = await judgeGlobalSecret(context, secret);
+    return { findings: onePerEntry(distinct([...findings, ...newlines])), uncovered };
+  }
+  const syntax = judgeSyntax({ ref, after: secret, acceptsEmptyObject: true });
+  return {
+    findings: [...syntax, ...newlines, ...((await verifier?.secret(secret, [])) ?? [])],
+    uncovered: [],
+  };
 }
 
 export const pullSecretStatus: StatusSection = {
   key: 'pullSecret',
   title: 'Pull secret',
   async read(context) {
-    if (!context.settings.openshift) return { rows: [] };
-    const findings = await judgeStored(context);
-    return { rows: [{ ...healthOf(findings), name: namespacedName(GLOBAL_SECRET) }], json: { findings } };
+    const ref = sourceOf(context.settings);
+    if (!ref) return { rows: [] };
+    const { findings, uncovered } = await judgeSource(context, ref);
+    const row: StatusRow = { ...healthOf(findings), name: namespacedName(ref) };
+    const detail = `no usable credential for ${purposesOf(uncovered)}`;
+    return {
+      rows: [uncovered.length > 0 ? { ...row, health: 'failing', state: 'failing', detail } : row],
+      json: { findings, uncovered: uncovered.map(({ image }) => formatImage(image)) },
+    };
   },
 };

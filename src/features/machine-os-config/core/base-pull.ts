@@ -3,8 +3,7 @@ import { pullAccess } from '../../../core/coverage/coverage.ts';
 import {
   combine,
   findingsOnly,
-  judgeRequirement,
-  NOTHING,
+  judgeRequirements,
   type CoverageQuery,
   type Judgement,
 } from '../../../core/coverage/requirement.ts';
@@ -14,7 +13,7 @@ import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import { parseImage, type Image } from '../../../core/images/reference.ts';
 import { GLOBAL_SECRET } from '../../../core/names.ts';
 import { routesOf } from '../../../core/platform.ts';
-import { globalSource, sourceNamedIn, type ConfigFacts } from './config-facts.ts';
+import { buildSourceNamedIn, globalSource, type ConfigFacts } from './config-facts.ts';
 import type { MachineOSConfigModel } from './model.ts';
 
 export function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
@@ -24,13 +23,13 @@ export function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): 
   const extensions = model.extensionsImage ? parseImage(model.extensionsImage) : platform.extensionsImage;
   const global = globalSource(facts, baseSecret.path);
   const source =
-    sourceNamedIn(baseSecret, model, facts, factOr(base, undefined)?.repository ?? 'REGISTRY') ?? global;
+    buildSourceNamedIn(baseSecret, model, facts, factOr(base, undefined)?.repository ?? 'REGISTRY') ?? global;
   const isNamed = source.ref !== GLOBAL_SECRET;
   const nodeRoutes = routesOf(platform, facts.now);
 
-  const pull = (image: Image, what: string, changes?: Partial<CoverageQuery>) => {
+  const pull = (image: Image, what: string, changes?: Partial<CoverageQuery>): CoverageQuery => {
     const required = changes?.required ?? isNamed;
-    return judgeRequirement({
+    return {
       role: 'base',
       purpose: `${what} of MachineOSConfig ${name}`,
       image,
@@ -43,32 +42,31 @@ export function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): 
       unreadableInput: alpha ? undefined : platform.mirrors,
       code: required ? 'base-credential-missing' : 'image-may-need-credential',
       ...changes,
-    });
+    };
   };
-  const pullIfNamed = (image: typeof base, what: string) => {
-    if (image instanceof Unreadable) {
-      return findingsOnly(notChecked('the base images', image, baseSecret.path));
-    }
-    return image ? pull(image, what) : NOTHING;
-  };
+  const pullIfNamed = (image: typeof base, what: string) =>
+    image && !(image instanceof Unreadable) ? [pull(image, what)] : [];
+  const unreadable = [base, extensions].find((image) => image instanceof Unreadable);
 
   // The kubelet pulls the base image for the build pod, and never with the base pull secret.
   const baseForPod =
     isNamed && factOr(platform.release, undefined)?.buildPodRunsBaseImage && factOr(base, undefined);
+  const forPod = {
+    required: false,
+    sources: [global],
+    routes: nodeRoutes,
+    unreadableInput: platform.mirrors,
+  };
   return combine([
     findingsOnly(...(isNamed ? source.findings : [])),
-    pullIfNamed(base, 'the base image'),
-    pullIfNamed(extensions, 'the extensions image'),
-    ...extraImages.value.map((image) =>
-      pull(image, 'a Containerfile image', { required: false, field: extraImages.path }),
+    findingsOnly(...(unreadable ? [notChecked('the base images', unreadable, baseSecret.path)] : [])),
+    judgeRequirements(
+      ...pullIfNamed(base, 'the base image'),
+      ...pullIfNamed(extensions, 'the extensions image'),
+      ...extraImages.value.map((image) =>
+        pull(image, 'a Containerfile image', { required: false, field: extraImages.path }),
+      ),
+      ...(baseForPod ? [pull(baseForPod, 'the build pod', forPod)] : []),
     ),
-    baseForPod
-      ? pull(baseForPod, 'the build pod', {
-          required: false,
-          sources: [global],
-          routes: nodeRoutes,
-          unreadableInput: platform.mirrors,
-        })
-      : NOTHING,
   ]);
 }

@@ -1,13 +1,14 @@
-import { Unreadable, type Fact } from '../../../core/fact.ts';
-import { meansGlobalSecret, type Field, type MachineOSConfigModel } from './model.ts';
-import { GLOBAL_SECRET, MCO_NAMESPACE } from '../../../core/names.ts';
-import type { Secret } from '../../../core/objects.ts';
-import type { Platform } from '../../../core/platform.ts';
 import {
   namedSource,
   unjudgedSource,
   type CredentialSource,
 } from '../../../core/coverage/credential-source.ts';
+import { judgeFields } from '../../../core/credentials/refused-fields.ts';
+import { Unreadable, type Fact } from '../../../core/fact.ts';
+import { GLOBAL_SECRET, MCO_NAMESPACE } from '../../../core/names.ts';
+import type { Secret } from '../../../core/objects.ts';
+import { releaseIn, type Platform } from '../../../core/platform.ts';
+import { meansGlobalSecret, type Field, type MachineOSConfigModel } from './model.ts';
 
 /** Everything that judging one MachineOSConfig takes. */
 export interface ConfigFacts {
@@ -43,4 +44,19 @@ export function sourceNamedIn(
     registry,
     dryRun: facts.dryRun,
   });
+}
+
+/** The same for a secret that the operator decodes itself, in order to build. */
+export function buildSourceNamedIn(
+  field: Field<string | undefined>,
+  model: MachineOSConfigModel,
+  facts: ConfigFacts,
+  registry?: string,
+): CredentialSource | undefined {
+  const source = sourceNamedIn(field, model, facts, registry);
+  // The global secret's fields have a rule of their own.
+  if (source?.state !== 'readable' || !source.secret || source.ref === GLOBAL_SECRET) return source;
+  const { ref, secret } = source;
+  const strict = releaseIn(facts.platform).decodesStrictly;
+  return { ...source, findings: judgeFields({ ref, secret, strict, field: field.path }) };
 }

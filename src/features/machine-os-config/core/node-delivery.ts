@@ -1,16 +1,17 @@
 /** What the node-pull-secret annotation asks for, and what can be wrong with asking. */
+import type { CredentialSource } from '../../../core/coverage/credential-source.ts';
 import { sameCredential, type Entries } from '../../../core/credentials/auth-file.ts';
 import { lookUp } from '../../../core/credentials/lookup.ts';
-import { deliveryOf } from './delivered-entries.ts';
+import { factOr } from '../../../core/fact.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
+import { setField } from '../../../core/fixes.ts';
+import type { Edit } from '../../../core/fixes/fix.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import type { Image } from '../../../core/images/reference.ts';
-import { factOr } from '../../../core/fact.ts';
-import type { MachineOSConfigModel } from './model.ts';
 import { ANNOTATION, namespacedName } from '../../../core/names.ts';
-import { sh } from '../../../core/text.ts';
-import type { CredentialSource } from '../../../core/coverage/credential-source.ts';
 import { sourceNamedIn, type ConfigFacts } from './config-facts.ts';
+import { deliveryOf } from './delivered-entries.ts';
+import type { MachineOSConfigModel } from './model.ts';
 
 export interface Delivery {
   readonly model: MachineOSConfigModel;
@@ -19,8 +20,8 @@ export interface Delivery {
   readonly delivered: Entries;
 }
 
-const annotate = (config: string, secret: string): string =>
-  sh`oc annotate machineosconfig ${config} --overwrite ${`${ANNOTATION.nodePullSecret}=${secret}`}`;
+export const annotateWith = ({ name }: MachineOSConfigModel, secret: string): Edit =>
+  setField('MachineOSConfig', name, ['metadata', 'annotations', ANNOTATION.nodePullSecret], secret);
 
 export function deliveryFor(
   model: MachineOSConfigModel,
@@ -44,10 +45,7 @@ function conflicts(own: Delivery, others: readonly Delivery[]): Finding[] {
     const message =
       `MachineOSConfig ${other.model.name} already delivers a credential for ${registry} that differs ` +
       `from the one in secret ${secret}, and nodes can hold only one`;
-    const fixes = [
-      annotate(own.model.name, other.source.ref.name),
-      'build each pool into its own repository',
-    ];
+    const fixes = [annotateWith(own.model, other.source.ref.name), 'build each pool into its own repository'];
     return [
       finding('node-credential-conflict', message, {
         field: own.model.deliveredSecret.path,

@@ -1,34 +1,34 @@
 /** What the nodes will really hold covers the built image. They never hold the push secret. */
 import { coverageOf } from '../../../core/coverage/coverage.ts';
-import { formatOf } from '../../../core/credentials/auth-file.ts';
-import { finding, notChecked, type Finding } from '../../../core/findings.ts';
-import { isInternalRegistry, type Image } from '../../../core/images/reference.ts';
-import { factOr, Unreadable } from '../../../core/fact.ts';
-import type { MachineOSConfigModel } from './model.ts';
-import { ANNOTATION, GLOBAL_SECRET, MCO_NAMESPACE, PULLER_ACCOUNT } from '../../../core/names.ts';
-import { routesOf } from '../../../core/platform.ts';
-import { releaseOf } from '../../../core/release.ts';
-import { sh } from '../../../core/text.ts';
-import { addCredential, createSecret } from '../../../core/fixes.ts';
-import { unjudgedSource, type CredentialSource } from '../../../core/coverage/credential-source.ts';
-import { globalSource, sourceNamedIn, secretNamed, type ConfigFacts } from './config-facts.ts';
-import { deliveryFor, judgeDelivery, type Delivery } from './node-delivery.ts';
 import {
-  judgeRequirement,
-  findingsOnly,
+  isManaged,
+  unjudgedSource,
+  type CredentialSource,
+} from '../../../core/coverage/credential-source.ts';
+import {
   combine,
+  findingsOnly,
+  judgeRequirements,
   type Judgement,
 } from '../../../core/coverage/requirement.ts';
+import { formatOf } from '../../../core/credentials/auth-file.ts';
+import { factOr, Unreadable } from '../../../core/fact.ts';
+import { finding, notChecked, type Finding } from '../../../core/findings.ts';
+import { addCredential, createSecret } from '../../../core/fixes.ts';
+import { Edit, type Fix } from '../../../core/fixes/fix.ts';
+import { hostOf, INTERNAL_REGISTRY, isInternalRegistry, type Image } from '../../../core/images/reference.ts';
+import { ANNOTATION, GLOBAL_SECRET, MCO_NAMESPACE, PULLER_ACCOUNT } from '../../../core/names.ts';
+import { releaseIn, routesOf } from '../../../core/platform.ts';
+import { globalSource, secretNamed, sourceNamedIn, type ConfigFacts } from './config-facts.ts';
+import type { MachineOSConfigModel } from './model.ts';
+import { annotateWith, deliveryFor, judgeDelivery, type Delivery } from './node-delivery.ts';
 
 function alphaRequirements(model: MachineOSConfigModel, { platform }: ConfigFacts): Finding[] {
-  const { alpha, currentSecret, name } = model;
+  const { alpha, currentSecret } = model;
   const findings: Finding[] = [];
   if (alpha && !currentSecret.value) {
     const message = 'v1alpha1 needs a currentImagePullSecret, or the operator degrades';
-    const fixes = [
-      `set ${currentSecret.path}.name to a secret that can pull the built image: ` +
-        sh`oc edit machineosconfig ${name}`,
-    ];
+    const fixes = [`set ${currentSecret.path}.name to a secret that can pull the built image`];
     findings.push(finding('current-pull-secret-required', message, { field: currentSecret.path, fixes }));
   }
   if (alpha && platform.hasImageRegistry === false) {
@@ -42,12 +42,18 @@ function alphaRequirements(model: MachineOSConfigModel, { platform }: ConfigFact
   return findings;
 }
 
+/** OpenShift lists each of the registry's Routes, whatever its host, in the secrets that it fills in. */
+const isInternal = (repository: string, facts: ConfigFacts): boolean =>
+  isInternalRegistry(repository) ||
+  linkedSources(facts).some(({ secret, entries }) => isManaged(secret) && entries.has(hostOf(repository)));
+
 /** Why nodes would have nothing but the global secret, if that is so. */
-function whyGlobalAlone({ repository }: Image, { platform }: ConfigFacts): string | undefined {
+function whyGlobalAlone({ repository }: Image, facts: ConfigFacts): string | undefined {
+  const { platform } = facts;
   if (platform.hasImageRegistry === false) {
     return 'without an image registry operator nodes use only the global pull secret';
   }
-  return factOr(platform.release, undefined)?.firstBootUsesGlobalAlone && !isInternalRegistry(repository)
+  return releaseIn(platform).firstBootUsesGlobalAlone && !isInternal(repository, facts)
     ? 'from 4.21 new nodes pull it with only the global pull secret'
     : undefined;
 }
@@ -64,32 +70,65 @@ function linkedSources(facts: ConfigFacts): CredentialSource[] {
 const deliveredSource = ({ source, delivered }: Delivery): CredentialSource =>
   delivered.size > 0 ? { ...source, entries: delivered } : source;
 
+/** The operator gives the default Route the credential that it has for the registry's Service. */
+function withDefaultRoute(source: CredentialSource, { repository }: Image): CredentialSource {
+  const entry = source.entries.get(INTERNAL_REGISTRY);
+  return entry && isDefaultRoute(repository)
+    ? { ...source, entries: new Map(source.entries).set(hostOf(repository), entry) }
+    : source;
+}
+
+const isDefaultRoute = (repository: string) =>
+  repository.startsWith('default-route-openshift-image-registry.apps.');
+
+function deliverNewSecret(model: MachineOSConfigModel, key: string): Edit {
+  const name = `${model.name}-node-pull`;
+  const create = createSecret({ namespace: MCO_NAMESPACE, name }, key);
+  const annotate = annotateWith(model, name);
+  return new Edit(annotate.target, (place) =>
+    place.in === 'cluster'
+      ? { text: `${create} && ${String(annotate)}` }
+      : {
+          text: create,
+          then: `give the MachineOSConfig the annotation "${ANNOTATION.nodePullSecret}: ${name}"`,
+        },
+  );
+}
+
+/** `lasts`: whether nodes use more than the global secret, now and after the next upgrade. */
 function fixesFor(
   model: MachineOSConfigModel,
   facts: ConfigFacts,
   named: CredentialSource | undefined,
-  merges: boolean,
+  lasts: boolean,
 ) {
-  return (repository: string): string[] => {
-    const inGlobal = addCredential(GLOBAL_SECRET, globalSource(facts).secret, repository);
-    if (!merges) return [inGlobal];
-    if (named) return [addCredential(named.ref, named.secret, repository), inGlobal];
-    const name = `${model.name}-node-pull`;
-    const create = createSecret({ namespace: MCO_NAMESPACE, name }, repository);
-    return [`annotate this object with "${ANNOTATION.nodePullSecret}: ${name}", after: ${create}`, inGlobal];
+  return (key: string): Fix[] => {
+    const inGlobal = addCredential(GLOBAL_SECRET, globalSource(facts).secret, key);
+    if (!lasts) return [inGlobal];
+    return [named ? addCredential(named.ref, named.secret, key) : deliverNewSecret(model, key), inGlobal];
   };
 }
 
+const mergeEndsNextRelease = ({ repository }: Image, facts: ConfigFacts): boolean =>
+  releaseIn(facts.platform).nextUsesGlobalAlone && !isInternal(repository, facts);
+
 /** Coverage that rests on the merge lasts only as long as the release keeps using it. */
-function aboutMerge({ repository }: Image, { platform }: ConfigFacts, field: string): Finding[] {
+function aboutMerge(image: Image, facts: ConfigFacts, field: string): Finding[] {
+  const { platform } = facts;
+  const { repository } = image;
   const unknown = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unreadable);
   if (unknown) {
     return [notChecked('whether these nodes use more than the global pull secret', unknown, field)];
   }
-  if (!factOr(platform.release, undefined)?.nextUsesGlobalAlone || isInternalRegistry(repository)) return [];
+  if (!mergeEndsNextRelease(image, facts)) return [];
   const message = `from 4.21 new nodes pull ${repository} with only the global pull secret; add it there before upgrading`;
-  return [finding('upgrade-breaks-node-pull', message, { field, registry: repository })];
+  const fixes = [addCredential(GLOBAL_SECRET, globalSource(facts).secret, repository)];
+  return [finding('upgrade-breaks-node-pull', message, { field, registry: repository, fixes })];
 }
+
+/** Other Routes get a credential only if the registry's own configuration lists them. */
+const isFilledByOpenShift = (repository: string) =>
+  repository.startsWith('image-registry.openshift-image-registry.svc') || isDefaultRoute(repository);
 
 /** The internal registry's credential reaches the nodes by itself. */
 function awaitingOpenShift(judgement: Judgement, { repository }: Image): Judgement {
@@ -106,10 +145,15 @@ function awaitingOpenShift(judgement: Judgement, { repository }: Image): Judgeme
 
 /** In the operator's order: the later wins, per identical key. */
 const mergedSources = (
+  image: Image,
   facts: ConfigFacts,
   deliveries: readonly Delivery[],
   last: readonly CredentialSource[],
-): CredentialSource[] => [...linkedSources(facts), ...deliveries.map(deliveredSource), ...last];
+): CredentialSource[] => [
+  ...linkedSources(facts).map((source) => withDefaultRoute(source, image)),
+  ...deliveries.map(deliveredSource),
+  ...last,
+];
 
 function judgePull(
   model: MachineOSConfigModel,
@@ -126,12 +170,12 @@ function judgePull(
   const others = factOr(facts.sharing, [])
     .flatMap((other) => deliveryFor(other, image, facts) ?? [])
     .filter(({ source }) => source.state !== 'broken');
-  const { usesCurrentImagePullSecret } = factOr(platform.release, releaseOf(undefined));
+  const { usesCurrentImagePullSecret } = releaseIn(platform);
   const usedCurrent = current && usesCurrentImagePullSecret ? [current] : [];
   const ignored =
     globalAlone ?? (current && !usesCurrentImagePullSecret && '4.16.0 ignores currentImagePullSecret');
 
-  const pull = judgeRequirement({
+  const pull = judgeRequirements({
     role: 'node',
     purpose: [`the nodes of MachineOSConfig ${model.name}`, ignored].filter(Boolean).join('; '),
     image,
@@ -139,20 +183,25 @@ function judgePull(
     required: true,
     sources: globalAlone
       ? [global]
-      : mergedSources(facts, others.concat(own ?? []), [global, ...usedCurrent]),
+      : mergedSources(image, facts, others.concat(own ?? []), [global, ...usedCurrent]),
     field,
     routes,
     unreadableInput: [platform.mirrors, ...(globalAlone ? [] : [facts.linked, facts.sharing])].find(
       (fact) => fact instanceof Unreadable,
     ),
     code: 'node-credential-missing',
-    fixes: fixesFor(model, facts, own?.source ?? usedCurrent[0], !globalAlone),
+    fixes: fixesFor(
+      model,
+      facts,
+      own?.source ?? usedCurrent[0],
+      !globalAlone && !mergeEndsNextRelease(image, facts),
+    ),
   });
   const restsOnMerge =
     pull.requirements[0]?.coverage?.covered && !coverageOf(global.entries, image, 'digest', routes).covered;
 
   return combine([
-    isInternalRegistry(image.repository) && !globalAlone ? awaitingOpenShift(pull, image) : pull,
+    isFilledByOpenShift(image.repository) && !globalAlone ? awaitingOpenShift(pull, image) : pull,
     findingsOnly(...(restsOnMerge ? aboutMerge(image, facts, field) : [])),
     findingsOnly(...(own ? judgeDelivery(own, others, facts, globalAlone) : [])),
   ]);

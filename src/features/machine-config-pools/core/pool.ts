@@ -1,0 +1,40 @@
+/** Which rendered MachineConfig each of a pool's machines has, as the Machine Config Operator decides it. */
+import { groupBy } from '../../../core/group-by.ts';
+import { annotation, type KubeObject, type MachineConfigPool } from '../../../core/objects.ts';
+import { requirementsOf, selects } from '../../../core/selector.ts';
+import { sh } from '../../../core/text.ts';
+
+const CURRENT_CONFIG = 'machineconfiguration.openshift.io/currentConfig';
+
+/** Undefined for a node that has not reported one yet. */
+export const currentConfigOf = (node: KubeObject): string | undefined =>
+  annotation(node, CURRENT_CONFIG) || undefined;
+
+/** A new machine is served the desired configuration only once some node has taken it. */
+export const configForNewMachines = ({ spec, status }: MachineConfigPool): string | undefined =>
+  (status?.updatedMachineCount ? spec?.configuration : status?.configuration)?.name;
+
+export const conditionOf = ({ status }: MachineConfigPool, type: string) =>
+  status?.conditions?.find((condition) => condition.type === type);
+
+const precedence = ({ metadata }: MachineConfigPool) =>
+  metadata.name === 'master' ? 0 : metadata.name === 'worker' ? 2 : 1;
+
+/** A node that several pools select belongs to `master`, or else to a custom pool. Windows nodes belong to none. */
+export function nodesByPool(
+  pools: readonly MachineConfigPool[],
+  nodes: readonly KubeObject[],
+): Map<string, KubeObject[]> {
+  const selecting = pools
+    .filter(({ spec }) => requirementsOf(spec?.nodeSelector ?? {}).length > 0)
+    .sort((a, b) => precedence(a) - precedence(b));
+  const poolOf = ({ metadata: { labels } }: KubeObject) =>
+    selecting.find(({ spec }) => selects(spec?.nodeSelector ?? {}, labels))?.metadata.name ?? '';
+  return groupBy(
+    nodes.filter(({ metadata }) => metadata.labels?.['kubernetes.io/os'] !== 'windows'),
+    poolOf,
+  );
+}
+
+export const unpauseCommand = ({ metadata }: MachineConfigPool): string =>
+  sh`oc patch machineconfigpool ${metadata.name} --type=merge -p ${'{"spec":{"paused":false}}'}`;

@@ -1,0 +1,70 @@
+/** Whether each pool's machines hold the stored credentials. A pool's own `Updated` condition lags, so it is not believed. */
+import { entriesOf, type Entries } from '../../core/credentials/auth-file.ts';
+import { haveSameLogins } from '../../core/credentials/changes.ts';
+import { Unreadable, type Fact } from '../../core/fact.ts';
+import { memo } from '../../core/memo.ts';
+import { GLOBAL_SECRET } from '../../core/names.ts';
+import { plural, sh } from '../../core/text.ts';
+import { secrets } from '../../runtime/resources.ts';
+import type { StatusRow, StatusSection } from '../../runtime/status.ts';
+import { conditionOf, unpauseCommand } from './core/pool.ts';
+import { readMachineConfigPools, type MachineConfigPoolFacts } from './facts.ts';
+
+type Holds = 'stored' | 'old' | 'unknown';
+
+function whyBehind({ pool }: MachineConfigPoolFacts, desired: Holds): Pick<StatusRow, 'state' | 'fix'> {
+  if (pool.spec?.paused) return { state: 'paused', fix: unpauseCommand(pool) };
+  if (conditionOf(pool, 'Degraded')?.status === 'True') {
+    return {
+      state: 'degraded',
+      fix: `find the cause with: ${sh`oc describe machineconfigpool ${pool.metadata.name}`}`,
+    };
+  }
+  return { state: desired === 'old' ? 'not rendered' : 'updating' };
+}
+
+const NEW_MACHINES = {
+  stored: 'a new machine gets them',
+  old: 'a new machine gets old ones',
+  unknown: 'what a new machine gets is not known',
+};
+
+function describePool(facts: MachineConfigPoolFacts, holds: (entries: Fact<Entries>) => Holds) {
+  const { pool, desired, current, forNewMachines, nodes } = facts;
+  const all = [desired, current, ...nodes.map(({ entries }) => entries)];
+  const unreadable = all.find((entries) => entries instanceof Unreadable);
+  const nodesCurrent = nodes.filter(({ entries }) => holds(entries) === 'stored').length;
+  const newMachines = holds(forNewMachines);
+  const outcome: Pick<StatusRow, 'health' | 'state' | 'fix'> = all.some((entries) => holds(entries) === 'old')
+    ? { health: 'failing', ...whyBehind(facts, holds(desired)) }
+    : unreadable
+      ? { health: 'unknown', state: 'unknown' }
+      : { health: 'ok', state: 'current' };
+  const detail = [
+    `${nodesCurrent} of ${plural(nodes.length, 'node')} hold the stored credentials`,
+    NEW_MACHINES[newMachines],
+    ...(unreadable ? [unreadable.message] : []),
+  ].join('; ');
+  const { name } = pool.metadata;
+  const paused = pool.spec?.paused ?? false;
+  return {
+    row: { ...outcome, name: `pool ${name}`, detail },
+    json: { name, state: outcome.state, paused, nodes: nodes.length, nodesCurrent, newMachines },
+  };
+}
+
+export const machineConfigPoolsStatus: StatusSection = {
+  key: 'machineConfigPools',
+  title: 'Nodes',
+  async read({ settings, facts }) {
+    const pools = settings.openshift ? await readMachineConfigPools(facts) : [];
+    if (pools.length === 0) return { rows: [], json: [] };
+    const stored = entriesOf(await facts.get(secrets, GLOBAL_SECRET));
+    const holds = memo((entries: Fact<Entries>): Holds => {
+      if (entries instanceof Unreadable) return 'unknown';
+      return haveSameLogins(entries, stored) ? 'stored' : 'old';
+    });
+    const described = pools.map((pool) => describePool(pool, holds));
+    return { rows: described.map(({ row }) => row), json: described.map(({ json }) => json) };
+  },
+};

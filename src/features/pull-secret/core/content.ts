@@ -1,0 +1,138 @@
+/** What can be told from the source's content alone. */
+import {
+  authFileOf,
+  dataKeyOf,
+  entriesOf,
+  ENTRY_FIELDS,
+  formatOf,
+  loginOf,
+  sameCredential,
+  Unparseable,
+  type AuthFile,
+  type Entry,
+} from '../../../core/credentials/auth-file.ts';
+import { isSameEntry } from '../../../core/credentials/changes.ts';
+import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../../core/credentials/keys.ts';
+import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
+import { whyUnusable } from '../../../core/credentials/near-miss.ts';
+import { asWarning, finding, softenExisting, type Finding } from '../../../core/findings.ts';
+import { addCredential, CORRECT_THE_FILE } from '../../../core/fixes.ts';
+import { editAuthFile, entryPath } from '../../../core/fixes/auth-file-edit.ts';
+import type { Fix } from '../../../core/fixes/fix.ts';
+import { memo } from '../../../core/memo.ts';
+import { namespacedName, type Ref } from '../../../core/names.ts';
+import type { Secret } from '../../../core/objects.ts';
+import { someOf } from '../../../core/text.ts';
+
+export interface ContentQuery {
+  readonly ref: Ref;
+  readonly before?: Secret;
+  readonly after: Secret;
+  /** Whether `{}` stands for no credentials. */
+  readonly acceptsEmptyObject: boolean;
+}
+
+export const contentField = (secret: Secret): string => `data[${dataKeyOf(secret)}]`;
+
+/** The kubelet gives up on the whole file over one such entry. */
+function whyMalformed({ flaw, otherFields }: Entry): string | undefined {
+  if (flaw) return `has an "auth" that ${flaw}`;
+  const mistyped = otherFields.find((name) => ENTRY_FIELDS.includes(name));
+  return mistyped && `has a "${mistyped}" that is not a string`;
+}
+
+/** The entries may be sound, and only lack their wrapper. */
+function wrapperFix(ref: Ref, secret: Secret, { entries }: AuthFile): Fix {
+  const keys = [...entries.keys()];
+  if (keys.every(isRegistryKey)) return editAuthFile(ref, secret, { filter: '{auths: .}' });
+  const isMisspelt = keys.length === 1 && /^auth?.?$/i.test(keys.join());
+  return isMisspelt ? editAuthFile(ref, secret, { filter: '{auths: .[]}' }) : CORRECT_THE_FILE;
+}
+
+function parseProblems(secret: Secret, { ref, acceptsEmptyObject }: ContentQuery): Finding[] {
+  const name = namespacedName(ref);
+  const problem = (reason: string, fix: Fix, registry?: string) =>
+    finding('secret-unparseable', `nodes could not parse ${name}: ${reason}`, {
+      field: contentField(secret),
+      secret: name,
+      registry,
+      fixes: [fix],
+    });
+  const file = authFileOf(secret);
+  if (file instanceof Unparseable) return [problem(file.message, CORRECT_THE_FILE)];
+  if (!file.wrapped && formatOf(secret) !== 'dockercfg') {
+    if (file.entries.size === 0 && acceptsEmptyObject) return [];
+    return [problem('it has no "auths" object', wrapperFix(ref, secret, file))];
+  }
+  return malformedIn(file).map(([key, reason]) => {
+    const fix = isShowable(key) ? addCredential(ref, secret, key) : 'remove that entry, and write it again';
+    return problem(`the entry "${showKey(key)}" ${reason}`, fix, showKey(key));
+  });
+}
+
+const malformedIn = memo(({ entries }: AuthFile) =>
+  [...entries].flatMap(([key, entry]) => {
+    const reason = whyMalformed(entry);
+    return reason ? [[key, reason] as const] : [];
+  }),
+);
+
+/** Nodes get no further than the file's outline. Any other problem is with one entry. */
+export const isAboutWholeFile = ({ code, registry }: Finding): boolean =>
+  code === 'secret-unparseable' && registry === undefined;
+
+export function judgeSyntax(query: ContentQuery): Finding[] {
+  const problems = parseProblems(query.after, query);
+  if (problems.length === 0 || !query.before) return problems;
+  const old = parseProblems(query.before, query);
+  return old.some(isAboutWholeFile) ? problems.map(asWarning) : softenExisting(problems, old);
+}
+
+/** Entries that are new or changed, and that the nodes' own tools cannot log in with. */
+export function entriesWithoutAuth({ ref, before, after }: ContentQuery): Finding[] {
+  const [secret, old] = [namespacedName(ref), entriesOf(before)];
+  return [...entriesOf(after)].flatMap(([key, entry]) => {
+    const was = old.get(key);
+    if (entry.credential || entry.flaw || !isRegistryKey(key) || (was && isSameEntry(was, entry))) return [];
+    const encode = `${entryPath({ wrapped: true }, key)} |= . + {auth: ("\\(.username):\\(.password)" | @base64)}`;
+    const fix = loginOf(entry)
+      ? editAuthFile(ref, after, { filter: encode })
+      : addCredential(ref, after, key);
+    const registry = showKey(key);
+    const details = { field: contentField(after), secret, registry, fixes: isShowable(key) ? [fix] : [] };
+    return [finding('auth-missing', `the entry "${registry}" ${whyUnusable(entry)}`, details)];
+  });
+}
+
+/** A key that is only spelt anew, or whose credential a broader key also holds, has lost nothing. */
+export function removedCredentials({ ref, before, after }: ContentQuery): Finding[] {
+  const [secret, proposed] = [namespacedName(ref), entriesOf(after)];
+  return [...entriesOf(before)].flatMap(([key, entry]) => {
+    const login = loginOf(entry);
+    if (!login || key === TELEMETRY_KEY || !isRegistryKey(key)) return [];
+    const match = lookUp(proposed, proposed.has(key) ? key : normaliseKey(key));
+    const successor = match && loginOf(match.entry);
+    if (successor && (normaliseKey(match.key) === normaliseKey(key) || sameCredential(successor, login))) {
+      return [];
+    }
+    const registry = showKey(key);
+    const message = `this removes the credential for ${registry}; whatever pulls with it will fail`;
+    return [finding('credential-removed', message, { field: contentField(after), secret, registry })];
+  });
+}
+
+/** `--from-literal` puts whatever is typed into a key, so only a name that is plainly a file's is shown. */
+const showDataKey = (key: string) =>
+  /^(?=.*(docker|auth|config|secret|pull|proto|json|txt))[a-z._-]{1,32}$/.test(key)
+    ? key
+    : '(a key that is not shown)';
+
+export function strayKeys({ ref, before, after }: Omit<ContentQuery, 'acceptsEmptyObject'>): Finding[] {
+  const wanted = dataKeyOf(after);
+  const added = Object.keys(after.data ?? {}).filter(
+    (key) => key !== wanted && !Object.hasOwn(before?.data ?? {}, key),
+  );
+  if (added.length === 0) return [];
+  const message = `nodes read only ${wanted}, not ${someOf(added.map(showDataKey), 3)}; use --from-file=${wanted}=FILE`;
+  return [finding('stray-key', message, { field: 'data', secret: namespacedName(ref) })];
+}
