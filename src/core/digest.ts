@@ -1,9 +1,12 @@
 import { createHash, createHmac } from 'node:crypto';
+import { Type } from '@sinclair/typebox';
 
 /** Digests content under a secret key, so that the result can be published without allowing guesses. */
 export type Digester = (content: string | Buffer) => string;
 
-/** A digest reads `<key id>.<value>`. */
+/** `<key id>.<value>`. */
+export const Digest = Type.String({ pattern: '^[0-9a-f]{6}\\.[0-9a-f]{20}$' });
+
 export function digesterFor(key: Buffer): Digester {
   const keyId = createHash('sha256').update(key).digest('hex').slice(0, 6);
   return (content) => `${keyId}.${createHmac('sha256', key).update(content).digest('hex').slice(0, 20)}`;

@@ -1,95 +1,144 @@
-/** Rolls a workload once for each stored change of the copies that list it. The record is on the workload. */
-import { Type } from '@sinclair/typebox';
-import { isObstacle } from './core/copy.ts';
-import { sameKey } from '../../core/digest.ts';
-import { parseAs } from '../../core/json.ts';
-import { ANNOTATION, type Ref } from '../../core/names.ts';
-import { annotation, isBeingDeleted, type Workload } from '../../core/objects.ts';
+/** Restarts a workload once for each stored change of the copies that list it. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { memo } from '../../core/memo.ts';
+import { ANNOTATION } from '../../core/names.ts';
+import { annotation, type Workload } from '../../core/objects.ts';
+import { sameRecord } from '../../core/records.ts';
 import type { Dependent, WorkloadKind } from '../../core/settings.ts';
+import type { Cluster } from '../../runtime/cluster.ts';
+import type { Facts } from '../../runtime/facts.ts';
+import type { Action } from '../../runtime/recorder.ts';
+import { workloads } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import type { Facts } from '../../runtime/facts.ts';
-import { secrets, workloads } from '../../runtime/resources.ts';
-import { copiesIn } from './copies.ts';
-import { planCopy } from './copy-plan.ts';
+import { Contention } from './contention.ts';
+import { changedCopies, planRestart, publish, type WorkloadRecord } from './core/restart-plan.ts';
+import {
+  copiesListing,
+  readRestartFacts,
+  updatesOnDelete,
+  WORKLOAD_RECORDS,
+  workloadKey,
+  type WorkloadRef,
+} from './restart-facts.ts';
 
-const Revisions = Type.Record(Type.String(), Type.String());
+export type { WorkloadRef };
 
-export interface WorkloadRef extends Ref {
-  readonly kind: WorkloadKind;
+const SWEEP_DELAY_MS = 500;
+
+/** A GitOps tool may strip the annotation as fast as we put it back. */
+const annotationFights = memo<Cluster, Contention>(() => new Contention());
+
+async function plan(runtime: Runtime, ref: WorkloadRef, dependents: readonly Dependent[], facts: Facts) {
+  const { cluster, settings, namespace } = runtime;
+  // The cached record will do, since nothing is written until the table has confirmed it.
+  const state = await readState(cluster.cached(), namespace);
+  const found = await readRestartFacts(ref, { settings, dependents, state }, facts);
+  const step = planRestart(found);
+  const { workload } = found;
+  const { record } = step;
+  const isPublished =
+    !record?.holds.length || annotation(workload, ANNOTATION.credentialRevisions) === publish(record);
+  const pauseMs = isPublished ? 0 : annotationFights(cluster).pauseLeft(workloadKey(ref), Date.now());
+  const publishes = workload !== undefined && !isPublished && pauseMs === 0;
+  const writes = publishes || step.restart !== undefined || !sameRecord(found.record, record);
+  return { ...step, workload, before: found.record, publishes, pauseMs, writes };
 }
 
-interface Plan {
-  readonly workload: Workload;
-  readonly revisions: Record<string, string>;
-  readonly changed: readonly string[];
+const annotationsFor = (record: WorkloadRecord) => ({
+  annotations: { [ANNOTATION.credentialRevisions]: publish(record) },
+});
+
+type Subject = Pick<Action, 'resource'> & { readonly object: Workload };
+
+/** Whichever replica sees the restart says the same, so there is one Event. */
+function emitRestart(
+  { recorder }: Runtime,
+  subject: Subject,
+  before: WorkloadRecord,
+  after: WorkloadRecord,
+): void {
+  const reason = `since ${changedCopies(before, after).join(', ')} changed`;
+  const message = updatesOnDelete(subject.object)
+    ? `Changed the pod template, ${reason}. Its update strategy is OnDelete, so delete the pods to restart them`
+    : `Restarted, ${reason}`;
+  recorder.emit({ ...subject, action: 'workload-restarted', message }, String(after.restartedAt));
 }
 
-async function plan(
-  ref: WorkloadRef,
-  dependents: readonly Dependent[],
-  facts: Facts,
-  ownNamespace: string,
-): Promise<Plan | undefined> {
-  // The workload is read first, so that its resourceVersion guards against all that is read after it.
-  const workload = await facts.get(workloads[ref.kind], ref);
-  if (!workload || isBeingDeleted(workload)) return undefined;
-  const copies = await copiesIn(ref.namespace, dependents, facts, ({ restart }) =>
-    restart.some(({ kind, name }) => kind === ref.kind && name === ref.name),
-  );
-  const seen = await Promise.all(copies.map((copy) => facts.get(secrets, copy)));
-  const plans = await Promise.all(
-    copies.map((copy, index) => planCopy(copy, seen[index], dependents, facts)),
-  );
+async function restartWorkload(
+  runtime: Runtime,
+  key: string,
+  subject: Subject,
+  from: WorkloadRecord,
+  to: WorkloadRecord,
+) {
+  const restartedAt = new Date(to.restartedAt ?? 0).toISOString();
+  const template = { metadata: { annotations: { [ANNOTATION.restartedAt]: restartedAt } } };
+  await runtime.cluster.patch(subject.resource, subject.object, {
+    metadata: annotationsFor(to),
+    spec: { template },
+  });
+  emitRestart(runtime, subject, from, to);
+  await WORKLOAD_RECORDS.update(runtime, { key, from, to });
+}
 
-  const { digest } = await readState(facts, ownNamespace);
-  const recorded = new Map(
-    Object.entries(parseAs(Revisions, annotation(workload, ANNOTATION.credentialRevisions)) ?? {}),
-  );
-  const updates = new Map<string, string>();
-  const changed: string[] = [];
-  for (const { copy, content, state } of plans) {
-    if (!copy || content === undefined || !state || isObstacle(state)) continue;
-    const [was, is] = [recorded.get(copy.name), digest(content)];
-    if (was === is) continue;
-    // A first sight is only recorded. A change waits for every copy, so that one rotation is one restart.
-    if (was !== undefined && sameKey(was, is)) {
-      if (state !== 'fresh') return undefined;
-      changed.push(copy.name);
+/** No watch reports a namespace or an entry that went while we were down, so their records have to be looked for. */
+async function sweepRecords(runtime: Runtime, dependents: readonly Dependent[]): Promise<undefined> {
+  const facts = runtime.cluster.cached();
+  for (const key of WORKLOAD_RECORDS.in(await readState(facts, runtime.namespace)).keys()) {
+    const [kind, namespace = '', name = ''] = key.split(/[ /]/);
+    const ref = { kind: kind as WorkloadKind, namespace, name };
+    if ((await copiesListing(ref, dependents, facts)).length === 0) {
+      runtime.queue.add(`forget ${key}`, () => reconcileWorkload(runtime, ref, dependents));
     }
-    updates.set(copy.name, is);
   }
-  return updates.size > 0
-    ? { workload, revisions: Object.fromEntries([...recorded, ...updates]), changed }
-    : undefined;
 }
 
+/** Returns when to look again. */
 export async function reconcileWorkload(
   runtime: Runtime,
   ref: WorkloadRef,
   dependents: readonly Dependent[],
-): Promise<undefined> {
-  const { cluster, recorder, namespace } = runtime;
-  const found = await confirmed(cluster, (facts) => plan(ref, dependents, facts, namespace));
-  if (!found) return;
-  const { workload, revisions, changed } = found;
-  const subject = { resource: workloads[ref.kind], object: workload };
-  const metadata = { annotations: { [ANNOTATION.credentialRevisions]: JSON.stringify(revisions) } };
+): Promise<number | undefined> {
+  const { cluster, recorder, queue } = runtime;
+  const key = workloadKey(ref);
+  const step = await confirmed(
+    cluster,
+    (facts) => plan(runtime, ref, dependents, facts),
+    ({ writes }) => writes,
+  );
+  const { workload, before, record, restart } = step;
 
-  if (changed.length === 0) {
-    await cluster.patch(subject.resource, workload, { metadata });
+  if (step.delayMs) await sleep(step.delayMs);
+  if (step.writes) await WORKLOAD_RECORDS.update(runtime, { key, from: before, to: record });
+  if (record && !before) {
+    queue.add('workload records', () => sweepRecords(runtime, dependents), SWEEP_DELAY_MS);
+  }
+  if (!workload || !record) return undefined;
+
+  const subject = { resource: workloads[ref.kind], object: workload };
+  const isKnown = before?.uid === record.uid;
+  if (!isKnown && !restart) {
     recorder.log({
       ...subject,
       action: 'workload-recorded',
       message: 'Recorded its credentials, without a restart',
     });
-    return;
+  } else if (isKnown && before?.claim !== undefined && before.restartedAt !== record.restartedAt) {
+    emitRestart(runtime, subject, before, record);
+    return 0;
   }
-  const now = new Date().toISOString();
-  const template = { metadata: { annotations: { [ANNOTATION.restartedAt]: now } } };
-  await cluster.patch(subject.resource, workload, { metadata, spec: { template } });
-  recorder.emit(
-    { ...subject, action: 'workload-restarted', message: `Restarted, since ${changed.join(', ')} changed` },
-    now,
-  );
+  if (restart) {
+    await restartWorkload(runtime, key, subject, record, restart);
+    return undefined;
+  }
+  if (step.publishes) {
+    await cluster.patch(subject.resource, workload, { metadata: annotationsFor(record) });
+    if (isKnown) annotationFights(cluster).noteRepair(key, Date.now());
+  }
+  if (step.waitsFor === 'resume') {
+    const message = 'Its credentials changed. It is paused, so it will be restarted when it is resumed';
+    recorder.emit({ ...subject, action: 'workload-waiting', message }, publish(record));
+  }
+  return step.pauseMs || undefined;
 }
