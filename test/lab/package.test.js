@@ -1,48 +1,58 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { freePort } from '../../lab/processes.ts';
+import { BUNDLE } from '../../lab/replica.ts';
 import { ROOT, tool } from '../../lab/tools.ts';
 import { eventually, useLab } from '../support/lab.js';
 import { folderWith, run } from '../support/programs.js';
 
 const cluster = useLab({ values: null });
 
+const npm = (args, cwd) => run('npm', [...args, '--prefer-offline', '--no-audit'], { cwd, env: process.env });
+
+/** A repository of the working tree. It has no node_modules, unless it borrows ours. */
+async function checkout({ borrow }) {
+  const source = folderWith();
+  for (const name of readdirSync(ROOT).filter((each) => !/^(\.|node_modules|dist|bench|test)/.test(each))) {
+    cpSync(join(ROOT, name), join(source, name), { recursive: true });
+  }
+  const git =
+    'git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test';
+  expect(await run('sh', ['-c', git], { cwd: source })).toMatchObject({ code: 0 });
+  if (borrow) symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'));
+  return source;
+}
+
 describe.each([
   [
-    'npm pack',
-    async (source, into) =>
-      join(
-        into,
-        (
-          await run('npm', ['pack', '--silent', '--pack-destination', into], {
-            cwd: source,
-            env: process.env,
-          })
-        ).stdout.trim(),
-      ),
+    'a tarball',
+    { borrow: true },
+    async (source) => [(await npm(['pack', '--silent'], source)).stdout.trim()],
   ],
-  ['a git URL', async (source) => `git+file://${source}`],
-])('the package from %s', (_, packageIn) => {
-  test('runs check, status and serve outside the checkout', async () => {
-    const [source, cwd] = [folderWith(), folderWith({ 'package.json': '{}', 'auth.json': '{"auths":[]}' })];
-    for (const name of readdirSync(ROOT).filter((each) => !/^(\.|node_modules|dist|bench|test)/.test(each))) {
-      cpSync(join(ROOT, name), join(source, name), { recursive: true });
-    }
-    const git =
-      'git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test';
-    expect(
-      await run('sh', ['-c', `${git} && ln -s "$0/node_modules" .`, ROOT], { cwd: source }),
-    ).toMatchObject({ code: 0 });
-    expect(
-      await run('npm', ['install', '--prefer-offline', '--no-audit', await packageIn(source, cwd)], {
-        cwd,
-        env: process.env,
-      }),
-    ).toMatchObject({ code: 0 });
+  ['a git URL', { borrow: false }, (source) => [`git+file://${source}`]],
+  ["a checkout, by the README's command", { borrow: true }, () => ['--install-links', '.']],
+])('the package from %s', (_, options, argumentsFor) => {
+  test('installs one program, which runs check, status and serve once the checkout is gone', async () => {
+    const [source, cwd] = [await checkout(options), folderWith({ 'auth.json': '{"auths":[]}' })];
+    const prefix = join(cwd, 'global');
+    const install = ['install', '--global', `--prefix=${prefix}`, ...(await argumentsFor(source))];
+    expect(await npm(install, source)).toMatchObject({ code: 0 });
+    rmSync(source, { recursive: true });
+    expect(readdirSync(join(prefix, 'lib/node_modules'), { recursive: true }).sort()).toEqual(
+      [
+        '',
+        '/LICENSE',
+        '/README.md',
+        '/dist',
+        '/dist/NOTICES.txt',
+        '/dist/pullguard.mjs',
+        '/package.json',
+      ].map((path) => `pullguard${path}`),
+    );
 
-    const bin = join(cwd, 'node_modules/.bin');
+    const bin = join(prefix, 'bin');
     const env = { KUBECONFIG: cluster.lab.plane.kubeconfig, PATH: `${bin}:${process.env.PATH}` };
     expect(await run(join(bin, 'pullguard'), ['check', 'auth.json'], { cwd })).toMatchObject({
       code: 1,
@@ -69,4 +79,28 @@ describe.each([
     }
     expect(await once(server, 'exit')).toEqual([0, null]);
   }, 300_000);
+});
+
+test("a logged stack trace gives the source's file and line", async () => {
+  // The server crashes where it first sets a signal's handler.
+  const plant = `process.on('newListener', (event) => {
+    if (event !== 'SIGTERM') return;
+    const error = new Error('planted');
+    setImmediate(() => { throw error; });
+  }); Error.stackTraceLimit = 30;`;
+  const { code, stdout } = await run(
+    process.execPath,
+    [
+      `--import=data:text/javascript,${encodeURIComponent(plant)}`,
+      BUNDLE,
+      'serve',
+      '--port=0',
+      '--metrics-port=0',
+    ],
+    { cwd: folderWith(), env: { KUBECONFIG: cluster.lab.plane.kubeconfig } },
+  );
+  const { level, stack } = JSON.parse(stdout.trim().split('\n').at(-1));
+  const [, file, line] = /(src\/[\w/-]+\.ts):(\d+):\d+/.exec(stack);
+  expect([code, level]).toEqual([1, 'fatal']);
+  expect(readFileSync(join(ROOT, file), 'utf8').split('\n')[line - 1]).toContain('SIGTERM');
 });
