@@ -27,6 +27,8 @@ export interface Request {
   readonly signal?: AbortSignal;
   /** Hears the reply's Warning headers, such as a webhook's. */
   readonly onWarning?: (warning: string) => void;
+  /** Hears the API server's clock, to the second, from the reply's Date header. */
+  readonly onDate?: (serverTimeMs: number) => void;
 }
 
 /** The path names no API that this cluster serves, as opposed to no object. */
@@ -152,6 +154,7 @@ export class Connection {
         reset: kind === 'streams' || undefined,
       });
       for (const header of [reply.headers.warning ?? []].flat()) request.onWarning?.(warningIn(header));
+      if (typeof reply.headers.date === 'string') request.onDate?.(Date.parse(reply.headers.date));
       if (reply.statusCode < 300) return await consume(reply.body);
       if (reply.statusCode === 401) this.credentials.refused(credentials);
       throw errorFrom(reply.statusCode, await reply.body.text(), reply.headers['retry-after']);

@@ -24,8 +24,9 @@ export function withSourcePositions(stack: string): string {
       const entry = sourceMap?.findEntry(Number(line) - 1, Number(column) - 1);
       if (!entry || !('originalSource' in entry)) return position;
       // Where nothing is mapped, Node answers with the last entry before it.
-      if (entry.generatedLine !== Number(line) - 1 || !entry.originalSource.startsWith('src/'))
+      if (entry.generatedLine !== Number(line) - 1 || !entry.originalSource.startsWith('src/')) {
         return position;
+      }
       return `${entry.originalSource}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
     },
   );
