@@ -3,7 +3,7 @@ import { CHART } from '../../lab/lab.ts';
 import { applyAll } from '../../lab/manifests.ts';
 import { tool } from '../../lab/tools.ts';
 import { machineOSConfig, MCO, namespace, NODE_PULL, object, puller, secret } from '../support/fixtures.js';
-import { crdsFor, eventually, isOldest, must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { crdsFor, eventually, isOldest, must, sampleCluster, steadily, useLab } from '../support/lab.js';
 import { run } from '../support/programs.js';
 import { underLoad } from '../support/traffic.js';
 
@@ -74,6 +74,7 @@ test('the ServiceAccount may do this much and no more', async () => {
       'serviceaccounts machine-os-puller: get list watch patch',
     ],
     pullguard: [
+      'configmaps pullguard-history: get list watch create patch',
       'configmaps pullguard: get list watch',
       'secrets pullguard-state: get list watch create patch',
       'secrets pullguard-tls: get list watch create patch',
@@ -81,22 +82,22 @@ test('the ServiceAccount may do this much and no more', async () => {
   });
 });
 
+async function deliverACredentialToTheNodes() {
+  await applyAll(cluster.admin, [
+    ...crdsFor().filter(isConfigCrd),
+    ...['push', 'pull'].map((name) => secret(`${MCO}/${name}`, { 'registry.example.com': `${name}:pw` })),
+    machineOSConfig('worker', 'registry.example.com/os:1', 'push', {}, { [NODE_PULL]: 'pull' }),
+  ]);
+  await eventually(async () =>
+    expect((await cluster.read(puller())).imagePullSecrets).toEqual([{ name: 'pullguard-node-pull' }]),
+  );
+}
+
 test('it works without the MachineOSConfig CRD, and picks it up without a restart', async () => {
   await rotationReachesTheCopy();
   expect(cluster.log({ level: 'warn' })).toEqual([]);
   const pids = cluster.replicas.map(({ pid }) => pid);
-  await applyAll(cluster.admin, crdsFor().filter(isConfigCrd));
-  await cluster.given(
-    ...['push', 'pull'].map((name) => secret(`${MCO}/${name}`, { 'registry.example.com': `${name}:pw` })),
-  );
-  must(
-    await cluster.admin.create(
-      machineOSConfig('worker', 'registry.example.com/os:1', 'push', {}, { [NODE_PULL]: 'pull' }),
-    ),
-  );
-  await eventually(async () =>
-    expect((await cluster.read(puller())).imagePullSecrets).toEqual([{ name: 'pullguard-node-pull' }]),
-  );
+  await deliverACredentialToTheNodes();
   expect(cluster.replicas.map(({ pid }) => pid)).toEqual(pids);
 });
 
@@ -113,12 +114,14 @@ test('an idle pullguard writes nothing, and unrelated secrets are never sent to 
   const writes = () =>
     requests(
       'POST|PUT|PATCH|APPLY|DELETE',
-      'secrets|events|pods|serviceaccounts|[a-z]+webhookconfigurations',
+      'secrets|configmaps|events|pods|serviceaccounts|[a-z]+webhookconfigurations',
     );
-  await sleep(1000);
-  const before = await writes();
-  await sleep(3000);
-  expect([before > 0, await writes()]).toEqual([true, before]);
+  // Earlier work may still be finishing, so the three quiet seconds may start late.
+  await eventually(async () => {
+    const before = await writes();
+    expect(before).toBeGreaterThan(0);
+    await steadily(async () => expect(await writes()).toBe(before), 3000);
+  }, 2000);
 
   const memory = () =>
     Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${cluster.replicas[0].pid}/status`, 'utf8'))[1]) / 1024;
@@ -136,6 +139,7 @@ test('an idle pullguard writes nothing, and unrelated secrets are never sent to 
 });
 
 test('restarting the replicas one by one under load fails no request', async () => {
+  await deliverACredentialToTheNodes();
   const finish = underLoad(cluster);
   for (const replica of [...cluster.replicas, ...cluster.replicas]) {
     const { pid } = replica;
@@ -146,9 +150,14 @@ test('restarting the replicas one by one under load fails no request', async () 
 });
 
 test('an upgrade with changed values, and its rollback, keep the caBundle and fail no request', async () => {
+  await deliverACredentialToTheNodes();
   const [bundle, finish] = [await cluster.caBundle(), underLoad(cluster, 1)];
   await cluster.lab.install(
-    { drainSeconds: 1, dependents: [{ name: 'regcred', namespaces: ['ci'], registries: ['*'] }] },
+    {
+      drainSeconds: 1,
+      watchSeconds: 50,
+      dependents: [{ name: 'regcred', namespaces: ['ci'], registries: ['*'] }],
+    },
     'upgrade',
   );
   expect(await cluster.content('ci/regcred')).toBe(await cluster.source());
@@ -167,6 +176,7 @@ test.each([[[]], [['--server-side', '--force-conflicts', '--field-manager=argocd
       'template',
       'pullguard',
       CHART,
+      '--skip-tests',
       '--set',
       'drainSeconds=1',
       '--kube-version',
@@ -185,6 +195,7 @@ test.each([[[]], [['--server-side', '--force-conflicts', '--field-manager=argocd
 );
 
 test('an uninstall leaves what nodes depend on and blocks nothing, and a reinstall takes over', async () => {
+  await deliverACredentialToTheNodes();
   await cluster.lab.helm('uninstall', 'pullguard');
   await eventually(() => expect(cluster.replicas.length).toBe(0), 15_000);
   expect(await cluster.content(`${MCO}/pullguard-node-pull`, '.dockercfg')).toContain(

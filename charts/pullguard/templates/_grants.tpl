@@ -20,6 +20,7 @@ docs/security.md gives the reason for each.
 {{- $source := include "pullguard.source" . | fromJson }}
 {{- with $source }}
   {{- include "pullguard.grant" (list $grants .namespace "" "secrets" $read .name) }}
+  {{- include "pullguard.grant" (list $grants $own "" "configmaps" $keep "pullguard-history") }}
 {{- end }}
 {{- if or $source .Values.dependents }}
   {{- include "pullguard.grant" (list $grants "*" "" "events" "create" "") }}
