@@ -1,4 +1,8 @@
-FROM docker.io/library/node:24-slim AS build
+# Any image with Node 20.19 or later and npm on its PATH.
+ARG BASE_IMAGE=docker.io/library/node:24-slim
+
+# The bundle is plain JavaScript, so one build serves every architecture.
+FROM --platform=$BUILDPLATFORM $BASE_IMAGE AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
@@ -6,7 +10,10 @@ COPY build.mjs tsconfig.json ./
 COPY src src
 RUN node build.mjs
 
-FROM docker.io/library/node:24-slim
+FROM $BASE_IMAGE
+LABEL org.opencontainers.image.title="pullguard" \
+      org.opencontainers.image.description="An admission webhook that keeps registry credentials fresh" \
+      org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /build/dist/pullguard.mjs /app/pullguard.mjs
 COPY --from=build /build/dist/NOTICES.txt /app/
 COPY LICENSE /app/

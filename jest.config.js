@@ -1,9 +1,12 @@
 export default {
   roots: ['<rootDir>/test'],
+  // These need root and namespaces of their own: `make test-node`.
+  testPathIgnorePatterns: ['<rootDir>/test/node/'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: {
     '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022', experimental: { keepImportAttributes: true } } }],
   },
+  testSequencer: '<rootDir>/test/support/quick-first.js',
   reporters: ['default', '<rootDir>/test/support/tally-reporter.js'],
   // Most lab tests wait rather than work, so two labs fit on two cores.
   maxWorkers: 2,

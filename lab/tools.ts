@@ -1,6 +1,6 @@
 /** Finds the real programs that the lab and the tests run, and installs the ones that are missing into .tools. */
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, renameSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { basename, delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -15,12 +15,17 @@ const PACKAGES = {
   etcd: 'etcd=3.4.16',
   'kube-apiserver': `kubernetes-server=${kubernetes}`,
   'kube-controller-manager': `kubernetes-server=${kubernetes}`,
+  'kube-scheduler': `kubernetes-server=${kubernetes}`,
+  'kube-proxy': `kubernetes-server=${kubernetes}`,
+  kubelet: `kubernetes-server=${kubernetes}`,
   kubectl: `kubernetes-client=${kubernetes}`,
   helm: `kubernetes-helm=${helm}`,
   skopeo: 'skopeo=1.22.0',
   node: 'nodejs=24.16.0',
   jq: 'jq=1.8.2',
   oc: 'openshift-cli=4.20.2',
+  actionlint: 'actionlint=1.7.12',
+  shellcheck: 'shellcheck=0.11.0',
 };
 
 const onPath = (name: string) =>
@@ -29,11 +34,11 @@ const onPath = (name: string) =>
     .map((folder) => join(folder, name))
     .find(existsSync);
 
-const run = (command: string, args: string[], cwd?: string) =>
+export const runInstaller = (command: string, args: string[], cwd?: string) =>
   execFileSync(command, args, { cwd, stdio: ['ignore', 2, 2] });
 
 /** Installs beside the final name and then links to it, since several labs may start at once. */
-function installed(name: string, install: (folder: string) => void): string {
+export function installed(name: string, install: (folder: string) => void): string {
   const link = join(TOOLS, name);
   if (existsSync(link)) return link;
   process.stderr.write(`Installing ${name} into .tools\n`);
@@ -45,45 +50,52 @@ function installed(name: string, install: (folder: string) => void): string {
   return link;
 }
 
-export function tool(name: keyof typeof PACKAGES): string {
-  const found = isOldest ? undefined : onPath(name);
-  if (found) return found;
+type Tool = keyof typeof PACKAGES;
+
+/** The folder of conda-forge's package, whatever is on PATH. */
+export function condaEnvironment(name: Tool): string {
   const spec = PACKAGES[name];
   const folder = installed(spec.replace('=', '-'), (into) => {
     const conda = ['micromamba', 'mamba', 'conda'].map(onPath).find(Boolean);
     if (!conda) {
       throw new Error(
-        `${name} is not on PATH. Install it (conda-forge has ${spec}), or install micromamba, mamba or conda to have that done for you.`,
+        `${name} is missing. Install micromamba, mamba or conda, to have conda-forge's ${spec} installed for you.`,
       );
     }
-    run(conda, [
-      'create',
-      '--yes',
-      '--quiet',
-      '--prefix',
-      join(into, 'env'),
-      '--override-channels',
-      '--channel',
-      'conda-forge',
-      spec,
-    ]);
+    const channel = ['--override-channels', '--channel', 'conda-forge'];
+    runInstaller(conda, ['create', '--yes', '--quiet', '--prefix', join(into, 'env'), ...channel, spec]);
   });
-  return join(folder, 'env/bin', name);
+  return join(folder, 'env');
 }
 
-/** Debian's package, unpacked without root and without touching the system's package lists. */
-export function registryTool(): string {
-  const found = onPath('docker-registry') ?? onPath('registry');
-  if (found) return found;
-  const folder = installed('docker-registry', (into) => {
+export const tool = (name: Tool): string =>
+  (isOldest ? undefined : onPath(name)) ?? join(condaEnvironment(name), 'bin', name);
+
+/** Debian's packages, and what they need that the system lacks, unpacked without touching the system. */
+export function debianPackages(name: string, packages: readonly string[]): string {
+  return installed(name, (into) => {
     if (!onPath('apt-get')) {
-      throw new Error('docker-registry is not on PATH. Install the CNCF Distribution registry.');
+      throw new Error(`${packages.join(', ')} must come from apt-get, which is not on PATH.`);
     }
-    mkdirSync(join(into, 'lists/partial'), { recursive: true });
-    const options = ['-qq', '-o', `Dir::State::Lists=${into}/lists`, '-o', `Dir::Cache=${into}/lists`];
-    run('apt-get', [...options, 'update']);
-    run('apt-get', [...options, 'download', 'docker-registry'], into);
-    run('sh', ['-c', 'dpkg-deb --extract docker-registry_*.deb . && rm -r lists'], into);
+    const apt = join(into, 'apt');
+    for (const folder of ['lists', 'archives']) mkdirSync(join(apt, folder, 'partial'), { recursive: true });
+    const options = [`Dir::State::Lists=${apt}/lists`, `Dir::Cache=${apt}`, 'Debug::NoLocking=true'];
+    const aptGet = (...args: string[]) =>
+      runInstaller('apt-get', ['-qq', ...options.flatMap((each) => ['-o', each]), ...args]);
+    aptGet('update');
+    aptGet('install', '--download-only', '--reinstall', '--no-install-recommends', ...packages);
+    for (const archive of readdirSync(join(apt, 'archives')).filter((file) => file.endsWith('.deb'))) {
+      runInstaller('dpkg-deb', ['--extract', join(apt, 'archives', archive), into]);
+    }
+    rmSync(apt, { recursive: true });
   });
-  return join(folder, 'usr/bin/docker-registry');
 }
+
+export const registryTool = (): string =>
+  onPath('docker-registry') ??
+  onPath('registry') ??
+  join(debianPackages('docker-registry', ['docker-registry']), 'usr/bin/docker-registry');
+
+/** conda-forge's Prometheus comes without it. */
+export const promtool = (): string =>
+  onPath('promtool') ?? join(debianPackages('prometheus', ['prometheus']), 'usr/bin/promtool');
