@@ -43,7 +43,7 @@ tls:
   issuerRef: {}
 
 image:
-  # No image is published: build the Dockerfile and push it to your own registry.
+  # `make deploy` sets the repository and the digest, and so does the packaging of a release.
   repository: localhost/pullguard
   # The default is the chart's appVersion. Quote a tag that looks like a number. A digest wins over a tag.
   tag: ''

@@ -85,11 +85,11 @@ const dependent = object({
   registries: setOf(Type.String({ pattern: `^(\\*|${REPOSITORY_PREFIX})$` }), {
     default: [],
     description:
-      'Hosts or repository prefixes to take from the source. ["*"] takes all of it, byte for byte.',
+      'Hosts or repository prefixes to take from the source. A single * takes all of it, byte for byte.',
   }),
   mergeWith: setOf(secretRef(), {
     default: [],
-    description: 'More Secrets, which are added whole. An entry needs this or registries.',
+    description: 'More Secrets (namespace, name), which are added whole. An entry needs this or registries.',
   }),
   adopt: Type.Boolean({ default: false, description: 'Write to a Secret that pullguard did not create.' }),
   serviceAccounts: setOf(name(), {
@@ -101,7 +101,7 @@ const dependent = object({
       kind: oneOf(['Deployment', 'StatefulSet', 'DaemonSet'], { description: "The workload's kind." }),
       name: name("The workload's name."),
     }),
-    { default: [], description: "Workloads to restart when the Secret's content changes." },
+    { default: [], description: "Workloads (kind, name) to restart when the Secret's content changes." },
   ),
 });
 
@@ -114,7 +114,11 @@ export const ServerValues = object({
   pullSecret: object(
     {
       mode: mode('a write that breaks the source'),
-      source: Type.Optional(secretRef('The Secret that dependents follow. Only for openshift: false.')),
+      source: Type.Optional(
+        secretRef(
+          'The namespace and name of the Secret that dependents follow. It is only for openshift: false.',
+        ),
+      ),
     },
     { default: {}, description: 'The source, which on OpenShift is the global pull secret.' },
   ),
@@ -213,7 +217,7 @@ const ChartValues = optional(
   {
     image: optional(
       {
-        repository: Type.String({ minLength: 1, description: 'Where you pushed the image.' }),
+        repository: Type.String({ minLength: 1, description: "The image's repository." }),
         tag: Type.Unsafe({
           type: ['string', 'number'],
           description: "Empty means the chart's appVersion. Quote a tag that looks like a number.",

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { CHART } from '../../lab/lab.ts';
+import { valuesTable } from '../../lab/values-table.ts';
 import { Values } from '../../src/core/values-schema.ts';
 import { parseValues } from '../../src/input/values.ts';
 import { ACCEPTED, REFUSED } from '../support/refused-values.js';
@@ -196,6 +197,20 @@ test('the chart and the package have one version', () => {
 test('values.schema.json is what `make generate` writes', () => {
   expect(JSON.parse(readFileSync(`${CHART}/values.schema.json`))).toEqual(JSON.parse(JSON.stringify(Values)));
 });
+
+test("the README's table is what `make generate` writes", () => {
+  const unpadded = (table) => table.replace(/ +/g, ' ').replace(/-+/g, '-');
+  expect(unpadded(readFileSync(`${CHART}/README.md`, 'utf8'))).toContain(unpadded(valuesTable()));
+});
+
+test.each(['charts/pullguard/README.md', 'docs/install.md'])(
+  'the values in %s can be installed',
+  async (page) => {
+    const examples = [...readFileSync(`${CHART}/../../${page}`, 'utf8').matchAll(/```yaml\n([^`]*)```/g)];
+    expect(examples).not.toEqual([]);
+    for (const [, values] of examples) await render(values);
+  },
+);
 
 test('every value has a description', () => {
   const undescribed = ({ properties = {}, items }, path) => [

@@ -12,6 +12,7 @@ spec:
     - port: metrics
 {{- end }}
 {{- if .Values.metrics.alerts }}
+{{- $cli := include "pullguard.cli" . }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -27,21 +28,21 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: No replica of pullguard is running, so copies of the pull secret are not being kept.
-            description: Run "oc -n {{ .Release.Namespace }} describe pods". If the image cannot be pulled, mend the pull secret; pullguard does not block that.
+            description: Run "{{ $cli }} -n {{ .Release.Namespace }} describe pods". If the image cannot be pulled, fix the pull secret; pullguard does not block that.
         - alert: PullguardDependentStale
           expr: max(pullguard_stale_dependents) > 0
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: A secret does not follow the global pull secret.
-            description: Run "oc pullguard status", which names the secret and the reason. Do not scale up until it is fresh.
+            summary: A secret does not follow the pull secret.
+            description: Run "{{ $cli }} pullguard status", which names the secret and the reason. Do not scale up until it is fresh.
         - alert: PullguardMachineOSConfigFailing
           expr: max(pullguard_failing_machineosconfigs) > 0
           for: 5m
           labels: { severity: warning }
           annotations:
             summary: A stored MachineOSConfig lacks a credential, and its pool will degrade at the next build.
-            description: Run "oc pullguard status", and apply the fix that it prints.
+            description: Run "{{ $cli }} pullguard status", and apply the fix that it prints.
         - alert: PullguardWatchSilent
           expr: max by (pod, resource) (pullguard_watch_age_seconds) > 180
           for: 5m
