@@ -1,7 +1,7 @@
 /** What a change would set off in the cluster. It asks the reconciler's own planners, and carries nothing out. */
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges, type RegistryChanges } from '../core/credentials/changes.ts';
-import { IMAGE_SERVICE, MACHINE_API_COPY, MCO_NAMESPACE, namespacedName, sameRef } from '../core/names.ts';
+import { IMAGE_SERVICE, MACHINE_API_COPY, namespacedName, sameRef } from '../core/names.ts';
 import { guardsMachineOSConfigs, sourceOf, type Settings } from '../core/settings.ts';
 import { someOf } from '../core/text.ts';
 import { agentCredentialIn, IMAGE_SERVICE_PODS } from '../features/bare-metal/observation.ts';
@@ -10,13 +10,15 @@ import { planCopy } from '../features/dependents/copy-plan.ts';
 import { describeProblem } from '../features/dependents/core/problems.ts';
 import { shapeOf } from '../features/dependents/core/render.ts';
 import { planDelivery } from '../features/machine-os-config/delivery.ts';
-import type { Facts } from '../runtime/facts.ts';
+import { tryRead, type Facts } from '../runtime/facts.ts';
 import { mapLimited } from '../runtime/limiter.ts';
-import { withObject } from '../runtime/overlay.ts';
+import { withObjects } from '../runtime/overlay.ts';
 import { readPlatform } from '../runtime/platform-facts.ts';
-import { secrets } from '../runtime/resources.ts';
+import { secrets, validatingWebhooks } from '../runtime/resources.ts';
 
 export interface Impact {
+  /** If it is not, the rest is what installing it would do. */
+  readonly installed: boolean;
   /** The keys of the source. */
   readonly registries: RegistryChanges;
   /** The secrets that would be written. */
@@ -42,7 +44,12 @@ async function planCopies(settings: Settings, stored: Facts, proposed: Facts) {
   return plans.flat();
 }
 
-export async function impactOf(settings: Settings, stored: Facts, proposed: Facts): Promise<Impact> {
+/** Also returns the cluster as it would be once the copies have followed. */
+export async function previewOf(
+  settings: Settings,
+  stored: Facts,
+  proposed: Facts,
+): Promise<{ impact: Impact; factsAfter: Facts }> {
   const source = sourceOf(settings);
   const [before, after] = await Promise.all(
     [stored, proposed].map(async (facts) => source && facts.get(secrets, source)),
@@ -50,15 +57,21 @@ export async function impactOf(settings: Settings, stored: Facts, proposed: Fact
   const plans = await planCopies(settings, stored, proposed);
   const written = plans.filter(({ plan }) => plan.action === 'write');
 
+  const copies = written.map(({ copy, plan }) => {
+    const { type, key } = shapeOf(copy.dependent);
+    return {
+      metadata: { namespace: copy.namespace, name: copy.name },
+      type,
+      data: { [key]: plan.content ?? null },
+    };
+  });
   // A MachineOSConfig may deliver a secret that is itself a copy.
-  const afterCopies = written
-    .filter(({ copy }) => copy.namespace === MCO_NAMESPACE)
-    .reduce((facts, { copy, plan }) => {
-      const { type, key } = shapeOf(copy.dependent);
-      const metadata = { namespace: copy.namespace, name: copy.name };
-      return withObject(facts, secrets, copy, { metadata, type, data: { [key]: plan.content ?? null } });
-    }, proposed);
-  const delivery = guardsMachineOSConfigs(settings) ? await planDelivery(afterCopies) : undefined;
+  const factsAfter = withObjects(
+    proposed,
+    secrets,
+    new Map(copies.map((copy) => [namespacedName(copy.metadata), copy])),
+  );
+  const delivery = guardsMachineOSConfigs(settings) ? await planDelivery(factsAfter) : undefined;
 
   const restarts: { workload: string; when: string }[] = [];
   if (
@@ -80,7 +93,9 @@ export async function impactOf(settings: Settings, stored: Facts, proposed: Fact
   );
   restarts.push(...[...new Set(workloads)].map((workload) => ({ workload, when: 'at once' })));
 
-  return {
+  const webhooks = await tryRead(stored.get(validatingWebhooks, { name: 'pullguard' }));
+  const impact = {
+    installed: webhooks !== undefined,
     registries: registryChanges(entriesOf(before), entriesOf(after)),
     dependents: written.map(({ copy }) => namespacedName(copy)),
     stuck: plans
@@ -92,7 +107,11 @@ export async function impactOf(settings: Settings, stored: Facts, proposed: Fact
     nodeCredentials: delivery?.write?.registries,
     restarts,
   };
+  return { impact, factsAfter };
 }
+
+export const impactOf = async (settings: Settings, stored: Facts, proposed: Facts): Promise<Impact> =>
+  (await previewOf(settings, stored, proposed)).impact;
 
 const MOST_NAMED = 10;
 
@@ -105,7 +124,17 @@ const firstOf = (label: string, items: readonly string[]): string[] => [
   ...(items.length > MOST_NAMED ? [`${label}: ${items.length - MOST_NAMED} more, which -o json lists`] : []),
 ];
 
-export function impactLines({ registries, dependents, stuck, nodeCredentials, restarts }: Impact): string[] {
+export const keyLines = (registries: RegistryChanges): string[] =>
+  describeKeys(registries).map((line) => `keys ${line}`);
+
+export function impactLines({
+  installed,
+  registries,
+  dependents,
+  stuck,
+  nodeCredentials,
+  restarts,
+}: Impact): string[] {
   const effects = [
     ...firstOf(
       'would change',
@@ -122,7 +151,10 @@ export function impactLines({ registries, dependents, stuck, nodeCredentials, re
     ),
   ];
   return [
-    ...describeKeys(registries).map((line) => `keys ${line}`),
+    ...keyLines(registries),
+    ...(effects.length > 0 && !installed
+      ? ['pullguard is not installed, so none of the following would happen by itself.']
+      : []),
     ...(effects.length > 0 ? effects : ['No dependent would change, and nothing would restart.']),
   ];
 }

@@ -14,6 +14,11 @@ export function printLines(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(''));
 }
 
+/** For what a person should see while standard output holds JSON. */
+export function printToStderr(lines: readonly string[]): void {
+  process.stderr.write(lines.map((line) => `${line}\n`).join(''));
+}
+
 /** JSON escapes only some of what a terminal acts on. */
 export const printJson = (value: unknown): void =>
   printLines(JSON.stringify(value, null, 2).split('\n').map(printable));

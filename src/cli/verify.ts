@@ -41,7 +41,7 @@ interface Attempt {
   readonly findings: readonly Finding[];
 }
 
-const succeeded = ({ verdict }: ProbeResult) => verdict === 'accepted' || verdict === 'open';
+export const succeeded = ({ verdict }: ProbeResult): boolean => verdict === 'accepted' || verdict === 'open';
 
 function findingsFor(verification: Verification, fix?: Fix): Finding[] {
   const { verdict, reason = '', secret, registry } = verification;

@@ -60,6 +60,9 @@ export const CATALOGUE = {
   'copy-stale': 'warn',
   'image-service-stale': 'warn',
   'agent-credential-missing': 'warn',
+  // rotate
+  'old-password-kept': 'warn',
+  'pods-lose-credential': 'warn',
   // --verify
   'credential-refused': 'deny',
   'image-not-found': 'deny',
@@ -103,6 +106,9 @@ export const denies = ({ severity }: Finding): boolean => severity === 'deny';
 export const isUndecided = ({ code, registry = '' }: Finding): boolean =>
   // The internal registry is seldom reachable from outside the cluster.
   code === 'not-checked' || (code === 'registry-unreachable' && !isInternalRegistry(registry));
+
+export const gotNoVerdict = (found: Finding): boolean =>
+  found.code === 'registry-unreachable' && isUndecided(found);
 
 export const asWarning = (found: Finding): Finding => ({ ...found, severity: 'warn' });
 

@@ -69,6 +69,12 @@ export const overrideWithContent = ({ namespace, name }: Ref, key: string): Edit
         text: `to revoke in an emergency, give the manifest the annotation ${ANNOTATION.override}, with your reason`,
       };
     }
+    if (place.in === 'rotation') {
+      // The command below would write the file as the whole secret.
+      return {
+        text: 'to revoke in an emergency, pass the whole new secret with --replace, which prints the command that overrides this',
+      };
+    }
     const file = place.in === 'auth file' ? place.file : REQUEST_FILE;
     const command =
       `printf '{"metadata":{"annotations":{"${ANNOTATION.override}":"revoked %s"}},"data":{"${key}":"%s"}}' ` +

@@ -1,10 +1,11 @@
 /** Kubernetes' verbs, over a connection. */
+import { Unreadable } from '../core/fact.ts';
 import { namespacedName } from '../core/names.ts';
-import type { KubeObject } from '../core/objects.ts';
+import { KubeObject } from '../core/objects.ts';
 import { readLines } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
 import type { Facts, Key, Scope } from '../runtime/facts.ts';
-import { apiVersionOf, secrets, type Resource } from '../runtime/resources.ts';
+import { apiVersionOf, configMaps, secrets, type Resource } from '../runtime/resources.ts';
 import { NotServed, type Connection, type Request } from './connection.ts';
 import { trim } from './trim.ts';
 
@@ -12,7 +13,15 @@ const GET_TIMEOUT_MS = 4000;
 /** A write may have to wait for other people's webhooks. */
 const WRITE_TIMEOUT_MS = 15_000;
 const LIST_TIMEOUT_MS = 15_000;
-const PAGE = '500';
+const PAGE_ITEMS = 500;
+const SCAN_TIMEOUT_MS = 60_000;
+const SCAN_BYTES = 4 * 1024 * 1024;
+const FEWEST_SCANNED = 20;
+
+// Of some kinds we read only the metadata. A node's status alone is some 10 KB.
+const METADATA_LIST = {
+  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+};
 
 // By default the API server spends a tenth of a write on warnings about its fields, which we would not read.
 const WRITE_OPTIONS = '?fieldManager=pullguard&fieldValidation=Ignore';
@@ -30,6 +39,11 @@ export interface Listing<T> {
   readonly items: T[];
   /** Undefined if the cluster does not serve the kind. */
   readonly resourceVersion?: string;
+}
+
+interface Page<T> extends Listing<T> {
+  readonly next?: string;
+  readonly bytes: number;
 }
 
 export type WatchEvent<T> =
@@ -78,26 +92,52 @@ export class Api {
   }
 
   async list<T extends KubeObject>(scope: Scope<T>, timeoutMs = LIST_TIMEOUT_MS): Promise<Listing<T>> {
-    const { resource, namespace } = scope;
     const items: T[] = [];
     for (let next = ''; ;) {
-      let text: string;
-      try {
-        text = await this.#send(resource, { namespace }, queryOf(scope, { limit: PAGE, continue: next }), {
-          method: 'GET',
-          timeoutMs,
-        });
-      } catch (error) {
-        if (error instanceof NotServed) return { items: [] };
-        throw error;
-      }
-      const page = parse(text) as {
+      const page = await this.#page(scope, next, PAGE_ITEMS, timeoutMs);
+      for (const item of page.items) items.push(trim(scope.resource, item));
+      if (!page.next) return { items, resourceVersion: page.resourceVersion };
+      next = page.next;
+    }
+  }
+
+  /** For more objects than should be held at once. The size of a page follows that of its objects. */
+  async scan<T extends KubeObject>(scope: Scope<T>, visit: (object: T) => void): Promise<void> {
+    const fetchPage = (next: string, limit: number) => this.#page(scope, next, limit, SCAN_TIMEOUT_MS);
+    let fetching: Promise<Page<T>> | undefined = fetchPage('', FEWEST_SCANNED);
+    while (fetching) {
+      const { items, next, bytes }: Page<T> = await fetching;
+      const fitting = Math.floor((SCAN_BYTES * items.length) / bytes);
+      const limit = Math.max(FEWEST_SCANNED, Math.min(PAGE_ITEMS, fitting));
+      fetching = next ? fetchPage(next, limit) : undefined;
+      for (const item of items) visit(item);
+    }
+  }
+
+  async #page<T extends KubeObject>(
+    scope: Scope<T>,
+    next: string,
+    limit: number,
+    timeoutMs: number,
+  ): Promise<Page<T>> {
+    const { resource, namespace } = scope;
+    const query = queryOf(scope, { limit: `${limit}`, continue: next });
+    const headers = resource.schema === KubeObject ? METADATA_LIST : undefined;
+    try {
+      const text = await this.#send(resource, { namespace }, query, { method: 'GET', headers, timeoutMs });
+      const { items, metadata } = parse(text) as {
         items: T[] | null;
         metadata: { resourceVersion: string; continue?: string };
       };
-      for (const item of page.items ?? []) items.push(trim(resource, item));
-      if (!page.metadata.continue) return { items, resourceVersion: page.metadata.resourceVersion };
-      next = page.metadata.continue;
+      return {
+        items: items ?? [],
+        resourceVersion: metadata.resourceVersion,
+        next: metadata.continue,
+        bytes: text.length,
+      };
+    } catch (error) {
+      if (error instanceof NotServed) return { items: [], bytes: 0 };
+      throw error;
     }
   }
 
@@ -130,7 +170,7 @@ export class Api {
   async create(resource: Resource, object: KubeObject & Patch): Promise<void> {
     const whole = { apiVersion: apiVersionOf(resource), kind: resource.kind, ...object };
     const { metadata } = object;
-    if (resource !== secrets) {
+    if (resource !== secrets && resource !== configMaps) {
       return this.#write(resource, { namespace: metadata.namespace }, 'POST', JSON_BODY, whole);
     }
     // RBAC can limit an apply to one name, and a POST it cannot. The resourceVersion is ignored where there
@@ -164,6 +204,19 @@ export class Api {
       onWarning: (warning) => warnings.push(warning),
     });
     return warnings;
+  }
+
+  /** The API server's own clock, to the second. */
+  async serverTime(): Promise<number> {
+    let time = NaN;
+    await this.connection.text({
+      method: 'GET',
+      path: '/version',
+      timeoutMs: GET_TIMEOUT_MS,
+      onDate: (date) => (time = date),
+    });
+    if (Number.isNaN(time)) throw new Unreadable('the API server does not say what time it is');
+    return time;
   }
 
   async serverVersion(): Promise<string | undefined> {

@@ -49,6 +49,20 @@ async function judge(rule: Rule, write: Write, cluster: Cluster): Promise<Findin
   return !live && findings.some(denies) ? rule.judge(write, cluster.live(READ_TIMEOUT_MS)) : findings;
 }
 
+/** The same decision for the command line, which has one set of facts and no deadline. Undefined if no rule applies. */
+export async function decideWith(
+  rules: readonly Rule[],
+  write: Write,
+  facts: Facts,
+): Promise<Decision | undefined> {
+  const decisions: Decision[] = [];
+  for (const rule of rules) {
+    if (await rule.applies(write, facts))
+      {decisions.push(decide(await rule.judge(write, facts), rule.mode, write));}
+  }
+  return strictest(decisions);
+}
+
 const outOfTime = () => ({
   findings: [notChecked('this write', new Unreadable('the cluster did not answer in time'))],
 });

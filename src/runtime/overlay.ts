@@ -3,28 +3,38 @@ import type { KubeObject } from '../core/objects.ts';
 import type { Facts, Key, Scope } from './facts.ts';
 import type { Resource } from './resources.ts';
 
-/** The same facts, as if one object were stored like this, or were absent. */
-export function withObject<T extends KubeObject>(
+/** The same facts, as if these objects were stored. They go by `namespace/name`, and one that is undefined is absent. */
+export function withObjects<T extends KubeObject>(
   facts: Facts,
   resource: Resource<T>,
-  key: Key,
-  object: T | undefined,
+  objects: ReadonlyMap<string, T | undefined>,
 ): Facts {
-  const isIt = (other: Key) => namespacedName(other) === namespacedName(key);
-  const holdsIt = ({ namespace = key.namespace, name = key.name, label, type }: Scope) =>
-    isIt({ namespace, name }) && label === undefined && type === undefined;
   return {
-    get: <U extends KubeObject>(asked: Resource<U>, at: Key) =>
-      asked.kind === resource.kind && isIt(at)
-        ? Promise.resolve(object as U | undefined)
-        : facts.get(asked, at),
+    get: <U extends KubeObject>(asked: Resource<U>, key: Key) =>
+      asked.kind === resource.kind && objects.has(namespacedName(key))
+        ? Promise.resolve(objects.get(namespacedName(key)) as U | undefined)
+        : facts.get(asked, key),
     async list<U extends KubeObject>(scope: Scope<U>) {
       const stored = await facts.list(scope);
-      if (scope.resource.kind !== resource.kind || !holdsIt(scope)) return stored;
+      if (scope.resource.kind !== resource.kind) return stored;
+      const listed = new Set(stored.map(({ metadata }) => namespacedName(metadata)));
+      const isWhole = [scope.namespace, scope.name, scope.label, scope.type].every(
+        (each) => each === undefined,
+      );
+      const laidOver = [...objects].flatMap(([name, object]) =>
+        object && (isWhole || listed.has(name)) ? [object] : [],
+      );
       return [
-        ...stored.filter(({ metadata }) => !isIt(metadata)),
-        ...(object ? [object as KubeObject as U] : []),
+        ...stored.filter(({ metadata }) => !objects.has(namespacedName(metadata))),
+        ...(laidOver as KubeObject[] as U[]),
       ];
     },
   };
 }
+
+export const withObject = <T extends KubeObject>(
+  facts: Facts,
+  resource: Resource<T>,
+  key: Key,
+  object: T | undefined,
+): Facts => withObjects(facts, resource, new Map([[namespacedName(key), object]]));

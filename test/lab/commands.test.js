@@ -145,6 +145,7 @@ describe('once it is installed', () => {
     const before = await everything();
     const proposed = authFile({ ...SAMPLE_LOGINS, 'quay.io': 'release:next' });
     expect((await json(['check', '--cluster', '-'], { input: proposed })).impact).toEqual({
+      installed: true,
       registries: { added: [], changed: ['quay.io'], removed: [] },
       dependents: ['openshift-machine-api/pull-secret', 'ci/regcred'],
       stuck: [],

@@ -45,7 +45,7 @@ const fs = require('node:fs');
 const [file, scope] = process.argv.slice(4);
 const { auths = {} } = fs.existsSync(file) ? JSON.parse(fs.readFileSync(file)) : {};
 const kept = Object.fromEntries(Object.entries(auths).map(([key, { auth }]) => [key, { auth }]));
-fs.writeFileSync(file, JSON.stringify({ auths: { ...kept, [scope]: { auth: btoa('logged:in') } } }));
+fs.writeFileSync(file, JSON.stringify({ auths: { ...kept, [scope]: { auth: btoa(process.env.PODMAN_LOGIN ?? 'logged:in') } } }));
 `;
 
 /** A folder to work in, and a shell there with the real oc and jq, as an admin has. */
@@ -66,7 +66,8 @@ export function adminShell(cluster, files) {
   return {
     cwd,
     home,
-    sh: (command, more) => run('sh', ['-c', command], { cwd, env: { ...env, ...more } }),
+    sh: (command, options) =>
+      run('sh', ['-c', command], { cwd, ...options, env: { ...env, ...options?.env } }),
     read: (name) => readFileSync(join(cwd, name), 'utf8'),
   };
 }

@@ -30,7 +30,8 @@ export interface Coverage {
 
 export const pullAccess = ({ digest }: Image): Access => (digest ? 'digest' : 'tag');
 
-export const works = ({ state }: Endpoint): boolean => state === 'credential' || state === 'anonymous';
+export const works = ({ state }: Pick<Endpoint, 'state'>): boolean =>
+  state === 'credential' || state === 'anonymous';
 
 export const isAnonymous = (repository: string, anonymous: Routes['anonymous']): boolean =>
   anonymous.some((scope) => isWithin(repository, scope));
@@ -49,14 +50,18 @@ export function coverageOf(entries: Entries, image: Image, access: Access, route
   return { covered: endpoints.some(works), endpoints };
 }
 
-export const mirrorsIn = ({ endpoints }: Coverage): Endpoint[] => endpoints.filter(({ isMirror }) => isMirror);
+export const mirrorsIn = ({ endpoints }: Coverage): Endpoint[] =>
+  endpoints.filter(({ isMirror }) => isMirror);
 
 /** It has mirrors, and none works. A disconnected cluster cannot fall back on the source. */
 export const lacksWorkingMirror = (coverage: Coverage): boolean =>
   mirrorsIn(coverage).length > 0 && !mirrorsIn(coverage).some(works);
 
 /** The key to give a credential, so that it serves all of these endpoints on one host. */
-export function keyToMend(endpoints: readonly Endpoint[], scope = commonScope(endpoints.map(({ repository }) => repository))): string {
+export function keyToMend(
+  endpoints: readonly Endpoint[],
+  scope = commonScope(endpoints.map(({ repository }) => repository)),
+): string {
   // A useless entry at or below that scope would hide the new one.
   return endpoints.find(({ key }) => key !== undefined && isWithin(key, scope))?.key ?? scope;
 }
@@ -64,7 +69,10 @@ export function keyToMend(endpoints: readonly Endpoint[], scope = commonScope(en
 /** "no credential for <where>", and the near miss if there is one. */
 export function describeGap(entries: Entries, { endpoints }: Pick<Coverage, 'endpoints'>): string {
   const hint = endpoints.map(({ repository }) => nearMiss(entries, repository)).find(Boolean);
-  const byHost = groupBy(endpoints.map(({ repository }) => repository), hostOf);
+  const byHost = groupBy(
+    endpoints.map(({ repository }) => repository),
+    hostOf,
+  );
   const where = [...byHost.values()].map(commonScope).join(' or ');
   return `no credential for ${where}${hint ? `: ${hint}` : ''}`;
 }

@@ -1,5 +1,12 @@
 /** A secret as a rule sees it: something that holds credentials, or a reason why it does not. */
-import { authFileOf, entriesOf, formatOf, FORMATS, Unparseable, type Entries } from '../credentials/auth-file.ts';
+import {
+  authFileOf,
+  entriesOf,
+  formatOf,
+  FORMATS,
+  Unparseable,
+  type Entries,
+} from '../credentials/auth-file.ts';
 import { Unreadable, type Fact } from '../fact.ts';
 import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
 import { addCredential, changeType, createSecret } from '../fixes.ts';
@@ -29,7 +36,11 @@ export const credentialSourceOf = (ref: Ref, secret: Secret | undefined): Creden
 });
 
 /** For a secret that is judged elsewhere, such as the global one. */
-export const unjudgedSource = (ref: Ref, secret: Fact<Secret | undefined>, field?: string): CredentialSource =>
+export const unjudgedSource = (
+  ref: Ref,
+  secret: Fact<Secret | undefined>,
+  field?: string,
+): CredentialSource =>
   secret instanceof Unreadable
     ? {
         ...credentialSourceOf(ref, undefined),
@@ -46,7 +57,11 @@ export interface SecretReference {
 }
 
 /** For a secret that the judged object names. */
-export function namedSource(named: Ref, secret: Fact<Secret | undefined>, reference: SecretReference): CredentialSource {
+export function namedSource(
+  named: Ref,
+  secret: Fact<Secret | undefined>,
+  reference: SecretReference,
+): CredentialSource {
   const { field, registry, dryRun } = reference;
   // An annotation can hold anything, a pasted credential included.
   const ref = isObjectName(named.name) ? named : { ...named, name: 'NOT-A-VALID-NAME' };

@@ -9,7 +9,15 @@ import type { Fix } from '../fixes/fix.ts';
 import { groupBy } from '../group-by.ts';
 import { namespacedName, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
-import { describeGap, keyToMend, lacksWorkingMirror, mirrorsIn, works, type Coverage, type Endpoint } from './coverage.ts';
+import {
+  describeGap,
+  keyToMend,
+  lacksWorkingMirror,
+  mirrorsIn,
+  works,
+  type Coverage,
+  type Endpoint,
+} from './coverage.ts';
 import { purposesOf, type ImageRequirement, type Judgement } from './requirement.ts';
 
 /** False for the usual rotation, which keeps every key and leaves each with a lasting credential. */
@@ -40,7 +48,9 @@ function lossOf(requirement: ImageRequirement, before: Coverage | undefined): Lo
   const was = before?.endpoints.find(works);
   if (!coverage || !was) return undefined;
   if (!coverage.covered) return { requirement, was, endpoints: coverage.endpoints };
-  return was.isMirror && lacksWorkingMirror(coverage) ? { requirement, was, endpoints: mirrorsIn(coverage) } : undefined;
+  return was.isMirror && lacksWorkingMirror(coverage)
+    ? { requirement, was, endpoints: mirrorsIn(coverage) }
+    : undefined;
 }
 
 /** Takes the same requirements, judged before a change and after it. */
@@ -52,7 +62,9 @@ export function lossesBetween(before: Judgement, after: Judgement): Loss[] {
 /** Takes the losses that one entry of the stored secret served. */
 function aboutLosses(losses: readonly [Loss, ...Loss[]], ref: Ref, proposed: Secret): Finding {
   const requirements = losses.map(({ requirement }) => requirement);
-  const served = losses.flatMap(({ was, endpoints }) => endpoints.filter(({ repository }) => repository === was.repository));
+  const served = losses.flatMap(({ was, endpoints }) =>
+    endpoints.filter(({ repository }) => repository === was.repository),
+  );
   const lostKey = losses[0].was.key;
   const scope = lostKey !== undefined && isShowable(lostKey) ? normaliseKey(lostKey) : undefined;
   const key = keyToMend(served, scope);
@@ -63,12 +75,16 @@ function aboutLosses(losses: readonly [Loss, ...Loss[]], ref: Ref, proposed: Sec
     ? '; a disconnected cluster cannot use the source in place of its mirror'
     : '';
   const secret = namespacedName(ref);
-  const lost = finding('coverage-lost', `secret ${secret} would have ${gap} (in use by ${purposesOf(requirements)}${despite})`, {
-    field: `data[${dataKeyOf(proposed)}]`,
-    secret,
-    registry: showKey(key === scope ? (lostKey ?? key) : key),
-    fixes: [addCredential(ref, proposed, key)],
-  });
+  const lost = finding(
+    'coverage-lost',
+    `secret ${secret} would have ${gap} (in use by ${purposesOf(requirements)}${despite})`,
+    {
+      field: `data[${dataKeyOf(proposed)}]`,
+      secret,
+      registry: showKey(key === scope ? (lostKey ?? key) : key),
+      fixes: [addCredential(ref, proposed, key)],
+    },
+  );
   return requirements.some(({ required }) => required) ? lost : asWarning(lost);
 }
 

@@ -61,7 +61,8 @@ export interface CoverageQuery extends Omit<ImageRequirement, 'coverage'> {
 
 const SOON_MS = 24 * 60 * 60 * 1000;
 
-export const entriesOfAll = (sources: readonly CredentialSource[]): Entries => merge(sources.map(({ entries }) => entries));
+export const entriesOfAll = (sources: readonly CredentialSource[]): Entries =>
+  merge(sources.map(({ entries }) => entries));
 
 export const purposesOf = (requirements: readonly Pick<ImageRequirement, 'purpose'>[]): string =>
   someOf([...new Set(requirements.map(({ purpose }) => purpose))], 8);
@@ -127,7 +128,9 @@ function aboutGaps(gaps: readonly [Gap, ...Gap[]]): Finding {
   const { sources, field, role } = query;
   const names = namesOf(query);
   const subject = role === 'node' ? `what the nodes hold (${names.join(', ')})` : `secret ${names.join()}`;
-  const gap = describeGap(entriesOfAll(sources), { endpoints: gaps.flatMap(({ coverage }) => coverage.endpoints) });
+  const gap = describeGap(entriesOfAll(sources), {
+    endpoints: gaps.flatMap(({ coverage }) => coverage.endpoints),
+  });
   const key = keyToMend(gaps.map(({ first }) => first));
   const last = sources.at(-1);
   const fixes = query.fixes?.(key) ?? (last ? [addCredential(last.ref, last.secret, key)] : []);
@@ -151,7 +154,9 @@ function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {
   const { role, purpose, image, access, required, sources, routes, unreadableInput, field } = query;
   const coverage = coverageOf(entriesOfAll(sources), image, access, routes);
   const answer = (findings: readonly Finding[], sure = true): Judgement => ({
-    requirements: [{ role, purpose, image, access, required, sources, coverage: sure ? coverage : undefined }],
+    requirements: [
+      { role, purpose, image, access, required, sources, coverage: sure ? coverage : undefined },
+    ],
     findings: required ? findings : findings.map(asWarning),
   });
 
@@ -163,16 +168,22 @@ function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {
   if (!first) return answer([aboutBlock(query)]);
   const unsure = sources.filter(({ state }) => state === 'unsure').flatMap(({ findings }) => findings);
   if (unsure.length > 0) return answer(unsure, false);
-  if (unreadableInput instanceof Unreadable) return answer([notChecked(purpose, unreadableInput, field)], false);
+  if (unreadableInput instanceof Unreadable)
+    {return answer([notChecked(purpose, unreadableInput, field)], false);}
   if (sources.some(({ state }) => state === 'broken')) return answer([]);
   const expired = coverage.endpoints.find(({ state }) => state === 'expired');
-  return expired ? answer(aboutCredential(query, expired)) : { ...answer([]), gap: { query, coverage, first } };
+  return expired
+    ? answer(aboutCredential(query, expired))
+    : { ...answer([]), gap: { query, coverage, first } };
 }
 
 /** Images that lack the same credential share one finding. */
 export function judgeRequirements(...queries: CoverageQuery[]): Judgement {
   const judged = queries.map(judgeOne);
-  const gaps = groupBy(judged.flatMap(({ gap }) => gap ?? []), causeOf);
+  const gaps = groupBy(
+    judged.flatMap(({ gap }) => gap ?? []),
+    causeOf,
+  );
   const { requirements, findings } = combine(judged);
   return { requirements, findings: distinct([...findings, ...[...gaps.values()].map(aboutGaps)]) };
 }

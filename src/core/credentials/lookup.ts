@@ -1,7 +1,6 @@
 /** Which entry of an auth file a node uses for a repository. These are containers/image's rules, not the kubelet's. */
 import { hostOf, scopesOf } from '../images/reference.ts';
 import type { Entries, Entry } from './auth-file.ts';
-import { showKey } from './keys.ts';
 
 export interface Match {
   readonly key: string;

@@ -50,6 +50,7 @@ const decodesAsDockercfg = ({ wrapped, entries, extraFields }: AuthFile): boolea
   entries.size === 0 &&
   extraFields.every(
     (field) =>
+      field.path.length === 1 &&
       !isHelper(field) &&
       (field.value === null || membersOf(field.value) !== undefined) &&
       extraFieldsOfEntry([], field.value).length === 0,

@@ -12,6 +12,8 @@ export type Place =
   | { readonly in: 'cluster' }
   /** The write that is being judged. It came from a file whose name we do not know. */
   | { readonly in: 'request' }
+  /** What `rotate` would write. The file, if there is one, holds only a part of it. */
+  | { readonly in: 'rotation'; readonly file?: string }
   | { readonly in: 'auth file'; readonly file: string }
   | { readonly in: 'manifest'; readonly file: string; readonly content?: ContentLine };
 

@@ -4,24 +4,13 @@ import { haveSameLogins } from '../../core/credentials/changes.ts';
 import { Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
-import { plural, sh } from '../../core/text.ts';
+import { plural } from '../../core/text.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { StatusRow, StatusSection } from '../../runtime/status.ts';
-import { conditionOf, unpauseCommand } from './core/pool.ts';
+import { whyBehind } from './core/pool.ts';
 import { readMachineConfigPools, type MachineConfigPoolFacts } from './facts.ts';
 
 type Holds = 'stored' | 'old' | 'unknown';
-
-function whyBehind({ pool }: MachineConfigPoolFacts, desired: Holds): Pick<StatusRow, 'state' | 'fix'> {
-  if (pool.spec?.paused) return { state: 'paused', fix: unpauseCommand(pool) };
-  if (conditionOf(pool, 'Degraded')?.status === 'True') {
-    return {
-      state: 'degraded',
-      fix: `find the cause with: ${sh`oc describe machineconfigpool ${pool.metadata.name}`}`,
-    };
-  }
-  return { state: desired === 'old' ? 'not rendered' : 'updating' };
-}
 
 const NEW_MACHINES = {
   stored: 'a new machine gets them',
@@ -36,7 +25,7 @@ function describePool(facts: MachineConfigPoolFacts, holds: (entries: Fact<Entri
   const nodesCurrent = nodes.filter(({ entries }) => holds(entries) === 'stored').length;
   const newMachines = holds(forNewMachines);
   const outcome: Pick<StatusRow, 'health' | 'state' | 'fix'> = all.some((entries) => holds(entries) === 'old')
-    ? { health: 'failing', ...whyBehind(facts, holds(desired)) }
+    ? { health: 'failing', ...whyBehind(pool, holds(desired) === 'old') }
     : unreadable
       ? { health: 'unknown', state: 'unknown' }
       : { health: 'ok', state: 'current' };

@@ -2,6 +2,7 @@
 import { combine, findingsOnly, type Judgement } from '../../core/coverage/requirement.ts';
 import { factOr, mapFact, Unreadable, type Fact } from '../../core/fact.ts';
 import { notChecked } from '../../core/findings.ts';
+import type { Image } from '../../core/images/reference.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
 import {
@@ -21,6 +22,7 @@ import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resour
 import type { ConfigFacts } from './core/config-facts.ts';
 import { judgeModel } from './core/judge.ts';
 import { modelOf, secretsNamedBy, type Field, type MachineOSConfigModel } from './core/model.ts';
+import { nodeSources } from './core/node-pull.ts';
 
 export const PULLER = { namespace: MCO_NAMESPACE, name: PULLER_ACCOUNT };
 
@@ -131,4 +133,21 @@ export async function judgeStoredWith(settings: Settings, facts: Facts, secret: 
     return judgeModel(model, { ...gathered, ...swapped });
   });
   return combine(await Promise.all(judgements));
+}
+
+/** What a pool's nodes pull an image with now: the merge if the pool is layered. Undefined if it is not. */
+export async function readNodeSources(pool: string, image: Image, settings: Settings, facts: Facts) {
+  const [models, linked] = await Promise.all([readModels(facts), readLinked(facts)]);
+  if (models instanceof Unreadable) throw models;
+  if (linked instanceof Unreadable) throw linked;
+  const model = models.find((each) => each.pool === pool);
+  if (!model) return undefined;
+  const gathered = await gather(model, settings, facts);
+  // What is stored counts here, and not what the annotations ask for.
+  const delivered = await readSecret(facts, NODE_PULL_SECRET);
+  return nodeSources(model, image, {
+    ...gathered,
+    linked,
+    secrets: new Map(gathered.secrets).set(NODE_PULL_SECRET, delivered),
+  });
 }

@@ -38,3 +38,15 @@ export function nodesByPool(
 
 export const unpauseCommand = ({ metadata }: MachineConfigPool): string =>
   sh`oc patch machineconfigpool ${metadata.name} --type=merge -p ${'{"spec":{"paused":false}}'}`;
+
+/** Why a pool has not taken a change yet, and what would help. */
+export function whyBehind(pool: MachineConfigPool, desiredIsOld: boolean): { state: string; fix?: string } {
+  if (pool.spec?.paused) return { state: 'paused', fix: unpauseCommand(pool) };
+  if (conditionOf(pool, 'Degraded')?.status === 'True') {
+    return {
+      state: 'degraded',
+      fix: `find the cause with: ${sh`oc describe machineconfigpool ${pool.metadata.name}`}`,
+    };
+  }
+  return { state: desiredIsOld ? 'not rendered' : 'updating' };
+}

@@ -143,24 +143,28 @@ function awaitingOpenShift(judgement: Judgement, { repository }: Image): Judgeme
   };
 }
 
-/** In the operator's order: the later wins, per identical key. */
-const mergedSources = (
-  image: Image,
-  facts: ConfigFacts,
-  deliveries: readonly Delivery[],
-  last: readonly CredentialSource[],
-): CredentialSource[] => [
-  ...linkedSources(facts).map((source) => withDefaultRoute(source, image)),
-  ...deliveries.map(deliveredSource),
-  ...last,
-];
-
-function judgePull(
+/** What the nodes pull with, in the operator's order: the later wins for an identical key. */
+export function nodeSources(
   model: MachineOSConfigModel,
   image: Image,
   facts: ConfigFacts,
-  current?: CredentialSource,
-): Judgement {
+  deliveries: readonly Delivery[] = [],
+): { sources: CredentialSource[]; current?: CredentialSource; ignored?: string } {
+  const global = globalSource(facts, model.pushSpec.path);
+  const globalAlone = whyGlobalAlone(image, facts);
+  if (globalAlone) return { sources: [global], ignored: globalAlone };
+
+  const named = sourceNamedIn(model.currentSecret, model, facts);
+  const current = releaseIn(facts.platform).usesCurrentImagePullSecret ? named : undefined;
+  const linked = linkedSources(facts).map((source) => withDefaultRoute(source, image));
+  return {
+    sources: [...linked, ...deliveries.map(deliveredSource), global, ...(current ? [current] : [])],
+    current,
+    ignored: named && !current ? '4.16.0 ignores currentImagePullSecret' : undefined,
+  };
+}
+
+function judgePull(model: MachineOSConfigModel, image: Image, facts: ConfigFacts): Judgement {
   const { platform } = facts;
   const field = model.pushSpec.path;
   const routes = routesOf(platform, facts.now);
@@ -170,10 +174,7 @@ function judgePull(
   const others = factOr(facts.sharing, [])
     .flatMap((other) => deliveryFor(other, image, facts) ?? [])
     .filter(({ source }) => source.state !== 'broken');
-  const { usesCurrentImagePullSecret } = releaseIn(platform);
-  const usedCurrent = current && usesCurrentImagePullSecret ? [current] : [];
-  const ignored =
-    globalAlone ?? (current && !usesCurrentImagePullSecret && '4.16.0 ignores currentImagePullSecret');
+  const { sources, current, ignored } = nodeSources(model, image, facts, others.concat(own ?? []));
 
   const pull = judgeRequirements({
     role: 'node',
@@ -181,9 +182,7 @@ function judgePull(
     image,
     access: 'digest',
     required: true,
-    sources: globalAlone
-      ? [global]
-      : mergedSources(image, facts, others.concat(own ?? []), [global, ...usedCurrent]),
+    sources,
     field,
     routes,
     unreadableInput: [platform.mirrors, ...(globalAlone ? [] : [facts.linked, facts.sharing])].find(
@@ -193,7 +192,7 @@ function judgePull(
     fixes: fixesFor(
       model,
       facts,
-      own?.source ?? usedCurrent[0],
+      own?.source ?? current,
       !globalAlone && !mergeEndsNextRelease(image, facts),
     ),
   });
@@ -210,5 +209,5 @@ function judgePull(
 export function judgeNodePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
   const current = sourceNamedIn(model.currentSecret, model, facts);
   const form = findingsOnly(...alphaRequirements(model, facts), ...(current?.findings ?? []));
-  return model.builtImage ? combine([form, judgePull(model, model.builtImage, facts, current)]) : form;
+  return model.builtImage ? combine([form, judgePull(model, model.builtImage, facts)]) : form;
 }

@@ -1,0 +1,32 @@
+import { mkdir, open } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { fileError } from '../../input/documents.ts';
+
+const stateFolder = () => join(process.env.XDG_STATE_HOME || join(homedir(), '.local/state'), 'pullguard');
+
+async function defaultPath(server: string): Promise<string> {
+  await mkdir(stateFolder(), { recursive: true, mode: 0o700 });
+  const time = new Date().toISOString().replace(/[-:]/g, '');
+  return join(stateFolder(), `${new URL(server).hostname.replace(/[^\w.-]/g, '_')}-${time}.json`);
+}
+
+/** Only its owner may read it, it replaces no file, and it is on the disk before the secret is written. */
+export async function saveBackup(content: Buffer, server: string, chosen?: string): Promise<string> {
+  try {
+    const path = chosen === undefined ? await defaultPath(server) : resolve(chosen);
+    const file = await open(path, 'wx', 0o600);
+    try {
+      await file.writeFile(content);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    return path;
+  } catch (cause) {
+    const { code, path = chosen ?? stateFolder() } = cause as NodeJS.ErrnoException;
+    const why =
+      code === 'EEXIST' ? `${path} exists, and is never overwritten` : fileError(path, cause).message;
+    throw new Error(`nothing was written, since the old content could not be saved: ${why}`, { cause });
+  }
+}

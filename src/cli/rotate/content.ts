@@ -1,0 +1,72 @@
+/** From the command's arguments to the bytes that would be stored. */
+import { stat } from 'node:fs/promises';
+import { contentOf, formatOf } from '../../core/credentials/auth-file.ts';
+import type { Place } from '../../core/fixes/fix.ts';
+import { fromBase64, toBase64 } from '../../core/json.ts';
+import type { Secret } from '../../core/objects.ts';
+import { BadFile, mergeAuthFiles } from '../../features/rotation/core/merge.ts';
+import { decodeText, displayName, readBytes } from '../../input/documents.ts';
+
+export interface ContentOptions {
+  readonly remove?: readonly string[];
+  readonly replace?: boolean;
+}
+
+export interface Input {
+  readonly path?: string;
+  readonly bytes?: Buffer;
+  /** Where a fix for the new content is made. */
+  readonly place: Place;
+}
+
+/** The API server takes no larger Secret. */
+const MOST_BYTES = 1024 * 1024;
+
+async function readLimited(path: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of readBytes(path)) {
+    // Twice the limit, for UTF-16.
+    if ((size += chunk.length) > 2 * MOST_BYTES)
+      {throw new Error(`${displayName(path)}: it is larger than a Secret's 1 MiB`);}
+    chunks.push(chunk);
+  }
+  if (size === 0) throw new Error(`${displayName(path)}: it is empty`);
+  return Buffer.concat(chunks);
+}
+
+export async function readInput(
+  file: string | undefined,
+  { remove = [], replace }: ContentOptions,
+): Promise<Input> {
+  if (replace && remove.length > 0)
+    {throw new Error('--replace writes a whole file, so it cannot go with --remove');}
+  if (file === undefined && remove.length > 0) return { place: { in: 'rotation' } };
+  if (file === undefined && process.stdin.isTTY) throw new Error('give an auth file, or a key to --remove');
+
+  const path = file ?? '-';
+  const bytes = await readLimited(path);
+  const isFile = path !== '-' && (await stat(path)).isFile();
+  if (replace) return { path, bytes, place: isFile ? { in: 'auth file', file: path } : { in: 'request' } };
+  // A fix that edits the file needs jq to read it, and must not add a key that is being removed.
+  const isEditable = isFile && remove.length === 0 && /^\s*\{\s*"auths"/.test(bytes.toString());
+  return { path, bytes, place: { in: 'rotation', file: isEditable ? path : undefined } };
+}
+
+/** In base64, as the API takes it. */
+export function newContent(
+  stored: Secret,
+  { path, bytes }: Input,
+  { remove = [], replace }: ContentOptions,
+): string {
+  if (replace && bytes) return bytes.toString('base64');
+  const old = contentOf(stored) ?? '';
+  const incoming = path === undefined || !bytes ? undefined : decodeText(path, bytes);
+  try {
+    const merged = mergeAuthFiles(fromBase64(old), incoming, remove, formatOf(stored) ?? 'dockerconfigjson');
+    return merged === fromBase64(old) ? old : toBase64(merged);
+  } catch (cause) {
+    if (cause instanceof BadFile) throw new Error(`${displayName(path ?? '')}: ${cause.message}`, { cause });
+    throw cause;
+  }
+}

@@ -1,0 +1,80 @@
+/** The running pods that could not pull their images again once a key is gone. */
+import { coverageOf, isAnonymous, pullAccess } from '../../core/coverage/coverage.ts';
+import { entriesOf } from '../../core/credentials/auth-file.ts';
+import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
+import { finding, type Finding } from '../../core/findings.ts';
+import { groupBy } from '../../core/group-by.ts';
+import { commonScope, hostOf, parseImage, type Image } from '../../core/images/reference.ts';
+import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
+import { routesOf } from '../../core/platform.ts';
+import type { Settings } from '../../core/settings.ts';
+import { plural, someOf } from '../../core/text.ts';
+import type { Facts, Scan } from '../../runtime/facts.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
+import { pods, secrets } from '../../runtime/resources.ts';
+import { hasFinished, imagesOf, pullSecretsOf, type WholePod } from './core/pods.ts';
+
+interface Pull {
+  readonly namespace: string;
+  readonly image: Image;
+  readonly pullSecrets: readonly string[];
+  readonly pods: string[];
+}
+
+/** The kubelet offers the pod's secrets and the global one. For mirrors, CRI-O reads the global one itself. */
+async function hasCredential(
+  { namespace, image, pullSecrets }: Pull,
+  settings: Settings,
+  facts: Facts,
+): Promise<boolean> {
+  const own = await Promise.all(pullSecrets.map((name) => facts.get(secrets, { namespace, name })));
+  const global = settings.openshift ? await facts.get(secrets, GLOBAL_SECRET) : undefined;
+  if ([...own, global].some((secret) => kubeletLookUp(entriesOf(secret), image.repository).length > 0))
+    {return true;}
+  if (!global) return isAnonymous(image.repository, settings.anonymousRegistries);
+  const routes = routesOf(await readPlatform(settings, facts), Date.now());
+  return coverageOf(entriesOf(global), image, pullAccess(image), routes).covered;
+}
+
+async function readPulls(scan: Scan): Promise<Pull[]> {
+  const pulls = new Map<string, Pull>();
+  await scan({ resource: pods }, (pod: WholePod) => {
+    const { namespace = '' } = pod.metadata;
+    const pullSecrets = pullSecretsOf(pod);
+    for (const image of hasFinished(pod)
+      ? []
+      : imagesOf(pod).flatMap((reference) => parseImage(reference) ?? [])) {
+      const key = [
+        pullSecrets.length > 0 && namespace,
+        pullSecrets,
+        image.repository,
+        pullAccess(image),
+      ].join(' ');
+      const pull = pulls.get(key) ?? { namespace, image, pullSecrets, pods: [] };
+      pull.pods.push(namespacedName(pod.metadata));
+      pulls.set(key, pull);
+    }
+  });
+  return [...pulls.values()];
+}
+
+/** `proposed` has the new source, and the copies as they would follow it. */
+export async function strandedPods(
+  settings: Settings,
+  scan: Scan,
+  stored: Facts,
+  proposed: Facts,
+): Promise<Finding[]> {
+  const losing = await mapLimited(await readPulls(scan), async (pull) =>
+    !(await hasCredential(pull, settings, proposed)) && (await hasCredential(pull, settings, stored))
+      ? [pull]
+      : [],
+  );
+  return [...groupBy(losing.flat(), ({ image }) => hostOf(image.repository)).values()].map((pulls) => {
+    const registry = commonScope(pulls.map(({ image }) => image.repository));
+    const names = [...new Set(pulls.flatMap((pull) => pull.pods))];
+    const message = `${plural(names.length, 'running pod')} would have no credential for ${registry} at the next pull: ${someOf(names, 10)}`;
+    return finding('pods-lose-credential', message, { registry });
+  });
+}

@@ -1,0 +1,58 @@
+/** The image service, which read the pull secret when it started, and the hosts that boot with what it gave them. */
+import { MACHINE_API_COPY, namespacedName } from '../../../core/names.ts';
+import type { Host } from '../../../core/objects.ts';
+import { guardsHosts } from '../../../core/settings.ts';
+import { sh } from '../../../core/text.ts';
+import { agentStartedAt } from '../../bare-metal/core/agent-boot.ts';
+import { containerOf, IMAGE_SERVICE_PODS, observeImageService } from '../../bare-metal/observation.ts';
+import { readProvisioning } from '../../dependents/copies.ts';
+import { keysOf, type HidingPlace, type Holder } from './holder.ts';
+
+export const bareMetalPlace: HidingPlace = {
+  title: 'Bare metal',
+  async search({ settings, facts, readState, retired, isInstalled }) {
+    if (!settings.openshift || !(await readProvisioning(facts))) return [];
+    // It holds the credential whether or not the values let pullguard look after it.
+    const everything = { ...settings, bareMetal: { ...settings.bareMetal, enabled: true } };
+    const service = await observeImageService(everything, {
+      state: await readState(),
+      facts,
+      background: facts,
+    });
+    if (!service) return [];
+    const common = { health: 'failing', credentials: keysOf(retired) } as const;
+    const isStale = service.staleness !== 'fresh';
+
+    const freshSince = isStale
+      ? Infinity
+      : Math.max(...service.pods.map((pod) => containerOf(pod)?.startedAt ?? Infinity));
+    const bootsWithOld = (host: Host) =>
+      service.pods.length === 0 || (agentStartedAt(host) ?? 0) <= freshSince;
+    const booting = service.busyHosts.filter(bootsWithOld).map((host): Holder => ({
+      ...common,
+      kind: 'BareMetalHost',
+      state: 'booting',
+      name: `host ${namespacedName(host.metadata)}`,
+      detail: 'it began to boot before the image service had the new credential',
+      fix: 'wait for it to finish',
+    }));
+    if (!isStale) return booting;
+
+    const { namespace, label } = IMAGE_SERVICE_PODS;
+    const fix =
+      isInstalled && guardsHosts(settings)
+        ? 'wait: pullguard restarts it, at the latest when no host is running the agent'
+        : `once secret ${namespacedName(MACHINE_API_COPY)} is fresh and no host is booting: ${sh`oc -n ${namespace} delete pod -l ${label}`}`;
+    return [
+      {
+        ...common,
+        kind: 'ImageService',
+        state: 'stale',
+        name: 'the image service',
+        detail: 'it has not restarted since the change',
+        fix,
+      },
+      ...booting,
+    ];
+  },
+};

@@ -1,0 +1,270 @@
+/** The whole job, with a real registry. Every user's password there is `right`. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { dump } from 'js-yaml';
+import { freePort } from '../../lab/processes.ts';
+import { BUNDLE } from '../../lab/replica.ts';
+import { ROOT } from '../../lab/tools.ts';
+import {
+  authEntries,
+  authFile,
+  clusterVersion,
+  encodingsOf,
+  globalSecret,
+  mirrorSet,
+  namespace,
+  object,
+  OVERRIDE,
+  secret,
+  workload,
+} from '../support/fixtures.js';
+import { eventually, must, sampleCluster, useLab } from '../support/lab.js';
+import { settlePool } from '../support/machines.js';
+import { adminShell } from '../support/programs.js';
+import { startRegistry } from '../support/registry.js';
+
+const cluster = useLab({
+  // Without bare metal and the base images, so that the registries here serve all that is in use.
+  seed: [
+    ...sampleCluster().filter(
+      ({ kind, type }) => !['Provisioning', 'Deployment', 'ConfigMap'].includes(kind) && type !== 'Opaque',
+    ),
+    namespace('ci'),
+    workload('Deployment', 'ci/builder'),
+  ],
+  values: {
+    dependents: [
+      {
+        name: 'regcred',
+        namespaces: ['ci'],
+        registries: ['*'],
+        restart: [{ kind: 'Deployment', name: 'builder' }],
+      },
+    ],
+  },
+});
+const HAND_MADE = secret('ci/by-hand');
+const POD = object('v1', 'Pod', 'ci/app');
+let registry;
+let mirror;
+let original;
+
+beforeAll(async () => {
+  [registry, mirror] = await Promise.all(
+    [0, 1].map(() => startRegistry('Bearer', ['pusher', 'leaked', 'fresh', 'stranger'])),
+  );
+  for (const each of [registry, mirror])
+    {expect(await each.push('ocp/release:1', authFile({ [each.host]: 'pusher:right' }))).toBe(true);}
+  original = `${JSON.stringify({ auths: authEntries({ [registry.host]: 'leaked:right', 'kept.example.com': 'kept:kept' }) }, null, '\t')}\n`;
+});
+afterAll(() => Promise.all([registry?.stop(), mirror?.stop()]));
+
+beforeEach(async () => {
+  for (const each of [HAND_MADE, POD, mirrorSet('release', '', [], undefined, 'Tag')])
+    {await cluster.admin.delete(each);}
+  await cluster.given(clusterVersion('4.20.0', `${registry.host}/ocp/release:1`));
+  const metadata = { annotations: { [OVERRIDE]: `test ${Math.random()}` } };
+  must(await cluster.admin.patch(globalSecret(), { metadata, data: globalSecret(original).data }));
+  await settlePool(cluster, 'worker', original);
+});
+
+function admin(files) {
+  const ca = [registry, mirror].map(({ caFile }) => readFileSync(caFile, 'utf8')).join('');
+  const shell = adminShell(cluster, {
+    'new.json': authFile({ [registry.host]: 'fresh:right' }),
+    'ca.crt': ca,
+    ...files,
+  });
+  const sh = (command, options) =>
+    shell.sh(command, { ...options, env: { NODE_EXTRA_CA_CERTS: 'ca.crt', ...options?.env } });
+  const json = async (command) => {
+    const { code, stdout } = await sh(`${command} -o json`);
+    return { code, ...JSON.parse(stdout) };
+  };
+  return { ...shell, sh, json, backups: join(shell.home, '.local/state/pullguard') };
+}
+
+const isUnwritten = async () => expect(await cluster.source()).toBe(original);
+
+test('a leaked credential is rotated, and is safe to revoke only when nothing holds it', async () => {
+  const { sh, json, backups } = admin({ 'typo.json': authFile({ [registry.host]: 'fresh:rigth' }) });
+  await cluster.given(secret('ci/by-hand', { [registry.host]: 'leaked:right' }));
+  await settlePool(cluster, 'worker', original, { paused: true });
+
+  expect(await sh('pullguard rotate typo.json --yes')).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('[credential-refused]'),
+  });
+  await isUnwritten();
+  expect(existsSync(backups)).toBe(false);
+
+  const { code, stdout } = await sh('pullguard rotate new.json --reason leaked', { input: 'y\n' });
+  expect(code).toBe(0);
+  for (const line of [
+    `keys changed ${registry.host}`,
+    'would change: secret ci/regcred',
+    'would restart: Deployment ci/builder',
+    '[pools-paused]',
+    `accepted     a pull of ${registry.host}/ocp/release`,
+  ]) {
+    expect(stdout).toContain(line);
+  }
+  const rotated = authFile({ [registry.host]: 'fresh:right', 'kept.example.com': 'kept:kept' });
+  expect([await cluster.source(), await cluster.content('ci/regcred')]).toEqual([rotated, rotated]);
+  const backup = join(backups, ...readdirSync(backups));
+  expect([readFileSync(backup, 'utf8'), statSync(backup).mode & 0o777]).toEqual([original, 0o600]);
+
+  const holders = async () => {
+    const trace = await json(`pullguard trace ${backup}`);
+    return [trace.code, trace.holders.map(({ name, state }) => `${name}: ${state}`)];
+  };
+  expect(await holders()).toEqual([1, ['ci/by-hand: hand-made', 'pool worker: paused']]);
+  must(await cluster.admin.delete(HAND_MADE));
+  expect(await holders()).toEqual([1, ['pool worker: paused']]);
+  await settlePool(cluster, 'worker', rotated, { agoMs: 240_000 });
+  expect(await holders()).toEqual([1, ['the kubelets of pool worker: cached']]);
+  await settlePool(cluster, 'worker', rotated, { agoMs: 297_000 });
+  const traced = await sh(/revoke: (.*)/.exec(stdout)[1]);
+  expect([traced.code, traced.stdout]).toEqual([
+    0,
+    expect.stringMatching(/current +kept.example.com[^]*only this cluster[^]*safe to revoke/),
+  ]);
+
+  expect((await sh(/to go back: +(.*)/.exec(stdout)[1], { input: 'y\n' })).code).toBe(0);
+  await isUnwritten();
+  for (const form of ['leaked:right', 'fresh:right'].flatMap((login) => encodingsOf(login, 1)))
+    {expect(stdout + traced.stdout).not.toContain(form);}
+});
+
+test.each([
+  ['a dry run', 'new.json --dry-run', '', 0, 'would go through'],
+  ['the answer no', 'new.json', 'n\n', 1, 'Nothing was written'],
+  ['nobody to ask', 'new.json', '', 2, 'pass --yes'],
+  ['a credential that logs in, and may not pull', 'stranger.json --yes', '', 1, 'for a pull of'],
+  ['a registry that gives no verdict', 'dead.json --yes', '', 2, 'no verdict'],
+  ['a denial', '--remove REGISTRY --yes', '', 1, '[coverage-lost]'],
+  ['a key that is not there', '--remove quay.oi --yes', '', 2, 'no key "quay.oi"'],
+  ['a backup that would replace a file', 'new.json --backup ca.crt --yes', '', 2, 'never overwritten'],
+  ['no change', 'same.json --yes', '', 0, 'Nothing to change'],
+])('%s writes nothing', async (_, args, input, code, words) => {
+  const { sh, backups, read } = admin({
+    'stranger.json': authFile({ [registry.host]: 'stranger:right' }),
+    'dead.json': authFile({ [`127.0.0.1:${await freePort('127.0.0.1')}`]: 'a:b' }),
+    'same.json': authFile({ [registry.host]: 'leaked:right' }),
+  });
+  const before = await cluster.read(globalSecret());
+  const result = await sh(`pullguard rotate ${args.replace('REGISTRY', registry.host)}`, { input });
+  expect([result.code, result.stdout + result.stderr]).toEqual([code, expect.stringContaining(words)]);
+  expect([await cluster.read(globalSecret()), existsSync(backups), read('ca.crt')]).toEqual([
+    before,
+    false,
+    expect.stringContaining('CERTIFICATE'),
+  ]);
+});
+
+test('a change made while it asks is not lost', async () => {
+  const { cwd } = admin();
+  const args = [
+    'rotate',
+    'new.json',
+    '--no-verify',
+    '--backup',
+    'old.json',
+    '--kubeconfig',
+    cluster.lab.plane.kubeconfig,
+  ];
+  const child = spawn(process.execPath, [BUNDLE, ...args], { cwd, stdio: ['pipe', 'ignore', 'pipe'] });
+  await once(child.stderr, 'data');
+  const theirs = authFile({ ...JSON.parse(original).auths, 'theirs.example.com': 'a:b' });
+  must(await cluster.rotate(theirs));
+  child.stdin.end('y\n');
+  expect([(await once(child, 'exit'))[0], await cluster.source(), existsSync(join(cwd, 'old.json'))]).toEqual(
+    [2, theirs, false],
+  );
+});
+
+test('standard input is merged, and --no-verify asks no registry', async () => {
+  const seen = registry.log();
+  const { sh, read } = admin();
+  const { stdout } = await sh('pullguard rotate --no-verify --yes -o json', { input: read('new.json') });
+  expect(JSON.parse(stdout)).toMatchObject({
+    written: true,
+    registries: { changed: [registry.host] },
+    goBack: expect.stringContaining('--replace'),
+  });
+  expect(registry.log()).toBe(seen);
+});
+
+test('removing a key names the running pods that have no other credential for it', async () => {
+  const running = (spec) => ({
+    ...POD,
+    spec: { containers: [{ name: 'app', image: 'kept.example.com/app:1' }], ...spec },
+  });
+  const codes = async () =>
+    (await admin().json('pullguard rotate --remove kept.example.com --dry-run')).findings.map(
+      ({ code, message }) => `${code} ${message}`,
+    );
+  // Our own copy loses the key too.
+  await cluster.given(running({ imagePullSecrets: [{ name: 'regcred' }, { name: 'by-hand' }] }));
+  expect(await codes()).toContainEqual(expect.stringMatching(/^pods-lose-credential.*ci\/app$/));
+  await cluster.given(secret('ci/by-hand', { '*.example.com': { username: 'a', password: 'b' } }));
+  expect(await codes()).toEqual([expect.stringMatching(/^credential-removed/)]);
+});
+
+test('--wait prints plain lines until it is safe, and interrupting it loses nothing', async () => {
+  const { sh, read } = admin();
+  const interrupted = await sh('timeout -s INT 3 pullguard rotate new.json --yes --wait --backup old.json');
+  expect(interrupted.stdout).toMatch(/to go back:[^]*pool worker/);
+  expect(read('old.json')).toBe(original);
+
+  const waiting = sh('pullguard trace old.json --wait | tee out');
+  await eventually(() => expect(read('out')).toContain('Do not revoke yet'), 15_000);
+  await settlePool(cluster, 'worker', await cluster.source());
+  const { stdout } = await waiting;
+  expect(stdout).toMatch(/\d\d:\d\d:\d\d {2}clear +pool worker\n[^]*safe to revoke/);
+  expect(stdout).not.toMatch(/\r/);
+});
+
+describe('the runbook', () => {
+  /** Runs its commands one by one, with the nodes catching up after each. */
+  async function follow(title, files) {
+    const text = readFileSync(join(ROOT, 'docs/rotation.md'), 'utf8')
+      .split(`## Runbook: ${title}`)[1]
+      .split('\n## ')[0];
+    const commands = [...text.matchAll(/```sh\n([^`]*)```/g)].flatMap(([, block]) =>
+      block.trim().split('\n'),
+    );
+    const { sh } = admin(files);
+    const sources = [];
+    for (const line of commands) {
+      const command = line
+        .replace('registry.example.com', registry.host)
+        .replace('mirror.example.com', mirror.host);
+      expect({
+        line,
+        ...(await sh(command, { input: 'y\n', env: { PODMAN_LOGIN: 'fresh:right' } })),
+      }).toMatchObject({ code: 0 });
+      await settlePool(cluster, 'worker', await cluster.source());
+      sources.push(await cluster.source());
+    }
+    return sources;
+  }
+
+  test('for a leaked credential works as it is written', async () => {
+    const rotated = authFile({ [registry.host]: 'fresh:right', 'kept.example.com': 'kept:kept' });
+    expect(await follow('a credential has leaked')).toEqual([original, rotated, rotated, original]);
+  });
+
+  test('for moving to a mirror works as it is written', async () => {
+    must(await cluster.rotate(authFile({ [registry.host]: 'leaked:right' })));
+    const sets = dump(
+      mirrorSet('release', `${registry.host}/ocp`, [`${mirror.host}/ocp`], undefined, 'Tag'),
+      { skipInvalid: true },
+    );
+    expect((await follow('moving to a mirror', { 'mirror-sets.yaml': sets })).at(-1)).toBe(
+      authFile({ [mirror.host]: 'fresh:right' }),
+    );
+  });
+});

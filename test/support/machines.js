@@ -1,0 +1,41 @@
+/** Plays the Machine Config Operator and its nodes, in the shapes of test/fixtures/rollout. */
+import { createHash } from 'node:crypto';
+import { applyAll } from '../../lab/manifests.ts';
+import { object } from './fixtures.js';
+
+export const MCO_API = 'machineconfiguration.openshift.io/v1';
+
+/** A pool of one node, which has held this pull secret for so long. */
+export function settlePool({ admin }, name, content, { agoMs = 600_000, paused = false } = {}) {
+  const configuration = {
+    name: `rendered-${name}-${createHash('sha256').update(content).digest('hex').slice(0, 32)}`,
+  };
+  const source = `data:,${encodeURIComponent(`${JSON.stringify(JSON.parse(content))}\n`)}`;
+  const labels = { [`node-role.kubernetes.io/${name}`]: '' };
+  const lastTransitionTime = new Date(Date.now() - agoMs).toISOString().replace(/\.\d+/, '');
+  return applyAll(admin, [
+    object(MCO_API, 'MachineConfig', configuration.name, {
+      spec: {
+        config: {
+          ignition: { version: '3.5.0' },
+          storage: { files: [{ path: '/var/lib/kubelet/config.json', contents: { source } }] },
+        },
+      },
+    }),
+    object('v1', 'Node', `${name}-0`, {
+      metadata: {
+        labels,
+        annotations: { 'machineconfiguration.openshift.io/currentConfig': configuration.name },
+      },
+    }),
+    object(MCO_API, 'MachineConfigPool', name, {
+      spec: { paused, configuration, nodeSelector: { matchLabels: labels } },
+      status: {
+        configuration,
+        machineCount: 1,
+        updatedMachineCount: 1,
+        conditions: [{ type: 'Updated', status: 'True', lastTransitionTime, message: '', reason: '' }],
+      },
+    }),
+  ]);
+}
