@@ -6,11 +6,22 @@ import { defineAudit } from './audit/define.ts';
 import { defineCheck } from './check/define.ts';
 import { defineClusterOptions } from './cluster-options.ts';
 import { EXIT } from './exit.ts';
+import { defineExplain } from './explain/define.ts';
 import { usage } from './options.ts';
+import { defineRotate } from './rotate/define.ts';
 import { defineServe } from './serve/define.ts';
 import { defineStatus } from './status/define.ts';
+import { defineTrace } from './trace/define.ts';
 
-const COMMANDS = [defineStatus, defineCheck, defineAudit, defineServe];
+const COMMANDS = [
+  defineStatus,
+  defineRotate,
+  defineTrace,
+  defineExplain,
+  defineCheck,
+  defineAudit,
+  defineServe,
+];
 
 function define(): Command {
   const program = new Command('pullguard')
@@ -21,11 +32,19 @@ function define(): Command {
     .showHelpAfterError('Add --help to see how it is used.')
     .addHelpText(
       'after',
-      usage(['pullguard status', 'pullguard check manifests/', 'pullguard audit --since 24h'], {
-        yes: 'yes',
-        no: 'no',
-        'cannot tell': 'cannot tell, or could not run',
-      }),
+      usage(
+        [
+          'pullguard status',
+          'pullguard rotate new.json --wait',
+          'pullguard check manifests/',
+          'pullguard audit --since 24h',
+        ],
+        {
+          yes: 'yes',
+          no: 'no',
+          'cannot tell': 'cannot tell, or could not run',
+        },
+      ),
     );
   defineClusterOptions(program);
   for (const defineCommand of COMMANDS) defineCommand(program);

@@ -9,11 +9,13 @@ import { RegistryVerifier, type VerifyOptions } from '../verify.ts';
 import { clusterStatus, scopeStatus } from './cluster.ts';
 import { conclude, readSections, reasonsFor } from './report.ts';
 import { statusLines } from './screen.ts';
+import { upgradeStatus } from './upgrade.ts';
 import { webhookStatus } from './webhook.ts';
 
 export interface StatusOptions extends ClusterChoice, OutputChoice, VerifyOptions {
   readonly values?: string;
   readonly namespace?: string;
+  readonly upgradeTo?: string;
 }
 
 async function gather(installation: Installation, options: StatusOptions, progress: Progress) {
@@ -32,6 +34,7 @@ async function gather(installation: Installation, options: StatusOptions, progre
     [
       clusterStatus(installation),
       ...STATUS_SECTIONS,
+      upgradeStatus(options.upgradeTo),
       webhookStatus(installed.settings, installation.api),
       scopeStatus(options.values === undefined ? installed.notChecked : []),
     ],

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import {
   exitWith,
   installationOption,
@@ -10,11 +10,22 @@ import {
   verifyOption,
 } from '../options.ts';
 
+function version(text: string): string {
+  if (!/^v?\d+\.\d+(\.[\w.+-]+)?$/.test(text))
+    {throw new InvalidArgumentError('Give a version, such as 4.21 or 4.21.3.');}
+  return text.replace(/^v/, '');
+}
+
 export function defineStatus(program: Command): void {
   const command = program
     .command('status')
     .description(
       'Tell whether this cluster is safe to scale or roll out. Changes nothing; works before pullguard is installed.',
+    )
+    .option(
+      '--upgrade-to <version>',
+      'also judge it as this OpenShift release would (default: an update that is already asked for)',
+      version,
     )
     .addOption(installationOption())
     .addOption(valuesOption())
@@ -25,7 +36,12 @@ export function defineStatus(program: Command): void {
     .addHelpText(
       'after',
       usage(
-        ['pullguard status', 'pullguard status --values my-values.yaml', 'pullguard status --verify -o json'],
+        [
+          'pullguard status',
+          'pullguard status --upgrade-to 4.21',
+          'pullguard status --values my-values.yaml',
+          'pullguard status --verify -o json',
+        ],
         {
           yes: 'safe',
           no: 'not safe',
