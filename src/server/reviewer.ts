@@ -6,6 +6,7 @@ import { notChecked } from '../core/findings.ts';
 import { shorten } from '../core/text.ts';
 import type { Write } from '../core/verdict.ts';
 import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
+import type { OnAdmittedWrite } from '../features/history/feature.ts';
 import { admit, ANSWER_BY_MS, type Rule } from '../runtime/admission.ts';
 import type { Cluster } from '../runtime/cluster.ts';
 import { withTimeout } from '../runtime/limiter.ts';
@@ -34,6 +35,7 @@ export class Reviewer {
     private readonly cluster: Cluster,
     private readonly log: Log,
     private readonly metrics: Metrics,
+    private readonly onAdmitted?: OnAdmittedWrite,
   ) {}
 
   async validate(request: ReviewRequest, arrivedAt: number): Promise<string> {
@@ -45,7 +47,7 @@ export class Reviewer {
     const decision =
       write instanceof Unreadable
         ? unchecked(shorten(write.message, 200))
-        : await this.#decide(rules, write, arrivedAt);
+        : await this.#decide(resource, rules, write, arrivedAt);
     if (!decision) return admitted(request);
 
     const durationMs = performance.now() - started;
@@ -87,9 +89,18 @@ export class Reviewer {
     return annotations ? annotated(request, write.after, annotations) : admitted(request);
   }
 
-  async #decide(rules: readonly Rule[], write: Write, arrivedAt: number): Promise<Outcome> {
+  async #decide(
+    resource: Resource,
+    rules: readonly Rule[],
+    write: Write,
+    arrivedAt: number,
+  ): Promise<Outcome> {
     try {
-      return await admit(rules, write, this.cluster, arrivedAt);
+      const outcome = await admit(rules, write, this.cluster, arrivedAt);
+      if (outcome && outcome.verdict !== 'denied' && this.onAdmitted) {
+        await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), this.onAdmitted(resource, write, outcome));
+      }
+      return outcome;
     } catch (error) {
       // A fault of ours must not stand in the way of a repair.
       this.#logFailure(error);
