@@ -1,6 +1,7 @@
 /** YAML and JSON as `oc`, kubectl and Helm read them. No error quotes the text, which may be a secret. */
 import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException, type EventType, type State } from 'js-yaml';
 import { Unreadable } from '../core/fact.ts';
+import { isRecord } from '../core/json.ts';
 import { Positions, type Path } from './positions.ts';
 
 const DEEPEST = 200;
@@ -25,31 +26,51 @@ export class InvalidYaml extends Unreadable {
   }
 }
 
-const scalar = (name: string, pattern: RegExp, construct: (text: string) => unknown) =>
+const scalar = (name: string, matches: (text: string) => boolean, construct: (text: string) => unknown) =>
   new Type(`tag:yaml.org,2002:${name}`, {
     kind: 'scalar',
-    resolve: (text: string | null) => pattern.test(text ?? ''),
+    resolve: (text: string | null) => matches(text ?? ''),
     construct,
   });
+
+const NULL = /^(~|null|Null|NULL|)$/;
+const TRUE = /^([yY]|[yY]es|YES|[oO]n|ON|[tT]rue|TRUE)$/;
+const FALSE = /^([nN]|[nN]o|NO|[oO]ff|OFF|[fF]alse|FALSE)$/;
+const NUMBER = /^[-+]?(0x[\da-f]{1,16}|0o[0-7]+|0b[01]+|(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?)$/i;
 
 function toNumber(text: string): number {
   const digits = text.replace(/^[-+]|_/g, '').replace(/^0(?=[0-7]+$)/, '0o');
   return (text.startsWith('-') ? -1 : 1) * Number(digits);
 }
 
+const isNumber = (text: string): boolean =>
+  /^([-+\d]|\.\d+(_\d+)*($|e[-+]?\d+(_\d+)*$))/i.test(text) &&
+  NUMBER.test(text.replaceAll('_', '')) &&
+  Number.isFinite(toNumber(text));
+
 /** Go's dialect of YAML 1.1: `no` and `off` are false and `0644` is octal, but dates and `1:30` stay text. */
 const SCHEMA = FAILSAFE_SCHEMA.extend({
   implicit: [
-    scalar('null', /^(~|null|Null|NULL|)$/, () => null),
-    scalar('bool', /^([yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF|[tT]rue|TRUE|[fF]alse|FALSE)$/, (text) =>
-      /^(y|t|on)/i.test(text),
+    scalar(
+      'null',
+      (text) => NULL.test(text),
+      () => null,
     ),
-    scalar('int', /^[-+]?(\d[\d_]*|0[xX][\da-fA-F_]{1,16}|0[oO][0-7_]+|0[bB][01_]+)$/, toNumber),
-    scalar('float', /^[-+]?(\.\d+|\d[\d_]*(\.[\d_]*)?)([eE][-+]?\d{1,2})?$/, toNumber),
-    scalar('merge', /^<<$/, (text) => text),
+    scalar(
+      'bool',
+      (text) => TRUE.test(text) || FALSE.test(text),
+      (text) => TRUE.test(text),
+    ),
+    scalar('float', isNumber, toNumber),
+    scalar('merge', (text) => text === '<<', String),
   ],
   explicit: [
-    scalar('binary', /^/, (text) => Buffer.from(text, 'base64').toString()),
+    scalar('int', isNumber, toNumber),
+    scalar(
+      'binary',
+      () => true,
+      (text) => Buffer.from(text, 'base64').toString(),
+    ),
     // Any other tag is ignored.
     ...(['scalar', 'sequence', 'mapping'] as const).map((kind) => new Type('', { kind, multi: true })),
   ],
@@ -106,6 +127,10 @@ export function parseDocuments(text: string, name: string): ParsedDocument[] {
     schema: SCHEMA,
     listener(event: EventType, state: State) {
       positions.record(event, state);
+      // `{{ x }}` is a mapping whose key is a mapping. Go refuses that, and this parser makes a string of the key.
+      if (event === 'close' && isRecord(state.result) && '[object Object]' in state.result) {
+        refuse(state.line + 1, 'a value that starts with {{ needs quotes');
+      }
       if (positions.count > MOST_NODES) throw new InvalidYaml(name, 1, 'it holds too many values; split it');
     },
     // Of a repeated key, the last counts.

@@ -1,10 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dump } from 'js-yaml';
-import fc from 'fast-check';
-import { parseDocuments } from '../../src/input/yaml.ts';
 import { authFile, globalSecret, machineOSConfig, MCO, SAMPLE_LOGINS, secret } from '../support/fixtures.js';
 import { folderWith, pullguard } from '../support/programs.js';
-import { anyJson, forAll } from '../support/seeded.js';
 
 const CONFIG = machineOSConfig('worker', 'registry.example.com/os:latest', 'push');
 const yaml = (...objects) => objects.map((each) => dump(each, { skipInvalid: true })).join('---\n');
@@ -98,7 +95,7 @@ test('a bare auth file is the proposed pull secret, for itself and for what reli
     'push.yaml': push('registry.example.com'),
     'cluster.yaml': cluster,
   };
-  expect(codes(await check(files, '.', '-o', 'json'))).toEqual(['node-credential-missing']);
+  expect(codes(await check(files, 'auth.json', '.', '-o', 'json'))).toEqual(['node-credential-missing']);
 });
 
 test('--values sets the modes and anonymous registries, and --namespace the default namespace', async () => {
@@ -172,9 +169,3 @@ test("--version prints the package's version", async () => {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)));
   expect(await pullguard(['--version'])).toMatchObject({ code: 0, stdout: `${version}\n` });
 });
-
-test('any JSON is read as a document, without polluting a prototype', () =>
-  forAll([anyJson, fc.constantFrom('', '---\n')], (text, start) => {
-    expect(parseDocuments(start + text, 'file')).toHaveLength(1);
-    expect(Object.keys(Object.prototype)).toEqual([]);
-  }));

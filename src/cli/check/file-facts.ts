@@ -5,46 +5,57 @@ import type { Facts, Key, Scope } from '../../runtime/facts.ts';
 import type { Resource } from '../../runtime/resources.ts';
 import type { Manifest } from './manifests.ts';
 
+const isInScope = (
+  { metadata }: KubeObject,
+  { namespace = metadata.namespace, name = metadata.name }: Scope,
+) => metadata.namespace === namespace && metadata.name === name;
+
+/** Throws if the files name the object but do not show it: what is stored is then no guide to what will be. */
+function objectOf({ object, unreadable }: Manifest): KubeObject {
+  if (unreadable) throw unreadable;
+  return object;
+}
+
+/** Whoever asks for a list does not know which of its objects is in the way. */
+function listed({ object, resource, unreadable, file }: Manifest): KubeObject {
+  if (!unreadable) return object;
+  throw new Unreadable(
+    `${resource.kind} ${namespacedName(object.metadata)} in ${file}: ${unreadable.message}`,
+  );
+}
+
 /**
  * The cluster as it would be with the files applied. Without a cluster, an object that the files lack is
  * unknown, while a list (of mirror sets, say) is whatever they hold.
  */
 export function fileFacts(manifests: readonly Manifest[], cluster?: Facts): Facts {
-  const byResource = new Map<Resource, Map<string, KubeObject>>();
-  for (const { resource, object } of manifests) {
-    byResource.set(
-      resource,
-      (byResource.get(resource) ?? new Map<string, KubeObject>()).set(
-        namespacedName(object.metadata),
-        object,
-      ),
-    );
+  const byResource = new Map<Resource, Map<string, Manifest>>();
+  for (const manifest of manifests) {
+    const ofKind = byResource.get(manifest.resource) ?? new Map<string, Manifest>();
+    byResource.set(manifest.resource, ofKind.set(namespacedName(manifest.object.metadata), manifest));
   }
   const absent = new Unreadable('not in the files; --cluster would read it');
 
   return {
     async get<T extends KubeObject>(resource: Resource<T>, key: Key) {
-      const inFiles = byResource.get(resource)?.get(namespacedName(key));
-      if (!cluster && !inFiles) throw absent;
-      if (!cluster || !inFiles) return (inFiles ?? (await cluster?.get(resource, key))) as T | undefined;
+      const manifest = byResource.get(resource)?.get(namespacedName(key));
+      if (!manifest) {
+        if (!cluster) throw absent;
+        return cluster.get(resource, key);
+      }
       // Applying a manifest leaves the status as it is.
-      return 'status' in resource.schema.properties
-        ? ({ ...(await cluster.get(resource, key)), ...inFiles } as T)
-        : (inFiles as T);
+      const stored = 'status' in resource.schema.properties ? await cluster?.get(resource, key) : undefined;
+      return (stored ? { ...stored, ...objectOf(manifest) } : objectOf(manifest)) as T;
     },
     async list<T extends KubeObject>(scope: Scope<T>) {
       const stored = (await cluster?.list(scope)) ?? [];
-      const inFiles = [...(byResource.get(scope.resource) ?? [])].filter(
-        ([, { metadata }]) =>
-          metadata.namespace === (scope.namespace ?? metadata.namespace) &&
-          metadata.name === (scope.name ?? metadata.name),
+      const inFiles = [...(byResource.get(scope.resource)?.values() ?? [])]
+        .filter(({ object }) => isInScope(object, scope))
+        .map(listed);
+      const byName = new Map(
+        [...stored, ...inFiles].map((object) => [namespacedName(object.metadata), object]),
       );
-      return [
-        ...new Map([
-          ...stored.map((object) => [namespacedName(object.metadata), object] as const),
-          ...inFiles,
-        ]).values(),
-      ] as T[];
+      return [...byName.values()] as T[];
     },
   };
 }

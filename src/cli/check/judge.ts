@@ -20,6 +20,8 @@ export interface Result {
   readonly file: string;
   readonly line: number;
   readonly object: { readonly kind: string; readonly namespace?: string; readonly name: string };
+  /** False if the files do not show enough of the object to judge it. */
+  readonly judged: boolean;
   readonly verdict: Verdict;
   readonly findings: readonly (Finding & { readonly file: string; readonly line: number })[];
 }
@@ -85,43 +87,52 @@ async function applyRules(
   return strictest(decisions) ?? (resource === secrets ? undefined : ALLOWED);
 }
 
-/** Undefined if no rule applies, as for a secret that is only a fact for the objects that name it. */
-async function decideOn(
-  manifest: Manifest,
-  { rules, facts, stored, settings }: Context,
-): Promise<Decision | undefined> {
-  const { resource, object } = manifest;
-  const ofKind = rules.filter((rule) => rule.resource === resource);
-  if (ofKind.length === 0) return undefined;
-  if (object.metadata.namespace === undefined && dependsOnNamespace(manifest, settings)) {
-    const unplaced = new Unreadable('it names no namespace; pass --namespace');
-    return withWarnings(ALLOWED, [notChecked(`this ${resource.kind}`, unplaced)]);
-  }
-  // An object that no rule concerns is not even read from the cluster.
-  const own = ofKind.filter((rule) => rule.concerns?.(object) ?? true);
-  if (own.length === 0) return undefined;
+/** An object that no rule concerns is only a fact for the others, and is not even read from the cluster. */
+export const rulesConcerning = ({ resource, object }: Manifest, rules: readonly Rule[]): Rule[] =>
+  rules.filter((rule) => rule.resource === resource && (rule.concerns?.(object) ?? true));
 
-  const before = stored && (await tryRead(stored.get(resource, object.metadata)));
-  const decision = await applyRules(manifest, factOr(before, undefined), own, facts);
-  return before instanceof Unreadable
-    ? withWarnings(decision ?? ALLOWED, [notChecked('what it would replace, so it is judged as new', before)])
-    : decision;
+function whyNotJudged(manifest: Manifest, { rules, settings }: Context): Unreadable | undefined {
+  const { resource, object, unreadable } = manifest;
+  const isUnplaced = object.metadata.namespace === undefined && dependsOnNamespace(manifest, settings);
+  if (isUnplaced && rules.some((rule) => rule.resource === resource)) {
+    return unreadable ?? new Unreadable('it names no namespace; pass --namespace');
+  }
+  return rulesConcerning(manifest, rules).length > 0 ? unreadable : undefined;
+}
+
+/** Undefined if no rule applies to this write. */
+async function decideOn(manifest: Manifest, context: Context): Promise<Decision | undefined> {
+  const { facts, stored } = context;
+  const rules = rulesConcerning(manifest, context.rules);
+  if (rules.length === 0) return undefined;
+
+  const before = stored && (await tryRead(stored.get(manifest.resource, manifest.object.metadata)));
+  const decision = await applyRules(manifest, factOr(before, undefined), rules, facts);
+  const more = [
+    ...(before instanceof Unreadable
+      ? [notChecked('what it would replace, so it is judged as new', before)]
+      : []),
+    ...(await verifyManifest(manifest, context)),
+  ];
+  if (!decision && more.length === 0) return undefined;
+  const { verdict, findings } = withWarnings(decision ?? ALLOWED, more);
+  return { verdict: more.some(denies) ? 'denied' : verdict, findings };
 }
 
 export async function judgeManifest(manifest: Manifest, context: Context): Promise<Result | undefined> {
   const { resource, object, file } = manifest;
-  const decided = await decideOn(manifest, context);
-  const isConcerned = context.rules.some(
-    (rule) => rule.resource === resource && (rule.concerns?.(object) ?? true),
-  );
-  const verified = isConcerned ? await verifyManifest(manifest, context) : [];
-  if (!decided && verified.length === 0) return undefined;
-  const { verdict, findings } = withWarnings(decided ?? ALLOWED, verified);
+  const outcome = whyNotJudged(manifest, context) ?? (await tryRead(decideOn(manifest, context)));
+  if (!outcome) return undefined;
+  const judged = !(outcome instanceof Unreadable);
+  const { verdict, findings } = judged
+    ? outcome
+    : withWarnings(ALLOWED, [notChecked(`this ${resource.kind}`, outcome)]);
   return {
     file,
     line: manifest.lineOf([]),
     object: { kind: resource.kind, namespace: object.metadata.namespace, name: object.metadata.name },
-    verdict: verified.some(denies) ? 'denied' : verdict,
+    judged,
+    verdict,
     findings: findings.map((found) => ({ ...found, file, line: lineOfField(manifest, found.field) })),
   };
 }

@@ -1,11 +1,14 @@
 /** Where each object of the files is, so that a fix mends its file and leaves the cluster alone. */
 import { readFile, stat } from 'node:fs/promises';
 import { contentOf, dataKeyOf } from '../../core/credentials/auth-file.ts';
-import { placeFixes } from '../../core/findings.ts';
+import { placeFixes, type Finding } from '../../core/findings.ts';
 import { IN_CLUSTER, type ContentLine, type Place, type Target } from '../../core/fixes/fix.ts';
+import { groupBy } from '../../core/group-by.ts';
 import { fromBase64 } from '../../core/json.ts';
+import { memo } from '../../core/memo.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Result } from './judge.ts';
 import type { Manifest } from './manifests.ts';
@@ -30,18 +33,15 @@ function contentLineIn(text: string, manifest: Manifest): ContentLine | undefine
   return undefined;
 }
 
-/** A bare auth file stands for a secret, but has none of a manifest's fields. */
-const isAuthFile = ({ object }: Manifest): boolean => object.kind === undefined;
-
 async function placeOf(manifest: Manifest): Promise<Place> {
-  const { file, resource } = manifest;
+  const { file, resource, isAuthFile } = manifest;
   // Standard input and pipes cannot be read again, let alone mended.
   const isFile = await stat(file).then(
     (found) => found.isFile(),
     () => false,
   );
-  if (!isFile) return isAuthFile(manifest) ? { in: 'request' } : { in: 'manifest', file };
-  if (isAuthFile(manifest)) return { in: 'auth file', file };
+  if (!isFile) return isAuthFile ? { in: 'request' } : { in: 'manifest', file };
+  if (isAuthFile) return { in: 'auth file', file };
   return {
     in: 'manifest',
     file,
@@ -49,23 +49,25 @@ async function placeOf(manifest: Manifest): Promise<Place> {
   };
 }
 
-export async function withFixesPlaced(
-  results: readonly Result[],
-  manifests: readonly Manifest[],
-): Promise<Result[]> {
-  const nameOf = (target: Target) => `${target.kind} ${namespacedName(target)}`;
-  const fixes = results.flatMap(({ findings }) => findings).flatMap((found) => found.fixes ?? []);
-  const wanted = new Set(fixes.flatMap((fix) => (typeof fix === 'string' ? [] : nameOf(fix.target))));
-  const places = new Map<string, Place>();
-  for (const manifest of manifests) {
-    const name = nameOf({ kind: manifest.resource.kind, ...manifest.object.metadata });
-    if (wanted.has(name)) places.set(name, await placeOf(manifest));
-  }
-  return results.map((result) => ({
-    ...result,
-    findings: result.findings.map((found) => ({
-      ...found,
-      ...placeFixes(found, (target) => places.get(nameOf(target)) ?? IN_CLUSTER),
-    })),
-  }));
+const nameOf = (target: Target) => `${target.kind} ${namespacedName(target)}`;
+
+/** Several files may define one object: a result's own is the one that it means, and any other is the one that counted. */
+export function withFixesPlaced(results: readonly Result[], facts: readonly Manifest[]): Promise<Result[]> {
+  const definitions = groupBy(facts, ({ resource, object }) =>
+    nameOf({ kind: resource.kind, ...object.metadata }),
+  );
+  const placeOnce = memo(placeOf);
+
+  return mapLimited(results, async (result) => {
+    const fixes = result.findings.flatMap((found) => found.fixes ?? []);
+    const places = new Map<string, Place>();
+    for (const name of new Set(fixes.flatMap((fix) => (typeof fix === 'string' ? [] : nameOf(fix.target))))) {
+      const isOwn = ({ file, lineOf }: Manifest) => file === result.file && lineOf([]) === result.line;
+      const manifest = definitions.get(name)?.find(isOwn) ?? definitions.get(name)?.at(-1);
+      if (manifest) places.set(name, await placeOnce(manifest));
+    }
+    const placed = (found: Finding) =>
+      placeFixes(found, (target) => places.get(nameOf(target)) ?? IN_CLUSTER);
+    return { ...result, findings: result.findings.map((found) => ({ ...found, ...placed(found) })) };
+  });
 }

@@ -1,22 +1,20 @@
-import { denies } from '../../core/findings.ts';
 import { namespacedName } from '../../core/names.ts';
 import { plural, printable } from '../../core/text.ts';
+import type { Answer } from '../exit.ts';
 import { impactLines } from '../preview.ts';
 import { colour, findingLines } from '../terminal.ts';
 import { verifiedLines } from '../verified.ts';
-import type { Report } from './command.ts';
+import { describeNote, totalsOf, type Report } from './report.ts';
 
-function summary({ results, notChecked }: Report): string {
-  const denied = results.filter(({ verdict }) => verdict === 'denied').length;
-  const lesser = results.flatMap(({ findings }) => findings).filter((found) => !denies(found));
-  const warnings = lesser.filter(({ code }) => code !== 'not-checked').length;
-  const unchecked = lesser.length - warnings + notChecked.length;
-  return (denied > 0 ? colour.red : colour.green)(
-    `${plural(results.length, 'object')} judged: ${denied} denied, ${plural(warnings, 'warning')}, ${unchecked} not checked`,
-  );
+function summary(report: Report, answer: Answer): string {
+  const { judged, denied, warnings, notChecked, errors } = totalsOf(report);
+  const counts = [`${denied} denied`, plural(warnings, 'warning'), `${notChecked} not checked`];
+  if (errors > 0) counts.push(`${errors} not valid`);
+  const paint = answer !== 'yes' ? colour.red : warnings + notChecked > 0 ? colour.yellow : colour.green;
+  return paint(`${plural(judged, 'object')} judged: ${counts.join(', ')}`);
 }
 
-export const checkLines = (report: Report): string[] => [
+export const checkLines = (report: Report, answer: Answer): string[] => [
   ...report.results.flatMap(({ object, findings }) =>
     findings.flatMap((found) =>
       findingLines(found, `${found.file}:${found.line}: ${object.kind} ${namespacedName(object)}: `),
@@ -24,6 +22,6 @@ export const checkLines = (report: Report): string[] => [
   ),
   ...verifiedLines(report.verified),
   ...(report.impact ? impactLines(report.impact) : []).map(printable),
-  ...report.notChecked.map((what) => printable(`not checked: ${what}`)),
-  summary(report),
+  ...report.notChecked.map((note) => printable(`not checked: ${describeNote(note)}`)),
+  summary(report, answer),
 ];
