@@ -31,6 +31,14 @@ spec:
   matchConditions:
     - name: is-pullguard
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:pullguard'
+    # Only for speed: a rotation updates thousands of such copies, and each would pass every validation below.
+    - name: is-not-an-update-of-a-plain-copy
+      expression: >-
+        !(request.kind.kind == 'Secret' && request.operation == 'UPDATE'
+        && [dyn(object), dyn(oldObject)].all(s,
+        s.type in ['kubernetes.io/dockerconfigjson', 'kubernetes.io/dockercfg'] && size(s.data) == 1
+        && !has(s.immutable) && !has(s.metadata.finalizers) && !has(s.metadata.ownerReferences)
+        && (!has(s.metadata.annotations) || s.metadata.annotations.all(k, k.startsWith('pullguard.dev/')))))
   variables:
     - name: before
       expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
