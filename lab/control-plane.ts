@@ -1,8 +1,9 @@
 /** A real etcd and kube-apiserver, on loopback. */
-import type { ChildProcess } from 'node:child_process';
+import { execFile, type ChildProcess } from 'node:child_process';
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { issue, type KeyPair } from '../src/tls/issue.ts';
 import { Admin } from './admin.ts';
 import { claimNetwork } from './network.ts';
@@ -34,6 +35,8 @@ export interface ControlPlane {
   /** The first two octets of this lab's own loopback addresses. Services have the lower half, and pods the upper. */
   readonly network: string;
   restartApiServer(): Promise<void>;
+  /** Takes a snapshot of etcd. Returns the way to restore it, which restarts etcd and the API server. */
+  backUp(): Promise<() => Promise<void>>;
   stop(): Promise<void>;
 }
 
@@ -49,20 +52,27 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
     `http://${HOST}:${await freePort(HOST)}`,
     `http://${HOST}:${await freePort(HOST)}`,
   ];
-  rmSync(join(dir, 'etcd'), { recursive: true, force: true });
-  const etcd = launch(
-    etcdProgram,
-    [
-      `--data-dir=${join(dir, 'etcd')}`,
-      `--listen-client-urls=${clients}`,
-      `--advertise-client-urls=${clients}`,
-      `--listen-peer-urls=${peers}`,
-      `--initial-advertise-peer-urls=${peers}`,
-      `--initial-cluster=default=${peers}`,
-      '--unsafe-no-fsync',
-    ],
-    join(dir, 'etcd.log'),
-  );
+  const data = join(dir, 'etcd');
+  const member = [
+    `--data-dir=${data}`,
+    `--initial-advertise-peer-urls=${peers}`,
+    `--initial-cluster=default=${peers}`,
+  ];
+  const startEtcd = () =>
+    launch(
+      etcdProgram,
+      [
+        ...member,
+        `--listen-client-urls=${clients}`,
+        `--advertise-client-urls=${clients}`,
+        `--listen-peer-urls=${peers}`,
+        '--unsafe-no-fsync',
+      ],
+      join(dir, 'etcd.log'),
+    );
+  const etcdctl = (...args: string[]) => promisify(execFile)(join(dirname(etcdProgram), 'etcdctl'), args);
+  rmSync(data, { recursive: true, force: true });
+  let etcd = startEtcd();
 
   const identity = await issue([HOST], YEAR_MS);
   const token = randomBytes(16).toString('hex');
@@ -114,6 +124,17 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
     network,
     kubeconfig: file('kubeconfig', kubeconfigFor(server, identity.cert, { token })),
     restartApiServer: () => end(apiServer).then(startApiServer),
+    async backUp() {
+      const snapshot = join(dir, 'etcd.snapshot');
+      await etcdctl('snapshot', 'save', snapshot, `--endpoints=${clients}`);
+      return async () => {
+        await Promise.all([end(apiServer), end(etcd)]);
+        rmSync(data, { recursive: true });
+        await etcdctl('snapshot', 'restore', snapshot, ...member);
+        etcd = startEtcd();
+        await startApiServer();
+      };
+    },
     async stop() {
       await Promise.all([admin.close(), end(apiServer), end(etcd)]);
       claim.release();

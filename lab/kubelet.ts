@@ -20,6 +20,8 @@ export class Kubelet {
   /** Whether the replicas that run are the ones that the Deployment asks for, and ready. */
   settled = false;
   lastError?: unknown;
+  /** While this is false an upgrade stalls, as it does when the new image cannot be pulled. */
+  startsPods = true;
   readonly #node: Node;
   readonly #logs;
   #service?: { readonly ip: string; readonly stops: (() => void)[] };
@@ -87,7 +89,8 @@ export class Kubelet {
     }
     if (!spec) return;
     if (!this.settled) await this.#serveService();
-    for (let count = current.length; count < wanted; count++) await this.#add(spec.template);
+    for (let count = current.length; count < wanted && this.startsPods; count++)
+      {await this.#add(spec.template);}
 
     const ready = alive.filter((replica) => replica.ready).length;
     const counts = {

@@ -3,13 +3,15 @@ import { execFile } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import type { Admin, Manifest } from './admin.ts';
+import type { Ref } from '../src/core/names.ts';
+import { sourceOf, type Settings } from '../src/core/settings.ts';
+import { must, type Admin, type Manifest } from './admin.ts';
 import { startControlPlane, type ControlPlane } from './control-plane.ts';
 import { minimalCrds } from './crds.ts';
 import { Kubelet } from './kubelet.ts';
 import { applyAll, loadManifests } from './manifests.ts';
 import { until } from './processes.ts';
-import { NAMESPACE } from './replica.ts';
+import { hasHeardOf, NAMESPACE, type Progress } from './replica.ts';
 import { ROOT, tool } from './tools.ts';
 
 export const CHART = join(ROOT, 'charts/pullguard');
@@ -23,10 +25,10 @@ export interface LabOptions {
   readonly interpose?: (plane: ControlPlane) => Promise<string>;
 }
 
-const PROBE: Manifest = {
+const VALUES: Manifest = {
   apiVersion: 'v1',
-  kind: 'Secret',
-  metadata: { namespace: 'openshift-config', name: 'pull-secret' },
+  kind: 'ConfigMap',
+  metadata: { namespace: NAMESPACE, name: 'pullguard' },
 };
 
 export class Lab {
@@ -100,6 +102,27 @@ export class Lab {
       ...(verb === 'upgrade' ? ['--reset-values'] : []),
     );
     await this.ready();
+    if (verb === 'upgrade') await this.valuesInEffect();
+  }
+
+  /** A change of `dependents` starts no new pods, so being ready does not show that it has been acted on. */
+  async valuesInEffect(): Promise<void> {
+    const values = must(await this.admin.get(VALUES));
+    await this.#everyReplica(
+      'the new values',
+      (progress) =>
+        hasHeardOf(progress, values) &&
+        progress.watches.every(({ failure }) => !failure) &&
+        progress.busy === 0,
+    );
+  }
+
+  /** Until every ready replica has heard of these stored objects, and has done what they call for at once. */
+  async caughtUpWith(objects: readonly Manifest[]): Promise<void> {
+    await this.#everyReplica(
+      'the replicas to catch up',
+      (progress) => objects.every((object) => hasHeardOf(progress, object)) && progress.busy === 0,
+    );
   }
 
   /** Until every replica has finished its first reconcile, and the API server is seen to call one. */
@@ -114,14 +137,21 @@ export class Lab {
       'GET',
       '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/pullguard',
     );
-    if (webhooks.ok && this.kubelet.replicas.length > 0) {
-      await until(`admission (see ${this.logFile})`, () => this.#isAdmitting());
-    }
+    if (!webhooks.ok || this.kubelet.replicas.length === 0) return;
+    const { data } = must(await this.admin.get<{ data: { 'values.json': string } }>(VALUES));
+    const source = sourceOf(JSON.parse(data['values.json']) as Settings);
+    if (source) await until(`admission (see ${this.logFile})`, () => this.#isAdmitting(source));
   }
 
   async stop(): Promise<void> {
     await this.kubelet.stop();
     await this.plane.stop();
+  }
+
+  async #everyReplica(what: string, check: (progress: Progress) => boolean): Promise<void> {
+    const ask = () =>
+      Promise.all(this.kubelet.replicas.filter(({ ready }) => ready).map((replica) => replica.progress()));
+    await until(`${what} (see ${this.logFile})`, async () => (await ask()).every(check), 120_000);
   }
 
   async #hasRolledOut(): Promise<boolean> {
@@ -139,12 +169,13 @@ export class Lab {
   }
 
   /** A dry run with a stray key, which draws a warning in every mode. */
-  async #isAdmitting(): Promise<boolean> {
+  async #isAdmitting(source: Ref): Promise<boolean> {
+    const probe = { apiVersion: 'v1', kind: 'Secret', metadata: { ...source } };
     const stringData = { 'lab-probe': '' };
     const options = { dryRun: true, as: 'lab' };
-    const patched = await this.admin.patch(PROBE, { stringData }, options);
+    const patched = await this.admin.patch(probe, { stringData }, options);
     const reply =
-      patched.status === 404 ? await this.admin.create({ ...PROBE, stringData }, options) : patched;
+      patched.status === 404 ? await this.admin.create({ ...probe, stringData }, options) : patched;
     return reply.warnings.some((warning) => warning.includes('stray-key'));
   }
 }

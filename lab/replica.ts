@@ -21,6 +21,27 @@ export interface Node {
   readonly onProcessChange: () => void;
 }
 
+/** What a replica says at /debug. */
+export interface Progress {
+  readonly busy: number;
+  readonly watches: readonly Partial<
+    Record<'kind' | 'namespace' | 'name' | 'label' | 'type' | 'resourceVersion' | 'failure', string>
+  >[];
+}
+
+/** Whether every watch that covers this stored object has got as far. What a failing watch covers is read live. */
+export function hasHeardOf({ watches }: Progress, { kind, metadata, type }: Manifest): boolean {
+  const labels = Object.entries(metadata.labels ?? {}).map((pair) => pair.join('='));
+  return watches
+    .filter((watch) => watch.kind === kind && !watch.failure)
+    .filter(
+      ({ namespace = metadata.namespace, name = metadata.name }) =>
+        namespace === metadata.namespace && name === metadata.name,
+    )
+    .filter((watch) => (watch.type ?? type) === type && (!watch.label || labels.includes(watch.label)))
+    .every(({ resourceVersion }) => Number(resourceVersion) >= Number(metadata.resourceVersion));
+}
+
 export class Replica {
   ready = false;
   stopping = false;
@@ -70,8 +91,7 @@ export class Replica {
       () => void this.rotateToken().catch(console.error),
       (TOKEN_SECONDS * 1000) / 4,
     );
-    // What client-node makes of a pod's mounted token.
-    const user = { 'auth-provider': { name: 'tokenFile', config: { tokenFile: join(this.#root, 'token') } } };
+    const user = { tokenFile: join(this.#root, 'token') };
     this.#write('kubeconfig', kubeconfigFor(this.node.server, identity.cert, user));
     this.#run();
   }
@@ -93,6 +113,13 @@ export class Replica {
     });
     this.ready =
       (await asking.then((reply) => reply.text().then(() => reply.ok)).catch(() => false)) && !this.stopping;
+  }
+
+  async progress(): Promise<Progress> {
+    const reply = await fetch(`http://${this.ip}:${this.portNamed('metrics')}/debug`, {
+      signal: AbortSignal.timeout(3000),
+    });
+    return (await reply.json()) as Progress;
   }
 
   async stop(signal: NodeJS.Signals): Promise<void> {
@@ -137,7 +164,11 @@ export class Replica {
       join(this.node.dir, 'pullguard.log'),
       {
         cwd: this.#root,
-        env: { ...Object.fromEntries(variables), KUBECONFIG: join(this.#root, 'kubeconfig') },
+        env: {
+          ...Object.fromEntries(variables),
+          KUBECONFIG: join(this.#root, 'kubeconfig'),
+          PULLGUARD_DEBUG: '1',
+        },
       },
     ).on('exit', () => {
       this.ready = false;

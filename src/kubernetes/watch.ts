@@ -1,18 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { messageOf } from '../core/text.ts';
-import type { Limiter } from '../runtime/limiter.ts';
-import { retryDelay } from '../runtime/retry.ts';
 import { ApiError, failedWith } from '../runtime/cluster.ts';
 import type { Scope } from '../runtime/facts.ts';
+import type { Limiter } from '../runtime/limiter.ts';
+import { retryDelay } from '../runtime/retry.ts';
 import type { Api, WatchEvent } from './api.ts';
 import { HungUp } from './connection.ts';
 
 const LONGEST_RETRY_MS = 2000;
-const FORBIDDEN_RETRY_MS = 15_000;
+const FORBIDDEN_RETRY_MS = 3000;
 const CRD_POLL_MS = 3000;
 const MOST_RESUMPTIONS = 3;
+/** How far from its time a watch may end, and still count as having run its course. */
+const ON_TIME_MS = 900;
+const NOT_LISTED = 'not listed yet';
 
 export interface WatchEvents<T> {
   changed(object: T, gone: boolean): void;
@@ -20,15 +24,19 @@ export interface WatchEvents<T> {
   health(failure: string | undefined): void;
 }
 
-/** A list and a watch that never stop for good: whatever goes wrong, silence included, it lists again. */
+/** A list and a watch that run until they are stopped: whatever goes wrong, silence included, it lists again. */
 export class Watch<T extends KubeObject = KubeObject> {
   readonly objects = new Map<string, T>();
   /** Why the objects cannot be trusted, if they cannot. */
-  failure: string | undefined = 'not listed yet';
+  failure: string | undefined = NOT_LISTED;
   /** When the API server last showed that this watch is alive. */
   heardAt = Date.now();
-  failingSince = 0;
+  failingSince = Date.now();
+  /** How far the objects are up to date. */
+  resourceVersion?: string;
   #failures = 0;
+  #stopped = false;
+  #request?: AbortController;
 
   constructor(
     private readonly api: Api,
@@ -44,8 +52,13 @@ export class Watch<T extends KubeObject = KubeObject> {
     return new Promise((tried) => void this.#supervise(tried));
   }
 
-  async #supervise(tried: () => void): Promise<never> {
-    for (let refusals = 0; ;) {
+  stop(): void {
+    this.#stopped = true;
+    this.#request?.abort();
+  }
+
+  async #supervise(tried: () => void): Promise<void> {
+    while (!this.#stopped) {
       try {
         const resourceVersion = await this.inTurn(() => this.#list()).finally(tried);
         if (resourceVersion === undefined) await sleep(CRD_POLL_MS);
@@ -53,14 +66,8 @@ export class Watch<T extends KubeObject = KubeObject> {
       } catch (error) {
         // 410 only says that the history has moved on, and 404 that the CRD has gone.
         if (!failedWith(error, 410, 404) || this.#failures > 0) this.#setFailure(messageOf(error));
-        this.#failures++;
-        // Refusals in a row are counted apart: an API server that is starting refuses everyone for a moment.
-        refusals = failedWith(error, 403) ? Math.min(refusals + 1, this.#failures) : 0;
-        await sleep(
-          refusals > 0
-            ? retryDelay(refusals, error, FORBIDDEN_RETRY_MS)
-            : retryDelay(this.#failures, error, LONGEST_RETRY_MS),
-        );
+        const capMs = failedWith(error, 403) ? FORBIDDEN_RETRY_MS : LONGEST_RETRY_MS;
+        await sleep(retryDelay(++this.#failures, error, capMs));
       }
     }
   }
@@ -70,27 +77,31 @@ export class Watch<T extends KubeObject = KubeObject> {
     const before = new Map(this.objects);
     this.objects.clear();
     for (const item of items) this.objects.set(namespacedName(item.metadata), item);
+    this.resourceVersion = resourceVersion;
     this.heardAt = Date.now();
     this.#setFailure(undefined);
     for (const [key, object] of before) {
       if (!this.objects.has(key)) this.events.changed(object, true);
     }
     for (const [key, object] of this.objects) {
-      if (before.get(key)?.metadata.resourceVersion !== object.metadata.resourceVersion) {
-        this.events.changed(object, false);
-      }
+      // Not by resourceVersion: after etcd is restored, the same one can name other content.
+      if (!isDeepStrictEqual(before.get(key), object)) this.events.changed(object, false);
     }
     return resourceVersion;
   }
 
-  async #follow(listedAt: string): Promise<never> {
+  /**
+   * Returns when it is time to list again. An interrupted watch resumes at once, but etcd may have been restored
+   * meanwhile, which takes objects back without an event. Only a list shows that, so one follows within `seconds`.
+   */
+  async #follow(listedAt: string): Promise<void> {
     let resourceVersion = listedAt;
     const onEvent = (event: WatchEvent<T>) => {
       if (event.type === 'ERROR') {
         throw new ApiError(`the watch ended with ${event.object.code}`, event.object.code);
       }
       const { type, object } = event;
-      resourceVersion = object.metadata.resourceVersion ?? resourceVersion;
+      this.resourceVersion = resourceVersion = object.metadata.resourceVersion ?? resourceVersion;
       this.heardAt = Date.now();
       this.#failures = 0;
       if (type === 'BOOKMARK') return;
@@ -98,29 +109,34 @@ export class Watch<T extends KubeObject = KubeObject> {
       else this.objects.set(namespacedName(object.metadata), object);
       this.events.changed(object, type === 'DELETED');
     };
-    for (;;) {
+    for (let listAt = Infinity; !this.#stopped && Date.now() < listAt;) {
       const [startedAt, startedFrom] = [Date.now(), resourceVersion];
       // Spread out, so that a thousand watches do not all end together.
-      const seconds = Math.ceil(this.seconds * (0.75 + Math.random() / 4));
+      const periodMs = this.seconds * (750 + Math.random() * 250);
+      const seconds = Math.ceil(Math.min(periodMs, listAt - startedAt) / 1000);
+      this.#request = new AbortController();
       try {
-        await this.api.watch(this.scope, resourceVersion, seconds, onEvent);
+        await this.api.watch(this.scope, resourceVersion, seconds, onEvent, this.#request.signal);
       } catch (error) {
         if (!(error instanceof HungUp) || ++this.#failures > MOST_RESUMPTIONS) throw error;
+        listAt = Math.min(listAt, Date.now() + periodMs);
         await this.inTurn(() => sleep(retryDelay(1, error, LONGEST_RETRY_MS)));
         continue;
       }
+      const lastedMs = Date.now() - startedAt;
       // The API server also closes a watch that falls behind, and that one is worth resuming.
-      if (resourceVersion === startedFrom && Date.now() - startedAt < 500) {
-        throw new ApiError('the watch was closed at once', 0);
-      }
+      if (resourceVersion === startedFrom && lastedMs < 500)
+        {throw new ApiError('the watch was closed at once', 0);}
+      if (Math.abs(lastedMs - seconds * 1000) > ON_TIME_MS) listAt = Math.min(listAt, Date.now() + periodMs);
       this.heardAt = Date.now();
       this.#failures = 0;
     }
   }
 
   #setFailure(failure: string | undefined): void {
+    if (this.#stopped) return;
     const changed = (failure === undefined) !== (this.failure === undefined);
-    const isFirstTry = this.failure === 'not listed yet';
+    const isFirstTry = this.failure === NOT_LISTED;
     if (changed) this.failingSince = Date.now();
     this.failure = failure;
     if (isFirstTry ? failure !== undefined : changed) this.events.health(failure);

@@ -1,17 +1,24 @@
 import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { READ_TIMEOUT_MS } from '../runtime/admission.ts';
-import { limiter } from '../runtime/limiter.ts';
 import type { Cluster, WatchOptions } from '../runtime/cluster.ts';
 import type { Facts, Key, Scope } from '../runtime/facts.ts';
+import { limiter } from '../runtime/limiter.ts';
 import type { Resource } from '../runtime/resources.ts';
 import { scopeName, type Api } from './api.ts';
+import { Listener } from './listener.ts';
 import { Watch, type WatchEvents } from './watch.ts';
 
 interface Registration {
   readonly watch: Watch;
-  readonly listeners: ((object: never, gone: boolean) => void)[];
-  essential: boolean;
+  readonly listeners: Set<Listener>;
+}
+
+export interface WatchObserver {
+  /** A watch starts to fail or works again. `isHandled` if a feature hears of it, and knows what to retry. */
+  health(scope: string, failure: string | undefined, isHandled: boolean): void;
+  /** A fault of ours, and not of the watch. */
+  listenerFailed(scope: string, error: unknown): void;
 }
 
 /** How long one view of the cache lasts if nothing changes. It may hold answers that no watch keeps fresh. */
@@ -19,11 +26,15 @@ const VIEW_MS = 1000;
 /** While a watch fails, reads go to the API server, so a short failure is no reason to be unready. */
 const HICCUP_MS = 3000;
 
+const indexKey = (resource: Resource, namespace = '', name = '') => `${resource.kind} ${namespace}/${name}`;
+
 /** The cluster as the server sees it: the API, and a cache of exactly what the features watch. */
 export class WatchedCluster implements Cluster {
   readonly #registered = new Map<string, Registration>();
-  /** By resource, namespace and name, where '' is any. */
-  readonly #index = new Map<Resource, Map<string, Map<string, Watch[]>>>();
+  /** By `indexKey`. */
+  readonly #index = new Map<string, Watch[]>();
+  /** Undefined until the watches are started. */
+  #firstLists?: Set<Promise<unknown>>;
   readonly #listing = limiter();
   #view?: { readonly facts: Facts; readonly until: number };
 
@@ -35,7 +46,7 @@ export class WatchedCluster implements Cluster {
   constructor(
     private readonly api: Api,
     private readonly watchSeconds: number,
-    private readonly onHealth: (scope: string, failure: string | undefined) => void,
+    private readonly observer: WatchObserver,
   ) {
     this.live = api.live.bind(api);
     this.create = api.create.bind(api);
@@ -48,21 +59,32 @@ export class WatchedCluster implements Cluster {
   }
 
   /** Features that ask for the same scope share one watch. */
-  watch<T extends KubeObject>(scope: Scope<T>, { onChange, essential = false }: WatchOptions<T> = {}): void {
-    const registration = this.#registered.get(scopeName(scope)) ?? this.#register(scope);
-    if (onChange) registration.listeners.push(onChange);
-    registration.essential ||= essential;
+  watch<T extends KubeObject>(scope: Scope<T>, options: WatchOptions<T> = {}): () => void {
+    const name = scopeName(scope);
+    const { watch, listeners } = this.#registered.get(name) ?? this.#register(scope);
+    const listener = new Listener(options as WatchOptions<KubeObject>, (error) =>
+      this.observer.listenerFailed(name, error),
+    );
+    listeners.add(listener);
+    for (const object of watch.objects.values()) listener.deliver(object, false);
+    return () => {
+      listener.stop();
+      if (listeners.delete(listener) && listeners.size === 0) this.#unregister(watch);
+    };
   }
 
-  /** Resolves once every watch has listed, or failed to. */
+  /** Resolves once every watch has listed or failed to, those that are added meanwhile included. */
   async start(): Promise<void> {
-    await Promise.all(this.watches.map((watch) => watch.start()));
+    this.#firstLists = new Set();
+    for (const watch of this.watches) this.#start(watch);
+    for (const firstList of this.#firstLists) await firstList;
   }
 
   /** Why this replica cannot see the cluster, if it cannot. */
   blindness(): string | undefined {
-    for (const [name, { watch, essential }] of this.#registered) {
-      if (essential && watch.failure && Date.now() - watch.failingSince > HICCUP_MS) {
+    for (const [name, { watch, listeners }] of this.#registered) {
+      if (!watch.failure || Date.now() - watch.failingSince <= HICCUP_MS) continue;
+      if ([...listeners].some(({ options }) => options.essential)) {
         return `cannot watch ${name}: ${watch.failure}`;
       }
     }
@@ -82,34 +104,49 @@ export class WatchedCluster implements Cluster {
   }
 
   #register(scope: Scope): Registration {
-    const listeners: Registration['listeners'] = [];
+    const listeners = new Set<Listener>();
     const events: WatchEvents<KubeObject> = {
       changed: (object, gone) => {
         this.#view = undefined;
-        for (const listener of listeners) listener(object as never, gone);
+        for (const listener of listeners) listener.deliver(object, gone);
       },
       health: (failure) => {
         this.#view = undefined;
-        this.onHealth(scopeName(scope), failure);
+        const handlers = [...listeners].flatMap(({ options }) => options.onHealthChange ?? []);
+        this.observer.health(scopeName(scope), failure, handlers.length === listeners.size);
+        for (const handler of handlers) handler();
       },
     };
     const watch = new Watch(this.api, scope, this.watchSeconds, events, this.#listing);
-    const { resource, namespace = '', name = '' } = scope;
-    const byNamespace = this.#index.get(resource) ?? new Map<string, Map<string, Watch[]>>();
-    const byName = byNamespace.get(namespace) ?? new Map<string, Watch[]>();
-    this.#index.set(
-      resource,
-      byNamespace.set(namespace, byName.set(name, [...(byName.get(name) ?? []), watch])),
-    );
-    const registration = { watch, listeners, essential: false };
+    const key = indexKey(scope.resource, scope.namespace, scope.name);
+    this.#index.set(key, [...(this.#index.get(key) ?? []), watch]);
+    const registration = { watch, listeners };
     this.#registered.set(scopeName(scope), registration);
+    if (this.#firstLists) this.#start(watch);
     return registration;
   }
 
+  #start(watch: Watch): void {
+    const firstList: Promise<unknown> = watch.start().then(() => this.#firstLists?.delete(firstList));
+    this.#firstLists?.add(firstList);
+  }
+
+  #unregister(watch: Watch): void {
+    const { resource, namespace, name } = watch.scope;
+    const key = indexKey(resource, namespace, name);
+    const others = this.#index.get(key)?.filter((each) => each !== watch) ?? [];
+    if (others.length > 0) this.#index.set(key, others);
+    else this.#index.delete(key);
+    this.#registered.delete(scopeName(watch.scope));
+    watch.stop();
+  }
+
   #get<T extends KubeObject>(resource: Resource<T>, key: Key): Promise<T | undefined> {
-    const byNamespace = this.#index.get(resource);
-    for (const byName of [byNamespace?.get(key.namespace ?? ''), byNamespace?.get('')]) {
-      for (const { objects, failure, scope } of byName?.get(key.name) ?? byName?.get('') ?? []) {
+    for (const namespace of [key.namespace, undefined]) {
+      const watches =
+        this.#index.get(indexKey(resource, namespace, key.name)) ??
+        this.#index.get(indexKey(resource, namespace));
+      for (const { objects, failure, scope } of watches ?? []) {
         if (failure) continue;
         const found = objects.get(namespacedName(key)) as T | undefined;
         // A watch on a label or a type cannot tell that an object is absent.

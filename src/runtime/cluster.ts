@@ -33,6 +33,8 @@ export interface Patch {
 export interface WatchOptions<T> {
   /** Called for each object that appears, changes or goes. */
   readonly onChange?: (object: T, gone: boolean) => void;
+  /** Called when the watch starts to fail, and when it works again. */
+  readonly onHealthChange?: () => void;
   /** The replica is unready while this watch fails. */
   readonly essential?: boolean;
 }
@@ -43,7 +45,8 @@ export interface Cluster {
   cached(): Facts;
   /** Asks the API server, once for each question. */
   live(timeoutMs?: number): Facts;
-  watch<T extends KubeObject>(scope: Scope<T>, options?: WatchOptions<T>): void;
+  /** May be called at any time. Returns the way to stop watching. */
+  watch<T extends KubeObject>(scope: Scope<T>, options?: WatchOptions<T>): () => void;
   /** Fails with 409 if the object exists. */
   create(resource: Resource, object: KubeObject & Patch): Promise<void>;
   /** Fails if the object is no longer the one that was seen: in its version, or only in its identity. */

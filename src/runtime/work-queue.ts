@@ -59,6 +59,15 @@ export class WorkQueue {
     return this.#owed.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#onIdle.push(resolve));
   }
 
+  /** How many tasks are running, or are about to run for something that has just happened. */
+  get busy(): number {
+    const soon = performance.now() + SETTLE_MS;
+    return [...this.#owed].filter((key) => {
+      const item = this.#items.get(key);
+      return item && (item.state !== 'waiting' || item.dueAt <= soon);
+    }).length;
+  }
+
   #schedule(key: string, item: Item, delayMs: number): void {
     const dueAt = performance.now() + delayMs;
     if (dueAt >= item.dueAt) return;

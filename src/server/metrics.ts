@@ -7,6 +7,7 @@ export interface Readings {
   readonly gauges: Gauges;
   watches(): readonly Watch[];
   certificateExpiry(): number | undefined;
+  valuesNotApplied(): boolean;
 }
 
 /** Every label takes its values from a fixed list: kinds and verdicts, never names. */
@@ -38,6 +39,11 @@ export class Metrics {
     this.#gauge('failing_machineosconfigs', 'Stored MachineOSConfigs that would be denied now.', (gauge) =>
       gauge.set(failingConfigs.size),
     );
+    this.#gauge(
+      'values_not_applied',
+      'Whether the installed values hold a change that this replica does not act on.',
+      (gauge) => gauge.set(Number(readings.valuesNotApplied())),
+    );
     this.#gauge('certificate_expiry_timestamp_seconds', 'When the serving certificate expires.', (gauge) =>
       gauge.set((readings.certificateExpiry() ?? 0) / 1000),
     );
@@ -45,6 +51,8 @@ export class Metrics {
       'watch_age_seconds',
       'Time since the quietest watch on this resource last heard from the API server.',
       (gauge) => {
+        // A resource may no longer be watched.
+        gauge.reset();
         // The oldest of each resource comes last, and stays.
         for (const { scope, heardAt } of [...readings.watches()].sort((a, b) => b.heardAt - a.heardAt)) {
           gauge.set({ resource: scope.resource.plural }, (Date.now() - heardAt) / 1000);

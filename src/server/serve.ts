@@ -2,33 +2,35 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
-import { bareMetalFeature } from '../features/bare-metal/feature.ts';
-import { guardsHosts, guardsMachineOSConfigs } from '../core/settings.ts';
+import { guardsHosts, guardsMachineOSConfigs, sourceOf } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
-import { ANSWER_BY_MS } from '../runtime/admission.ts';
-import { withTimeout } from '../runtime/limiter.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import { keepState } from '../runtime/state.ts';
-import { WorkQueue, type Task } from '../runtime/work-queue.ts';
+import { bareMetalFeature } from '../features/bare-metal/feature.ts';
+import { dependentsFeature } from '../features/dependents/feature.ts';
+import { historyFeature } from '../features/history/feature.ts';
+import { machineOSConfigFeature } from '../features/machine-os-config/feature.ts';
+import { machinePoolsFeature } from '../features/machine-pools/feature.ts';
+import { rulesFor } from '../features/rules.ts';
 import { readValues } from '../input/values.ts';
 import { Api } from '../kubernetes/api.ts';
 import { Connection, type ClusterChoice } from '../kubernetes/connection.ts';
 import { WatchedCluster } from '../kubernetes/watched-cluster.ts';
-import { machineOSConfigFeature } from '../features/machine-os-config/feature.ts';
-import { machinePoolsFeature } from '../features/machine-pools/feature.ts';
+import { ANSWER_BY_MS } from '../runtime/admission.ts';
 import { isConflictOrNotFound } from '../runtime/cluster.ts';
-import { dependentsOf } from '../features/dependents/copies.ts';
-import { dependentsFeature } from '../features/dependents/feature.ts';
-import { rulesFor } from '../features/rules.ts';
+import { withTimeout } from '../runtime/limiter.ts';
+import { watchPlatform } from '../runtime/platform-facts.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { keepState } from '../runtime/state.ts';
+import { WorkQueue, type Task } from '../runtime/work-queue.ts';
 import { followCertificate } from '../tls/from-cluster.ts';
 import { certificateFromFolder } from '../tls/from-folder.ts';
 import type { Identity } from '../tls/inspect.ts';
-import { createRecorder } from './recorder.ts';
+import { addDebugRoute } from './debug.ts';
+import { LiveValues } from './live-values.ts';
 import { createLog, type Log } from './log.ts';
 import { Metrics } from './metrics.ts';
 import { probeServer } from './probe-server.ts';
+import { createRecorder } from './recorder.ts';
 import { Reviewer } from './reviewer.ts';
-import { watchSuperseded } from './superseded.ts';
 import { webhookServer } from './webhook-server.ts';
 
 export interface ServeOptions extends ClusterChoice {
@@ -52,18 +54,20 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
       log.warn({ task, failures, reason: messageOf(error) }, 'Will try again');
     }
   });
-  const cluster = new WatchedCluster(
-    new Api(await Connection.open(options)),
-    settings.watchSeconds,
-    (watch, reason) => {
+  const cluster = new WatchedCluster(new Api(await Connection.open(options)), settings.watchSeconds, {
+    health(watch, reason, isHandled) {
       if (reason) {
         log.warn({ watch, reason }, 'A watch is failing');
       } else {
         log.info({ watch }, 'A watch works again');
-        queue.retryNow();
+        if (!isHandled) queue.retryNow();
       }
     },
-  );
+    listenerFailed(watch, error) {
+      const stack = error instanceof Error ? error.stack : undefined;
+      log.error({ watch, stack }, "pullguard failed on a watch's event, and will try again");
+    },
+  });
   const gauges = { staleDependents: new Set<string>(), failingConfigs: new Set<string>() };
   return {
     settings,
@@ -75,26 +79,21 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
   };
 }
 
-function addFeatures(runtime: Runtime, log: Log, installed: boolean) {
+function addFeatures(runtime: Runtime, values: LiveValues, installed: boolean) {
   const { settings } = runtime;
   const ensureState = keepState(runtime);
   machinePoolsFeature(runtime);
-  if (!settings.openshift) return { rules: [], ensureState };
-
-  let dependents = dependentsOf(settings);
-  const pullSecret = dependentsFeature(runtime, () => dependents);
-  if (installed) {
-    watchSuperseded(runtime, log, (kept) => {
-      dependents = kept;
-      pullSecret.reconcileAll();
-    });
-  }
+  if (settings.openshift) watchPlatform(settings, runtime.cluster);
+  const pullSecret = dependentsFeature(runtime, values);
+  if (installed) values.follow(pullSecret.valuesChanged);
   const bareMetal = guardsHosts(settings)
     ? bareMetalFeature(runtime, pullSecret.refreshMachineApiCopy)
     : undefined;
   if (guardsMachineOSConfigs(settings)) machineOSConfigFeature(runtime);
   const rules = rulesFor(settings, { fanOut: pullSecret.fanOut, prepareBoot: bareMetal?.prepareBoot });
-  return { rules, stamp: bareMetal?.stamp, ensureState, firstLook: bareMetal?.firstLook };
+  const source = sourceOf(settings);
+  const onAdmitted = source && historyFeature(runtime, source);
+  return { rules, onAdmitted, stamp: bareMetal?.stamp, ensureState, firstLook: bareMetal?.firstLook };
 }
 
 /** Tries twice, in case the other replica got there first. The queue has the task too, and does not give up. */
@@ -110,15 +109,17 @@ export async function serve(options: ServeOptions): Promise<void> {
   const log = createLog();
   const runtime = await connect(options, log);
   const { settings, cluster, queue, gauges } = runtime;
-  const { rules, stamp, ensureState, firstLook } = addFeatures(runtime, log, installed);
+  const values = new LiveValues(runtime);
+  const { rules, onAdmitted, stamp, ensureState, firstLook } = addFeatures(runtime, values, installed);
 
   let identity: Identity | undefined;
   const metrics = new Metrics({
     gauges,
     watches: () => cluster.watches,
     certificateExpiry: () => identity?.expiresAt,
+    valuesNotApplied: () => values.isBehind,
   });
-  const webhook = webhookServer(new Reviewer(rules, stamp, cluster, log, metrics));
+  const webhook = webhookServer(new Reviewer(rules, stamp, cluster, log, metrics, onAdmitted));
   const useIdentity = (next: Identity) => {
     identity = next;
     webhook.useCertificate(next);
@@ -132,7 +133,9 @@ export async function serve(options: ServeOptions): Promise<void> {
     cluster.blindness() ??
     ((identity?.expiresAt ?? 0) > Date.now() ? phase : 'there is no valid certificate');
   const stop = Promise.race(['SIGTERM', 'SIGINT'].map((signal) => once(process, signal)));
-  const probes = await probeServer(metrics, whyUnready).listen({ host, port: metricsPort });
+  const probeApp = probeServer(metrics, whyUnready);
+  if (process.env.PULLGUARD_DEBUG) addDebugRoute(probeApp, cluster, queue);
+  const probes = await probeApp.listen({ host, port: metricsPort });
   const address = await webhook.listen({ host, port });
 
   const start = async () => {

@@ -3,7 +3,10 @@ import { problemFindings } from '../../src/features/dependents/core/problems.ts'
 import { narrow, render } from '../../src/features/dependents/core/render.ts';
 import { selects } from '../../src/core/selector.ts';
 import { summarise } from '../../src/core/findings.ts';
-import { authFile, globalSecret, secret } from '../support/fixtures.js';
+import { GLOBAL_SECRET } from '../../src/core/names.ts';
+import { Contention } from '../../src/features/dependents/contention.ts';
+import { PendingWrites } from '../../src/features/dependents/core/pending-write.ts';
+import { authFile, base64, globalSecret } from '../support/fixtures.js';
 
 // prettier-ignore
 test.each([
@@ -18,19 +21,65 @@ test.each([
 });
 
 test('the same credentials render alike, however the source is written', () => {
-  const dependent = { format: 'dockerconfigjson', registries: ['a.test', 'b.test'], mergeWith: [] };
-  const [one, other] = [
+  const dependent = {
+    format: 'dockerconfigjson',
+    registries: ['a.test', 'b.test'],
+    mergeWith: [],
+    source: GLOBAL_SECRET,
+  };
+  const sources = [
     { 'a.test': 'a:x', 'b.test': 'b:x' },
     { 'c.test': 'c:x', 'b.test': 'b:x', 'a.test': 'a:x' },
   ];
-  expect(render(dependent, globalSecret(one), [])).toEqual(render(dependent, globalSecret(other), []));
+  for (const source of sources) {
+    expect(render(dependent, globalSecret(source), []).content).toBe(base64(authFile(sources[0])));
+  }
 });
 
-test('a merged secret that cannot be parsed holds the dependent as it is', () => {
-  const dependent = { format: 'dockercfg', registries: ['*'], mergeWith: [{ namespace: 'a', name: 'b' }] };
-  expect(render(dependent, globalSecret(), [secret('a/b', '{"auths":[]}')])).toEqual({
-    problems: [expect.stringContaining('a/b cannot be parsed')],
+describe('contention', () => {
+  const MINUTE = 60_000;
+  function repaired(times, everyMs, account) {
+    const contention = new Contention();
+    for (let count = 0; count < times; count++) contention.noteRepair('a/b', count * everyMs, account);
+    return contention;
+  }
+
+  test.each([
+    [19, 0, 0],
+    [20, 0, 30_000],
+    [100, 4000, 0],
+  ])('%i repairs %i ms apart bring a pause of %i ms', (times, everyMs, pauseMs) => {
+    expect(repaired(times, everyMs).pauseLeft('a/b', (times - 1) * everyMs)).toBe(pauseMs);
   });
+
+  test('a fight that goes on doubles the pause up to ten minutes, and a quiet minute ends it', () => {
+    const contention = repaired(20, 0);
+    const pauses = [];
+    let now = 0;
+    for (let round = 0; round < 7; round++) {
+      pauses.push(contention.pauseLeft('a/b', now) / MINUTE);
+      now += pauses.at(-1) * MINUTE;
+      contention.noteRepair('a/b', now);
+    }
+    expect(pauses).toEqual([0.5, 1, 2, 4, 8, 10, 10]);
+    contention.noteRepair('a/b', now + 11 * MINUTE);
+    expect(contention.pauseLeft('a/b', now + 11 * MINUTE)).toBe(0);
+  });
+
+  test('a fight over one link pauses neither the content nor another link, and can be forgotten', () => {
+    const contention = repaired(20, 0, 'builder');
+    const pauses = () =>
+      ['builder', 'default', undefined].map((account) => contention.pauseLeft('a/b', 0, account));
+    expect(pauses()).toEqual([30_000, 0, 0]);
+    contention.forget('a/b');
+    expect(pauses()).toEqual([0, 0, 0]);
+  });
+});
+
+test('a stamp is timed from when it was first seen, and only once', () => {
+  const pending = new PendingWrites();
+  expect([1000, 4000, 5000, 9000].map((now) => pending.graceLeft('a', now))).toEqual([4000, 1000, 0, 0]);
+  expect(pending.graceLeft('b', 9000)).toBe(4000);
 });
 
 test.each([

@@ -1,6 +1,6 @@
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, KEY, namespace, secret } from '../support/fixtures.js';
-import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { eventually, must, sampleCluster, useLab } from '../support/lab.js';
 
 // More watches than one HTTP/2 connection carries.
 const TEAMS = Array.from({ length: 100 }, (_, index) => `team-${index}`);
@@ -27,7 +27,7 @@ describe('over HTTP/2', () => {
 
   test('the watches on a connection that is shed resume, without listing again', async () => {
     await everyCopyIsWatched();
-    await sleep(1000);
+    await cluster.given();
     const requests = [];
     proxy.fault = (url) => void requests.push(url);
     proxy.shedConnections(1);

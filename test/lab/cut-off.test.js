@@ -1,6 +1,6 @@
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, host, KEY, machineOSConfig, object, secret } from '../support/fixtures.js';
-import { eventually, must, sleep, useLab } from '../support/lab.js';
+import { eventually, must, useLab } from '../support/lab.js';
 
 // The promise, and the time to notice a silent watch: twice watchSeconds.
 const CONVERGE_MS = 5000 + 4000;
@@ -83,12 +83,19 @@ test('a replica that is cut off says why it is unready, and catches up afterward
 });
 
 test('the refusals of an API server that is starting do not prolong an outage', async () => {
-  proxy.fault = () => 503;
-  proxy.expireWatches();
-  // Long enough for the back-off to have reached its limit, were it counted on.
-  await sleep(14_000);
-  proxy.fault = () => 403;
-  await sleep(2500);
+  /** Answers every request with this status, until the source's watches have tried this often. */
+  async function refuse(status, attempts) {
+    let count = 0;
+    proxy.fault = (url) => {
+      if (url.includes('openshift-config/secrets?')) count++;
+      return status;
+    };
+    proxy.expireWatches();
+    await eventually(() => expect(count).toBeGreaterThanOrEqual(attempts * cluster.replicas.length), 30_000);
+  }
+  // The ninth pause is as long as any gets.
+  await refuse(503, 9);
+  await refuse(403, 1);
   proxy.fault = () => undefined;
   must(await cluster.rotate());
   await eventually(copyIsFresh);

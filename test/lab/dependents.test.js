@@ -10,7 +10,7 @@ import {
   secret,
   workload,
 } from '../support/fixtures.js';
-import { eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { eventually, must, sampleCluster, steadily, useLab } from '../support/lab.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 
 const KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'];
@@ -78,6 +78,17 @@ const templates = () =>
     ),
   );
 
+/** Rotates, and waits until each workload has been rolled once more. Returns how often they have been in all. */
+async function rotateAndRoll() {
+  const expected = restartCounts().map((count) => count + 1);
+  must(await rotateQuay());
+  await eventually(() => expect(restartCounts()).toEqual(expected));
+  return expected;
+}
+
+// What one test has set off is over before the next begins.
+afterEach(async () => cluster.lab.caughtUpWith([await cluster.read(globalSecret())]));
+
 test("copies inherit none of the source's labels or annotations, and installing restarts nothing", async () => {
   const { labels, annotations } = (await cluster.read(secret('ci/whole'))).metadata;
   expect({ ...labels, ...annotations }).toEqual({
@@ -100,26 +111,25 @@ test('every dependent has its part of a rotation when the write returns', async 
 });
 
 test('a workload is rolled once for a stored change, though two of its secrets changed', async () => {
-  await eventually(() => expect(restartCounts()).toEqual([1, 1, 1]));
+  await rotateAndRoll();
   const before = await templates();
-  expect(before).toEqual(KINDS.map(() => ({ 'pullguard.dev/restarted-at': expect.any(String) })));
+  expect(before).toMatchObject(KINDS.map(() => ({ 'pullguard.dev/restarted-at': expect.any(String) })));
   await cluster.restartReplicas();
   await steadily(async () => expect(await templates()).toEqual(before));
 });
 
 test('a dependent whose content would not change is not written, and nothing is rolled for it', async () => {
-  must(await rotateQuay());
-  await eventually(() => expect(restartCounts()).toEqual([2, 2, 2]));
+  const counts = await rotateAndRoll();
   const before = await cluster.read(secret('ci/narrow'));
   const { auths } = JSON.parse(await cluster.source());
   must(await cluster.rotate({ ...auths, 'other.example.com': 'a:b' }));
   await steadily(async () =>
-    expect([await cluster.read(secret('ci/narrow')), restartCounts()]).toEqual([before, [2, 2, 2]]),
+    expect([await cluster.read(secret('ci/narrow')), restartCounts()]).toEqual([before, counts]),
   );
 });
 
 test('a lost write and an edited copy roll nothing', async () => {
-  const before = await cluster.content('ci/narrow');
+  const [before, counts] = [await cluster.content('ci/narrow'), restartCounts()];
   await cluster.admin.patch(globalSecret(), {
     metadata: REFUSE,
     data: globalSecret({ ...SAMPLE_LOGINS, 'quay.io': 'lost:pw' }).data,
@@ -127,7 +137,7 @@ test('a lost write and an edited copy roll nothing', async () => {
   await eventually(async () => expect(await cluster.content('ci/narrow')).toBe(before));
   must(await cluster.admin.patch(secret('ci/narrow'), { data: { [KEY]: base64('{}') } }));
   await eventually(async () => expect(await cluster.content('ci/narrow')).toBe(before));
-  await steadily(() => expect(restartCounts()).toEqual([2, 2, 2]));
+  await steadily(() => expect(restartCounts()).toEqual(counts));
 });
 
 test('merged secrets win in order, and are followed', async () => {
@@ -174,28 +184,28 @@ describe('by selector', () => {
     await relabel('blue', 'yes');
     await cluster.follows('blue/team');
     const { labels, annotations } = (await cluster.read(secret('blue/team'))).metadata;
-    await cluster.admin.apply(secret('red/team', {}, { metadata: { labels, annotations } }));
+    await cluster.given(namespace('green'), secret('green/team', {}, { metadata: { labels, annotations } }));
     await relabel('blue', null);
     await eventually(async () => expect(await cluster.content('blue/team')).toBeUndefined());
-    expect([await links('blue/default'), await cluster.content('red/team')]).toEqual([
+    expect([await links('blue/default'), await cluster.content('green/team')]).toEqual([
       ['team'],
       authFile({}),
     ]);
   });
 
   test('a secret that we did not create is neither overwritten, linked nor deleted', async () => {
-    await relabel('red', 'yes');
-    await sleep(300);
+    await cluster.given(namespace('grey'), account('grey/default', 'theirs'), secret('grey/team'));
+    await cluster.given(namespace('grey', { team: 'yes' }));
     expect((await cluster.rotate()).warnings).toEqual([
-      expect.stringMatching(/dependent-foreign.*red\/team/),
+      expect.stringMatching(/dependent-foreign.*grey\/team/),
     ]);
-    expect(await links('red/default')).toEqual(['theirs']);
-    await relabel('red', null);
-    await steadily(async () => expect(await cluster.content('red/team')).toBe(authFile({})));
+    expect(await links('grey/default')).toEqual(['theirs']);
+    await relabel('grey', null);
+    await steadily(async () => expect(await cluster.content('grey/team')).toBe(authFile({})));
   });
 
   test('a terminating namespace is no error', async () => {
-    await cluster.given(namespace('going', { team: 'yes' }));
+    await cluster.given(namespace('going', { team: 'yes' }), account('going/default'));
     for (const [name, copy] of [
       ['going', 'team'],
       ['closing', 'named'],
@@ -204,7 +214,7 @@ describe('by selector', () => {
       must(await cluster.admin.delete(namespace(name)));
       must(await cluster.admin.delete(secret(`${name}/${copy}`)));
     }
-    await sleep(300);
+    await cluster.given(namespace('going'), namespace('closing'));
     expect((await cluster.rotate()).warnings).toEqual([]);
     await steadily(() =>
       expect(
@@ -215,7 +225,6 @@ describe('by selector', () => {
 });
 
 test('an upgrade that changes an entry rolls its workloads once, though old and new replicas overlap', async () => {
-  await sleep(500);
   const before = restartCounts();
   const [first, ...rest] = values.dependents;
   await cluster.lab.install(

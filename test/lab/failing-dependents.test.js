@@ -67,10 +67,20 @@ describe('a dependent that cannot be written', () => {
   });
 
   test('because it is refused is named without the refusal, retried with back-off, and follows in the end', async () => {
+    const since = cluster.log().length;
     other.refuses = 'awkward';
     await isNamed('dependent-failed');
-    await sleep(2000);
-    expect(cluster.log({ task: 'copy ci/awkward' }).length).toBeLessThan(25);
+    const [{ name: replica }] = cluster.replicas;
+    const attempts = () =>
+      cluster
+        .log()
+        .slice(since)
+        .filter((line) => line.task === 'copy ci/awkward' && line.replica === replica);
+    await eventually(() => expect(attempts().at(-1).failures).toBeGreaterThanOrEqual(7), 10_000);
+    // The six pauses come to 2.1 s, less a quarter for jitter.
+    const timeOf = (count) => Date.parse(attempts().findLast(({ failures }) => failures === count).time);
+    expect(timeOf(7) - timeOf(1)).toBeGreaterThan(1500);
+    expect(attempts().length).toBeLessThan(13);
     other.refuses = undefined;
     await cluster.follows('ci/awkward');
     for (const form of encodingsOf(PASSWORD)) expect(cluster.logText).not.toContain(form);
@@ -83,7 +93,18 @@ describe('a dependent that cannot be written', () => {
         rules: role.rules.filter(({ resourceNames }) => resourceNames[0] !== 'awkward'),
       }),
     );
-    await sleep(200);
+    const spec = {
+      user: 'system:serviceaccount:pullguard:pullguard',
+      resourceAttributes: { verb: 'patch', resource: 'secrets', namespace: 'ci', name: 'awkward' },
+    };
+    await eventually(async () => {
+      const { body } = await cluster.admin.send(
+        'POST',
+        '/apis/authorization.k8s.io/v1/subjectaccessreviews',
+        { spec },
+      );
+      expect(body.status.allowed).toBe(false);
+    });
     await isNamed('dependent-failed');
     must(await cluster.admin.patch(role, { rules: role.rules }));
     await cluster.follows('ci/awkward');
@@ -111,6 +132,7 @@ describe('a dependent that cannot be written', () => {
     const { warnings } = await rotateQuay();
     expect(Date.now() - started).toBeLessThan(3500);
     expect(await cluster.content('ci/whole')).toBe(await cluster.source());
+    expect(await cluster.machineApiCopy()).toBe(await cluster.source());
     expect(warnings.every((warning) => warning.startsWith('[dependent-pending]'))).toBe(true);
     for (const name of SLOW) expect(warnings.join()).toContain(`${name}/slow`);
     await eventually(async () => expect(await cluster.events('slow', 'DependentFailing')).not.toEqual([]));

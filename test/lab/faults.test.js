@@ -12,11 +12,13 @@ import {
   KEY,
   machinePool,
   namespace,
+  object,
+  OVERRIDE,
   SAMPLE_LOGINS,
   secret,
   workload,
 } from '../support/fixtures.js';
-import { eventually, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 import { SEED } from '../support/seeded.js';
 
@@ -24,6 +26,8 @@ const ROUNDS = Number(process.env.FAULT_ROUNDS ?? 16);
 const TEAMS = Array.from({ length: 10 }, (_, index) => `team-${index}`);
 const PASSWORD = 'a-password-that-faults-must-not-spill';
 const BUILDER = workload('Deployment', 'ci/builder');
+const ACCOUNT = object('v1', 'ServiceAccount', 'ci/builder');
+const EXTRA = { 'extra.example.com': 'extra:pw' };
 const AWS_POOL = awsMachinePool('ci/pool');
 // The promise, and the time to notice a silent watch: twice watchSeconds here, and 70 s by default.
 const CONVERGE_MS = 5000 + 4000;
@@ -39,6 +43,8 @@ const cluster = useLab({
     namespace('ci'),
     ...TEAMS.map((name) => namespace(name, { team: 'yes' })),
     BUILDER,
+    ACCOUNT,
+    secret('ci/extra', EXTRA),
     bootstrap(0, 'first'),
     AWS_POOL,
     machinePool('ci/pool'),
@@ -51,7 +57,14 @@ const cluster = useLab({
         name: 'narrow',
         namespaces: ['ci'],
         registries: ['quay.io/acme'],
+        serviceAccounts: ['builder'],
         restart: [{ kind: 'Deployment', name: 'builder' }],
+      },
+      {
+        name: 'merged',
+        namespaces: ['ci'],
+        registries: ['quay.io'],
+        mergeWith: [{ namespace: 'ci', name: 'extra' }],
       },
       { name: 'team', namespaceSelector: { matchLabels: { team: 'yes' } }, registries: ['*'] },
     ],
@@ -78,9 +91,35 @@ const WRITES = {
       await cluster.admin.patch(secret(ref), { data: { [KEY]: base64('{}') } });
     }
     await cluster.admin.delete(secret(`${TEAMS[dice % TEAMS.length]}/team`));
+    await cluster.admin.patch(ACCOUNT, { imagePullSecrets: [] });
+    return 0;
+  },
+  'garbage, and its repair': async () => {
+    const [good, narrow] = [await cluster.source(), await cluster.content('ci/narrow')];
+    const override = { annotations: { [OVERRIDE]: `garbage ${++serial}` } };
+    must(await patchSource(globalSecret('{"auths":[]}'), override));
+    await steadily(
+      async () =>
+        expect([await cluster.machineApiCopy(), await cluster.content('ci/narrow')]).toEqual([good, narrow]),
+      500,
+    );
+    must(await patchSource(globalSecret(good)));
+    return 0;
+  },
+  'lost write by a skewed clock': async (dice) => {
+    const { resourceVersion } = (await cluster.read(globalSecret())).metadata;
+    const stamp = `${resourceVersion} ${new Date(Date.now() + dice - 500_000).toISOString()}`;
+    const lost = secret('ci/narrow', { 'quay.io/acme': `release:${PASSWORD}lost` });
+    await cluster.admin.patch(lost, {
+      metadata: { annotations: { 'pullguard.dev/pending-write': stamp } },
+      data: lost.data,
+    });
     return 0;
   },
 };
+
+/** Which of two registries the entry `merged` allows. */
+let allowed = 'quay.io';
 
 const failSome = (fault) => async (dice) => {
   let count = dice;
@@ -107,6 +146,18 @@ const FAULTS = {
   410: async () => proxy.expireWatches(),
   silence: async () => proxy.silenceWatches(),
   goaway: async () => proxy.shedConnections(),
+  'changed values': async () => {
+    allowed = allowed === 'quay.io' ? 'registry.redhat.io' : 'quay.io';
+    await cluster.editValues((values) => {
+      values.dependents.find(({ name }) => name === 'merged').registries = [allowed];
+      return values;
+    });
+  },
+  'broken merged secret': async (dice) => {
+    await cluster.admin.apply(secret('ci/extra', '{"auths":[]}'));
+    await sleep(dice % 600);
+    await cluster.admin.apply(secret('ci/extra', EXTRA));
+  },
 };
 
 const generation = async (manifest) => (await cluster.read(manifest)).metadata.generation;
@@ -117,7 +168,21 @@ async function everyDependentIsFresh() {
   expect(await cluster.content('ci/narrow')).toBe(
     authFile({ 'quay.io/acme': JSON.parse(source).auths['quay.io'] }),
   );
+  expect(await cluster.content('ci/merged')).toBe(
+    authFile({ ...EXTRA, [allowed]: JSON.parse(source).auths[allowed] }),
+  );
+  expect((await cluster.read(ACCOUNT)).imagePullSecrets).toEqual([{ name: 'narrow' }]);
   for (const team of TEAMS) expect(await cluster.content(`${team}/team`)).toBe(source);
+}
+
+/** To the same content, at resourceVersions well below those that the replicas have seen. */
+async function restoreEtcd() {
+  const restore = await cluster.lab.plane.backUp();
+  for (let count = 0; count < 50; count++) {
+    must(await cluster.admin.patch(globalSecret(), { metadata: { labels: { edit: `${++serial}` } } }));
+  }
+  await cluster.whileFrozen(restore);
+  await cluster.lab.ready();
 }
 
 /** Stands in for the Deployment controller. Returns once the pod is in the ledger, as any real one would long be. */
@@ -139,16 +204,17 @@ test(
   `${ROUNDS} rounds of faults: every dependent follows the stored source, and nothing is restarted or rolled twice`,
   async () => {
     const dice = fc.sample(fc.noBias(fc.nat(1_000_000)), { seed: SEED, numRuns: ROUNDS * 3 });
-    const faults = Object.keys(FAULTS);
+    const [writes, faults] = [Object.keys(WRITES), Object.keys(FAULTS)];
     const expected = { restarts: await generation(BUILDER), rolls: await generation(AWS_POOL) };
     let [pod, content, slowest] = [await startImageService('service-0'), 'first', 0];
 
     for (let round = 1; round <= ROUNDS; round++) {
       const [which, how, luck] = dice.splice(0, 3);
-      const write = Object.keys(WRITES)[which % 5];
-      // In turn at first, so that a short run has every fault.
+      // In turn at first, so that a short run has every write and every fault.
+      const write = writes[(round <= writes.length ? round : which) % writes.length];
       const fault = faults[(round <= faults.length ? round : how) % faults.length];
       const restartsApiServer = round % 50 === 10;
+      if (round % 50 === 14) await restoreEtcd();
       const changesPool = luck % 3 === 0;
       if (changesPool) content = `changed in ${round}`;
       await cluster.admin.apply(bootstrap(round, content));
@@ -209,8 +275,8 @@ test('a roll whose reply is lost still has its one Event and audit line', async 
     (await cluster.events('pool', 'PoolRolled')).length,
     cluster.log({ action: 'pool-rolled' }).length,
   ];
-  // Longer than any Event of the rounds above waits to be retried.
-  await sleep(3000);
+  // An Event of the rounds above may still wait to be retried, but its audit line is written.
+  await eventually(async () => expect(new Set(await told()).size).toBe(1), CONVERGE_MS);
   const expected = (await told()).map((count) => count + 1);
   proxy.fault = (url) => (url.includes('awsmachinepools/pool?fieldManager') ? 'lost reply' : undefined);
   await cluster.admin.apply(bootstrap(0, 'changed unheard'));

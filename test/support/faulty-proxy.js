@@ -39,9 +39,10 @@ export class FaultyProxy {
   }
 
   /** The open watches stay open, and say nothing more. */
-  silenceWatches() {
-    for (const { upstream, reply } of this.#watches) upstream.unpipe(reply).resume();
-    this.#watches.clear();
+  silenceWatches(urls = /./) {
+    for (const { upstream, reply, url } of this.#watches) {
+      if (urls.test(url)) upstream.unpipe(reply).resume();
+    }
     this.#count('silence');
   }
 
@@ -77,7 +78,7 @@ export class FaultyProxy {
         // The request took effect, and the replica never hears of it.
         if (fault === 'lost reply') return reply.destroy();
         reply.writeHead(upstream.statusCode, endToEnd(upstream.headers)).flushHeaders();
-        const watch = { upstream: upstream.on('error', () => reply.destroy()), reply };
+        const watch = { upstream: upstream.on('error', () => reply.destroy()), reply, url: incoming.url };
         if (isWatch) this.#watches.add(watch);
         reply.on('close', () => this.#watches.delete(watch));
         return upstream.pipe(reply);

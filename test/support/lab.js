@@ -106,10 +106,18 @@ class TestLab {
     return items.filter((event) => event.reason === (reason ?? event.reason));
   }
 
-  /** Applies, and gives the replicas' caches a moment to hear of it. */
+  /** Applies, and returns once every replica has heard of it and reacted. */
   async given(...manifests) {
-    for (const manifest of manifests) await this.admin.apply(manifest);
-    await sleep(250);
+    const stored = [];
+    for (const manifest of manifests) stored.push(await this.admin.apply(manifest));
+    await this.lab.caughtUpWith(stored);
+  }
+
+  /** A metric's value on each replica. */
+  metric(name) {
+    const valueOn = async (replica) =>
+      Number(new RegExp(`^${name} (.*)`, 'm').exec((await this.probe('/metrics', replica)).text)[1]);
+    return Promise.all(this.replicas.filter(({ ready }) => ready).map(valueOn));
   }
 
   async scale(replicas) {
@@ -120,9 +128,29 @@ class TestLab {
   }
 
   async restartReplicas() {
-    for (const { pid } of this.replicas) process.kill(pid, 'SIGKILL');
-    await sleep(100);
+    const pids = this.replicas.map(({ pid }) => pid);
+    for (const pid of pids) process.kill(pid, 'SIGKILL');
+    await until('the replicas to die', () => this.replicas.every(({ pid }) => !pids.includes(pid)));
     await this.lab.ready();
+  }
+
+  /** Runs the work while no replica can see or do anything. */
+  async whileFrozen(work) {
+    const pids = this.replicas.map(({ pid }) => pid);
+    for (const pid of pids) process.kill(pid, 'SIGSTOP');
+    try {
+      await work();
+    } finally {
+      for (const pid of pids) process.kill(pid, 'SIGCONT');
+    }
+  }
+
+  /** Changes the values in the ConfigMap alone, as another release's chart might. */
+  async editValues(edit) {
+    const configMap = await this.read(object('v1', 'ConfigMap', 'pullguard/pullguard'));
+    const edited = edit(JSON.parse(configMap.data['values.json']));
+    const data = { 'values.json': typeof edited === 'string' ? edited : JSON.stringify(edited) };
+    return must(await this.admin.patch(configMap, { data }));
   }
 
   async caBundle() {

@@ -26,7 +26,7 @@ export const REFUSED = [
   [[{ ...team('a'), namespaces: ['ci'] }], 'needs either namespaces or namespaceSelector'],
   [[entry({ registries: ['*', 'quay.io'] })], 'lists "*" beside other registries'],
   [[entry({ mergeWith: [{ namespace: 'ci', name: 'regcred' }] })], 'which is the source or a copy of it'],
-  [[entry({ registries: undefined })], 'registries'],
+  [[entry({ registries: undefined })], 'needs registries or mergeWith'],
   [[entry({ registries: ['https://quay.io'] })], 'registries'],
   [[entry({ adpot: true })], 'adpot'],
 ];
@@ -37,4 +37,5 @@ export const ACCEPTED = [
   [team('a'), entry({ name: 'other' }), selecting({ matchLabels: { team: 'a' } }, { name: 'third' })],
   [selecting(expression('team', 'Exists'))],
   [entry({ name: 'pull-secret' })],
+  [entry({ registries: undefined, mergeWith: [{ namespace: 'ci', name: 'token' }] })],
 ];

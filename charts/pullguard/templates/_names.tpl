@@ -6,8 +6,10 @@ app.kubernetes.io/name: pullguard
 
 {{- define "pullguard.labels" -}}
 {{ include "pullguard.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" | quote }}
 {{- end }}
 
 {{- define "pullguard.metadata" -}}
@@ -21,7 +23,10 @@ labels:
 pullguard-{{ eq .Values.tls.mode "self-managed" | ternary "tls" .Values.tls.mode }}
 {{- end }}
 
-{{/* What the server reads. Values of other kinds restart the pods through their own fields. */}}
+{{/*
+What the server reads when it starts, so that a change needs new pods. It follows `dependents` while it runs.
+Values of other kinds restart the pods through their own fields.
+*/}}
 {{- define "pullguard.serverValues" -}}
-{{ pick .Values "openshift" "pullSecret" "machineOSConfig" "bareMetal" "anonymousRegistries" "machinePools" "dependents" "tls" "watchSeconds" "drainSeconds" | toJson }}
+{{ pick .Values "openshift" "pullSecret" "machineOSConfig" "bareMetal" "anonymousRegistries" "machinePools" "tls" "watchSeconds" "drainSeconds" | toJson }}
 {{- end }}

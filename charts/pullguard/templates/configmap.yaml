@@ -4,4 +4,4 @@ kind: ConfigMap
 metadata:
   {{- include "pullguard.metadata" . | nindent 2 }}
 data:
-  values.json: {{ include "pullguard.serverValues" . | quote }}
+  values.json: {{ set (include "pullguard.serverValues" . | fromJson) "dependents" (.Values.dependents | default list) | toJson | quote }}

@@ -1,30 +1,33 @@
 /** Which copies there should be, and what each should hold. */
-import { copyIn, type Copy } from './core/copy.ts';
-import { MACHINE_API_DEPENDENT, render, type Rendering } from './core/render.ts';
-import { selects } from '../../core/selector.ts';
 import { memo } from '../../core/memo.ts';
 import { sameRef, type Ref } from '../../core/names.ts';
 import { isBeingDeleted, type KubeObject, type Secret } from '../../core/objects.ts';
-import { guardsHosts, type Dependent, type Settings } from '../../core/settings.ts';
+import { selects } from '../../core/selector.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { namespaces, provisionings, secrets } from '../../runtime/resources.ts';
+import { copyIn, type Copy } from './core/copy.ts';
+import { candidatesIn, dependentsOf, type ResolvedDependent } from './core/entry.ts';
+import { render, type Rendering } from './core/render.ts';
 
-export const dependentsOf = memo((settings: Settings): readonly Dependent[] =>
-  guardsHosts(settings) ? [MACHINE_API_DEPENDENT, ...settings.dependents] : settings.dependents,
-);
+export { dependentsOf };
 
-/** The Machine API's copy exists only where a Provisioning does, which owns it. */
 export const readProvisioning = async (facts: Facts) =>
   (await facts.list({ resource: provisionings })).find((provisioning) => !isBeingDeleted(provisioning));
 
-const isSelected = ({ namespaceSelector, mergeWith, name }: Dependent, namespace: KubeObject): boolean =>
+const lacksOwner = async ({ ownedByProvisioning }: ResolvedDependent, facts: Facts) =>
+  ownedByProvisioning === true && !(await readProvisioning(facts));
+
+const isSelected = (
+  { namespaceSelector, mergeWith, name }: ResolvedDependent,
+  namespace: KubeObject,
+): boolean =>
   namespaceSelector !== undefined &&
   !isBeingDeleted(namespace) &&
   selects(namespaceSelector, namespace.metadata.labels) &&
   !mergeWith.some((ref) => sameRef({ namespace: namespace.metadata.name, name }, ref));
 
-export async function copiesOf(dependent: Dependent, facts: Facts): Promise<Copy[]> {
-  if (dependent === MACHINE_API_DEPENDENT && !(await readProvisioning(facts))) return [];
+export async function copiesOf(dependent: ResolvedDependent, facts: Facts): Promise<Copy[]> {
+  if (await lacksOwner(dependent, facts)) return [];
   const names =
     dependent.namespaces ??
     (await facts.list({ resource: namespaces }))
@@ -33,36 +36,25 @@ export async function copiesOf(dependent: Dependent, facts: Facts): Promise<Copy
   return names.map((namespace) => copyIn(namespace, dependent));
 }
 
-const indexOf = memo((dependents: readonly Dependent[]) => {
-  const named = new Map<string, Dependent[]>();
-  for (const dependent of dependents) {
-    for (const namespace of dependent.namespaces ?? []) {
-      named.set(namespace, [...(named.get(namespace) ?? []), dependent]);
-    }
-  }
-  return { named, selecting: dependents.filter(({ namespaceSelector }) => namespaceSelector) };
-});
-
 /** The same question as `copiesOf`, from the other side: the copies that one namespace should have. */
 export async function copiesIn(
   name: string,
-  dependents: readonly Dependent[],
+  dependents: readonly ResolvedDependent[],
   facts: Facts,
-  matters: (dependent: Dependent) => boolean,
+  matters: (dependent: ResolvedDependent) => boolean,
 ): Promise<Copy[]> {
-  const index = indexOf(dependents);
-  const [named, selecting] = [(index.named.get(name) ?? []).filter(matters), index.selecting.filter(matters)];
-  const unowned = named.includes(MACHINE_API_DEPENDENT) && !(await readProvisioning(facts));
-  const namespace = selecting.length > 0 ? await facts.get(namespaces, { name }) : undefined;
-  return [
-    ...named.filter((dependent) => !(unowned && dependent === MACHINE_API_DEPENDENT)),
-    ...selecting.filter((dependent) => namespace && isSelected(dependent, namespace)),
-  ].map((dependent) => copyIn(name, dependent));
+  const copies: Copy[] = [];
+  for (const dependent of candidatesIn(name, dependents).filter(matters)) {
+    const namespace = dependent.namespaceSelector && (await facts.get(namespaces, { name }));
+    const belongs = dependent.namespaces ?? (namespace && isSelected(dependent, namespace));
+    if (belongs && !(await lacksOwner(dependent, facts))) copies.push(copyIn(name, dependent));
+  }
+  return copies;
 }
 
 export const copyAt = async (
   ref: Ref,
-  dependents: readonly Dependent[],
+  dependents: readonly ResolvedDependent[],
   facts: Facts,
 ): Promise<Copy | undefined> =>
   (await copiesIn(ref.namespace, dependents, facts, ({ name }) => name === ref.name))[0];
@@ -72,14 +64,21 @@ export async function isNamespaceGone(name: string, facts: Facts): Promise<boole
   return !namespace || isBeingDeleted(namespace);
 }
 
+/** A key to remember renderings by, where there is no source. */
+const NO_SOURCE: Secret = { metadata: { name: '' } };
+
 const renderings = memo((facts: Facts) =>
   memo((source: Secret) =>
-    memo(async (dependent: Dependent) =>
-      render(dependent, source, await Promise.all(dependent.mergeWith.map((ref) => facts.get(secrets, ref)))),
-    ),
+    memo(async (dependent: ResolvedDependent) => {
+      const extras = await Promise.all(dependent.mergeWith.map((ref) => facts.get(secrets, ref)));
+      return render(dependent, source === NO_SOURCE ? undefined : source, extras);
+    }),
   ),
 );
 
 /** Rendered once for all of a dependent's namespaces. */
-export const renderWith = (facts: Facts, source: Secret, dependent: Dependent): Promise<Rendering> =>
-  renderings(facts)(source)(dependent);
+export const renderWith = (
+  facts: Facts,
+  source: Secret | undefined,
+  dependent: ResolvedDependent,
+): Promise<Rendering> => renderings(facts)(source ?? NO_SOURCE)(dependent);

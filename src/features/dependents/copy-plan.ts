@@ -1,26 +1,37 @@
 /** What one secret, and its links, need in order to follow the stored source. */
-import { linkChange, type LinkChange } from '../../core/links.ts';
-import { GLOBAL_SECRET, type Ref } from '../../core/names.ts';
+import { contentOf, formatOf } from '../../core/credentials/auth-file.ts';
+import { showKey } from '../../core/credentials/keys.ts';
+import { linkChange, notedLinks, type LinkChange } from '../../core/links.ts';
+import type { Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import type { Dependent } from '../../core/settings.ts';
+import { someOf } from '../../core/text.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { copyAt, isNamespaceGone, renderWith } from './copies.ts';
+import { contentFor, excessKeys } from './core/broken-inputs.ts';
 import { isObstacle, stateOf, weCreated, type Copy, type CopyState } from './core/copy.ts';
-import { graceLeft } from './core/pending-write.ts';
+import { candidatesAt, type ResolvedDependent } from './core/entry.ts';
+import { pendingStamp } from './core/pending-write.ts';
 import type { Problem } from './core/problems.ts';
+import { encode, type Rendering } from './core/render.ts';
 
 export interface CopyPlan {
   readonly seen?: Secret;
+  /** Undefined, as is the state, where the values ask for no copy. */
   readonly copy?: Copy;
-  /** Undefined while there is nothing to compare with. */
   readonly state?: CopyState;
+  /** What the stored inputs say. Undefined while one of them is broken, so that nothing is restarted for it. */
   readonly content?: string;
   readonly revision?: string;
-  readonly action?: 'write' | 'remove';
-  /** While a fan-out's write may still be stored. */
+  readonly action?: 'write' | 'empty' | 'remove';
+  /** What `write` or `empty` puts into the secret. */
+  readonly toWrite?: string;
+  /** Set if the copy differs because a fan-out wrote it, whose change of the source may still be stored. */
+  readonly stamp?: string;
+  /** Set by the reconciler, in place of the action, while it waits for that change. */
   readonly waitMs?: number;
   readonly links: readonly LinkChange[];
+  /** The worst comes last. */
   readonly problems: readonly Omit<Problem, 'copy'>[];
 }
 
@@ -40,42 +51,74 @@ async function planLinks(
 async function planRemoval(
   ref: Ref,
   seen: Secret | undefined,
-  dependents: readonly Dependent[],
+  dependents: readonly ResolvedDependent[],
   facts: Facts,
 ): Promise<CopyPlan> {
-  const selecting = dependents.filter(
-    ({ name, namespaceSelector }) => name === ref.name && namespaceSelector,
-  );
+  const selecting = candidatesAt(ref, dependents).filter(({ namespaceSelector }) => namespaceSelector);
   if (selecting.length === 0 || (await isNamespaceGone(ref.namespace, facts))) {
     return { links: [], problems: [] };
   }
   const accounts = [...new Set(selecting.flatMap((dependent) => dependent.serviceAccounts))];
-  const links = await planLinks(ref, accounts, false, facts);
-  return { seen, action: seen && weCreated(seen) ? 'remove' : undefined, links, problems: [] };
+  const plan = { seen, links: await planLinks(ref, accounts, false, facts), problems: [] };
+  if (!seen || !weCreated(seen)) return plan;
+  if (notedLinks(seen).every((account) => accounts.includes(account))) return { ...plan, action: 'remove' };
+
+  // We may no longer unlink an account that has left the values. So the secret stays, without its credentials.
+  const toWrite = encode([], formatOf(seen) ?? 'dockerconfigjson');
+  if (contentOf(seen) === toWrite) return plan;
+  return seen.immutable
+    ? {
+        ...plan,
+        problems: [{ trouble: 'too-wide', detail: 'it is immutable, and its namespace no longer matches' }],
+      }
+    : { ...plan, action: 'empty', toWrite };
+}
+
+function problemsOf(copy: Copy, seen: Secret | undefined, state: CopyState, rendering: Rendering) {
+  const problems: Omit<Problem, 'copy'>[] = rendering.problems.map((detail) => ({
+    trouble: 'incomplete',
+    detail,
+  }));
+  if (isObstacle(state)) problems.push({ trouble: state });
+  if (rendering.whyHeld && state === 'held') problems.push({ trouble: 'held', detail: rendering.whyHeld });
+  if (rendering.whyHeld && state === 'missing')
+    {problems.push({ trouble: 'incomplete', detail: rendering.whyHeld });}
+  const excess =
+    seen && state !== 'fresh' && state !== 'foreign' ? excessKeys(copy.dependent, rendering, seen) : [];
+  if (excess.length > 0) problems.push({ trouble: 'too-wide', detail: someOf(excess.map(showKey), 3) });
+  return problems;
 }
 
 /** `seen` must have been read before the facts: a source older than the copy would undo a rotation. */
 export async function planCopy(
   ref: Ref,
   seen: Secret | undefined,
-  dependents: readonly Dependent[],
+  dependents: readonly ResolvedDependent[],
   facts: Facts,
 ): Promise<CopyPlan> {
   const copy = await copyAt(ref, dependents, facts);
   if (!copy) return planRemoval(ref, seen, dependents, facts);
-  const source = await facts.get(secrets, GLOBAL_SECRET);
-  if (!source) return { seen, copy, links: [], problems: [] };
+  const { dependent } = copy;
+  const source = dependent.source && (await facts.get(secrets, dependent.source));
+  const rendering = await renderWith(facts, source, dependent);
+  const wanted = contentFor(dependent, rendering, seen);
 
-  const { content, problems: gaps } = await renderWith(facts, source, copy.dependent);
-  const problems = gaps.map((detail) => ({ trouble: 'incomplete' as const, detail }));
-  if (content === undefined) return { seen, copy, links: [], problems };
+  const found = stateOf(copy, seen, wanted);
+  // While a merged secret cannot be parsed, a copy is at best as good as it can be.
+  const state = found === 'fresh' && rendering.content === undefined && !rendering.whyHeld ? 'held' : found;
+  const problems = problemsOf(copy, seen, state, rendering);
+  const plan = {
+    seen,
+    copy,
+    state,
+    content: rendering.content,
+    revision: source?.metadata.resourceVersion,
+    problems,
+  };
+  if (isObstacle(state)) return { ...plan, links: [] };
 
-  const state = stateOf(copy, seen, content);
-  const known = { seen, copy, state, content, revision: source.metadata.resourceVersion };
-  if (isObstacle(state)) return { ...known, links: [], problems: [...problems, { trouble: state }] };
-
-  const links = await planLinks(ref, copy.dependent.serviceAccounts, true, facts);
-  if (state === 'fresh') return { ...known, links, problems };
-  const waitMs = graceLeft(seen, source, Date.now());
-  return waitMs > 0 ? { ...known, waitMs, links, problems } : { ...known, action: 'write', links, problems };
+  const willExist = seen !== undefined || wanted !== undefined;
+  const links = await planLinks(ref, dependent.serviceAccounts, willExist, facts);
+  if (wanted === undefined || found === 'fresh') return { ...plan, links };
+  return { ...plan, links, action: 'write', toWrite: wanted, stamp: pendingStamp(seen, source) };
 }

@@ -1,84 +1,145 @@
 /** Keeps one copy at a time equal to what the stored source says. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describeProblem, type Problem } from './core/problems.ts';
+import { dataKeyOf } from '../../core/credentials/auth-file.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import type { Dependent } from '../../core/settings.ts';
-import { messageOf } from '../../core/text.ts';
-import { changeLink } from '../../runtime/link.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
-import { failedWith, isConflictOrNotFound } from '../../runtime/cluster.ts';
+import { isConflictOrNotFound } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
+import { changeLink } from '../../runtime/link.ts';
 import { secrets } from '../../runtime/resources.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 import type { Contention } from './contention.ts';
+import { isNamespaceGone } from './copies.ts';
 import { planCopy, type CopyPlan } from './copy-plan.ts';
-import { failedForGoneNamespace, writeCopy } from './write-copy.ts';
+import type { CopyReporter } from './copy-reporter.ts';
+import { candidatesAt, type Declared } from './core/entry.ts';
+import type { PendingWrites } from './core/pending-write.ts';
+import { failedForGoneNamespace, noteLinks, writeCopy } from './write-copy.ts';
 
 const BATCH_MS = 10;
-const PASSING_FAILURES = 3;
 const SLOW_MS = 2000;
+const NAMESPACE_POLL_MS = 3000;
+const NAMESPACE_POLLS_PER_SECOND = 10;
+
+/** The values, as this replica last heard of them and as they are stored. */
+export interface Values {
+  current(): Declared;
+  read(facts: Facts): Promise<Declared>;
+}
+
+/** `pauseMs` is set if some of the plan was put off, because someone keeps undoing it. */
+type Step = CopyPlan & { readonly pauseMs?: number };
 
 export class CopyReconciler {
   #nextFacts?: Promise<Facts>;
-  /** Moves with every change of the source, so that a lasting problem is announced once for each. */
-  dedupKey = '';
+  /** Named copies whose namespace is gone. Its Role went with it, so no watch tells when it is back. */
+  readonly #withoutNamespace = new Set<string>();
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly dependents: () => readonly Dependent[],
+    private readonly values: Values,
     private readonly contention: Contention,
+    private readonly pendingWrites: PendingWrites,
+    private readonly reporter: CopyReporter,
   ) {}
 
   /** Returns when to look again. */
   async reconcile(ref: Ref, failures: number): Promise<number | undefined> {
-    const { cluster, gauges } = this.runtime;
+    const { cluster } = this.runtime;
+    const { dependents } = this.values.current();
+    if (candidatesAt(ref, dependents).length === 0) return this.#forget(ref);
+    const cached = cluster.cached();
+    if (this.#withoutNamespace.has(namespacedName(ref)) && (await isNamespaceGone(ref.namespace, cached))) {
+      return this.#forget(ref);
+    }
+    this.#withoutNamespace.delete(namespacedName(ref));
+
     let seen: Secret | undefined;
     let slow: NodeJS.Timeout | undefined;
     try {
-      const cached = cluster.cached();
       seen = await cached.get(secrets, ref);
-      const plan = await planCopy(ref, seen, this.dependents(), cached);
-      const pauseMs =
-        plan.action === 'write' ? this.contention.pauseLeft(namespacedName(ref), Date.now()) : 0;
-      if (pauseMs > 0) {
-        this.#conclude(ref, { ...plan, problems: [{ trouble: 'contested' }] });
-        return pauseMs;
+      let step = this.#backOff(ref, this.#awaitStorage(await planCopy(ref, seen, dependents, cached)));
+      if (step.action ?? step.links.length > 0) {
+        slow = setTimeout(() => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]), SLOW_MS);
+        step = await this.#repair(ref, seen);
       }
-      if (!plan.action && plan.links.length === 0) return this.#conclude(ref, plan);
-      slow = setTimeout(() => this.#emit(ref, seen, { trouble: 'pending' }), SLOW_MS);
-      return this.#conclude(ref, await this.#repair(ref, seen));
+      if (!step.copy && !step.seen) return this.#forget(ref, false);
+      this.reporter.outcome(ref, step);
+      return step.waitMs ?? step.pauseMs;
     } catch (error) {
-      if (await failedForGoneNamespace(error, ref.namespace, cluster)) {
-        gauges.staleDependents.delete(namespacedName(ref));
-        return undefined;
-      }
-      gauges.staleDependents.add(namespacedName(ref));
-      // A refusal will last. Anything else is news only once it has.
-      if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
-        this.#emit(ref, seen, { trouble: 'failed', detail: messageOf(error) });
-      }
+      if (await failedForGoneNamespace(error, ref.namespace, cluster)) return this.#forget(ref);
+      await this.reporter.failure(ref, seen, error, failures);
       throw error;
     } finally {
       clearTimeout(slow);
     }
   }
 
-  /** From live reads alone. Returns what is true afterwards. */
-  async refresh(ref: Ref, facts: Facts, dryRun = false): Promise<CopyPlan> {
-    const plan = await planCopy(ref, await facts.get(secrets, ref), this.dependents(), facts);
+  /** For a host that is about to boot: from live reads, and without backing off. Returns what is true afterwards. */
+  async refresh(ref: Ref, facts: Facts, dryRun: boolean): Promise<CopyPlan> {
+    const seen = await facts.get(secrets, ref);
+    const plan = this.#awaitStorage(await planCopy(ref, seen, this.values.current().dependents, facts));
     return dryRun ? plan : this.#carryOut(ref, plan);
   }
 
+  /** Returns when to look whether the namespace is back, if an entry names it. */
+  #forget(ref: Ref, mayComeBack = true): number | undefined {
+    const name = namespacedName(ref);
+    this.contention.forget(name);
+    this.reporter.forget(ref);
+    this.#withoutNamespace.delete(name);
+    const isNamed = candidatesAt(ref, this.values.current().dependents).some(({ namespaces }) => namespaces);
+    if (!mayComeBack || !isNamed) return undefined;
+    this.#withoutNamespace.add(name);
+    return Math.max(NAMESPACE_POLL_MS, (this.#withoutNamespace.size * 1000) / NAMESPACE_POLLS_PER_SECOND);
+  }
+
+  #awaitStorage(plan: CopyPlan): CopyPlan {
+    const waitMs = this.pendingWrites.graceLeft(plan.stamp, performance.now());
+    return waitMs > 0 ? { ...plan, action: undefined, waitMs } : plan;
+  }
+
+  #backOff(ref: Ref, plan: CopyPlan): Step {
+    const pauseLeft = (account?: string) =>
+      this.contention.pauseLeft(namespacedName(ref), performance.now(), account);
+    if (plan.action && pauseLeft() > 0) {
+      return {
+        ...plan,
+        action: undefined,
+        links: [],
+        problems: [{ trouble: 'contested' }],
+        pauseMs: pauseLeft(),
+      };
+    }
+    const paused = plan.links
+      .map(({ account }) => account.metadata.name)
+      .filter((name) => pauseLeft(name) > 0);
+    if (paused.length === 0) return plan;
+    return {
+      ...plan,
+      action: plan.action === 'remove' ? undefined : plan.action,
+      links: plan.links.filter(({ account }) => !paused.includes(account.metadata.name)),
+      problems: [
+        ...plan.problems,
+        { trouble: 'contested', detail: `its link to ServiceAccount ${paused.join(', ')}` },
+      ],
+      pauseMs: Math.min(...paused.map(pauseLeft)),
+    };
+  }
+
   /** The cached copy will do at first, since the write is conditional on it. */
-  async #repair(ref: Ref, seen: Secret | undefined): Promise<CopyPlan> {
+  async #repair(ref: Ref, cachedCopy: Secret | undefined): Promise<Step> {
+    // The values are read live too: a replica that has not heard of new ones would undo the other's writes.
+    const attempt = async (seen: Secret | undefined, facts: Facts) => {
+      const plan = await planCopy(ref, seen, (await this.values.read(facts)).dependents, facts);
+      return this.#carryOut(ref, this.#backOff(ref, this.#awaitStorage(plan)));
+    };
     try {
-      return await this.#carryOut(
-        ref,
-        await planCopy(ref, seen, this.dependents(), await this.#sharedLiveFacts()),
-      );
+      return await attempt(cachedCopy, await this.#sharedLiveFacts());
     } catch (error) {
       if (!isConflictOrNotFound(error)) throw error;
-      return this.refresh(ref, this.runtime.cluster.live());
+      const facts = this.runtime.cluster.live();
+      return attempt(await facts.get(secrets, ref), facts);
     }
   }
 
@@ -91,16 +152,18 @@ export class CopyReconciler {
     return this.#nextFacts;
   }
 
-  async #carryOut(ref: Ref, plan: CopyPlan): Promise<CopyPlan> {
+  /** A link never dangles: it is made after its secret, and removed before it. */
+  async #carryOut(ref: Ref, step: Step): Promise<Step> {
     const { cluster, recorder } = this.runtime;
-    const { action, copy, content, seen, revision } = plan;
+    const { action, copy, toWrite, seen, revision, links } = step;
     const subject = { resource: secrets, object: { metadata: ref } };
-    const writes = action === 'write' && copy && content !== undefined;
+    const noteRepair = (account?: string) =>
+      this.contention.noteRepair(namespacedName(ref), performance.now(), account);
+    const writes = action === 'write' && copy && toWrite !== undefined;
 
-    // A link never dangles: it is made after its secret, and removed before it.
     if (writes) {
-      await writeCopy(cluster, copy, seen, content);
-      this.contention.noteRepair(namespacedName(ref), Date.now());
+      await writeCopy(cluster, copy, seen, toWrite);
+      noteRepair();
       const message = `${seen ? 'Rewrote' : 'Created'} it from the stored pull secret`;
       recorder.log({
         ...subject,
@@ -108,35 +171,28 @@ export class CopyReconciler {
         message,
         details: { revision },
       });
+    } else if (copy && seen && links.length > 0) {
+      await noteLinks(cluster, copy, seen);
     }
-    for (const change of plan.links) await changeLink(this.runtime, change);
+    for (const change of links) {
+      await changeLink(this.runtime, change);
+      noteRepair(change.account.metadata.name);
+    }
     if (action === 'remove' && seen) {
       await cluster.delete(secrets, seen);
       recorder.log({ ...subject, action: 'dependent-removed', message: 'Its namespace no longer matches' });
+    } else if (action === 'empty' && seen) {
+      await cluster.patch(secrets, seen, { data: { [dataKeyOf(seen)]: toWrite } });
+      noteRepair();
+      const message =
+        'Its namespace no longer matches. Emptied it, since a ServiceAccount that left the values may link it';
+      recorder.log({ ...subject, action: 'dependent-removed', message });
     }
-    return writes ? { ...plan, state: 'fresh' } : plan;
-  }
-
-  #conclude(ref: Ref, plan: CopyPlan): number | undefined {
-    const { staleDependents } = this.runtime.gauges;
-    const stale = plan.state ? plan.state !== 'fresh' && !plan.waitMs : plan.problems.length > 0;
-    if (stale) staleDependents.add(namespacedName(ref));
-    else staleDependents.delete(namespacedName(ref));
-    const worst = plan.problems.at(-1);
-    if (worst) this.#emit(ref, plan.seen, worst);
-    return plan.waitMs;
-  }
-
-  #emit(ref: Ref, seen: Secret | undefined, problem: Omit<Problem, 'copy'>): void {
-    this.runtime.recorder.emit(
-      {
-        action: 'dependent-failing',
-        resource: secrets,
-        object: seen ?? { metadata: ref },
-        message: `${namespacedName(ref)} does not follow the pull secret: ${describeProblem(problem)}`,
-        details: { codes: [`dependent-${problem.trouble}`] },
-      },
-      this.dedupKey,
-    );
+    if (!writes) return step;
+    return {
+      ...step,
+      state: 'fresh',
+      problems: step.problems.filter(({ trouble }) => trouble !== 'too-wide'),
+    };
   }
 }

@@ -3,22 +3,24 @@ import { timingSafeEqual, createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { contentOf } from '../../core/credentials/auth-file.ts';
 import { Unreadable } from '../../core/fact.ts';
-import { GLOBAL_SECRET, namespacedName, type Ref } from '../../core/names.ts';
+import { namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import type { Dependent } from '../../core/settings.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
 import { failedWith, isConflictOrNotFound, type Cluster } from '../../runtime/cluster.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
-import { limiter, withTimeout } from '../../runtime/limiter.ts';
+import { withTimeout, type Limiter } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { retryDelay } from '../../runtime/retry.ts';
 import type { Contention } from './contention.ts';
 import { copiesOf, renderWith } from './copies.ts';
+import { contentFor } from './core/broken-inputs.ts';
 import { isObstacle, obstacleTo, stateOf, type Copy } from './core/copy.ts';
+import { ANY_NAMESPACE, type Declared, type ResolvedDependent } from './core/entry.ts';
 import { stampFor } from './core/pending-write.ts';
 import { problemFindings, type Problem } from './core/problems.ts';
+import type { Rendering } from './core/render.ts';
 import { failedForGoneNamespace, writeCopy } from './write-copy.ts';
 
 const ATTEMPTS = 3;
@@ -39,7 +41,6 @@ const PENDING: Outcome = { trouble: 'pending' };
 export class FanOut {
   readonly #outcomes = new Map<Ref, Outcome>();
   readonly #notes: Problem[] = [];
-  readonly #run = limiter();
   readonly #deadline: number;
   readonly #facts: Facts;
   #proven?: boolean;
@@ -47,6 +48,8 @@ export class FanOut {
   constructor(
     private readonly cluster: Cluster,
     private readonly contention: Contention,
+    /** Shared, so that concurrent reviews do not multiply the writes in flight. */
+    private readonly inTurn: Limiter,
     private readonly arrivedAt: number,
   ) {
     this.#deadline = arrivedAt + ANSWER_BY_MS;
@@ -54,11 +57,17 @@ export class FanOut {
   }
 
   /** A create has no `before` to prove itself with, and is left to the reconciler. */
-  async run({ before, after, dryRun }: Write<Secret>, dependents: readonly Dependent[]): Promise<Effects> {
-    if (dryRun || !before || !after || contentOf(before) === contentOf(after)) {
-      return { warnings: [], details: {} };
+  async run({ before, after, dryRun }: Write<Secret>, declared: Declared): Promise<Effects> {
+    const { source } = declared;
+    const isChange = !dryRun && before && after && contentOf(before) !== contentOf(after);
+    if (!isChange || !source || !sameRef(before.metadata, source)) return { warnings: [], details: {} };
+
+    for (const name of declared.unreadable) {
+      const detail = 'this release cannot read its entry in the values';
+      this.#outcomes.set({ namespace: ANY_NAMESPACE, name }, { trouble: 'failed', detail });
     }
-    const proof = this.#prove(before);
+    const dependents = declared.dependents.filter((dependent) => dependent.source);
+    const proof = this.#prove(source, before);
     await withTimeout(
       this.#deadline - Date.now(),
       Promise.all([proof, ...dependents.map((dependent) => this.#spread(dependent, before, after, proof))]),
@@ -68,9 +77,9 @@ export class FanOut {
   }
 
   /** Returns the stamp to write with, if the review is genuine. The read is live: a cache would accept a replay. */
-  async #prove(before: Secret): Promise<string | undefined> {
+  async #prove(source: Ref, before: Secret): Promise<string | undefined> {
     const stored = await tryRead(
-      this.#persist(() => this.cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)),
+      this.#persist(() => this.cluster.live(READ_TIMEOUT_MS).get(secrets, source)),
     );
     if (stored instanceof Unreadable) return undefined;
     this.#proven = stored !== undefined && provesKnowledge(before, stored);
@@ -78,13 +87,13 @@ export class FanOut {
   }
 
   async #spread(
-    dependent: Dependent,
+    dependent: ResolvedDependent,
     before: Secret,
     after: Secret,
     proof: Promise<string | undefined>,
   ): Promise<void> {
     // Stands for all of the dependent's copies, until they are known.
-    const whole = { namespace: dependent.namespaces?.join() ?? '*', name: dependent.name };
+    const whole = { namespace: dependent.namespaces?.join() ?? ANY_NAMESPACE, name: dependent.name };
     this.#outcomes.set(whole, PENDING);
     const inputs = await tryRead(
       Promise.all([
@@ -98,20 +107,35 @@ export class FanOut {
       return;
     }
     this.#outcomes.delete(whole);
-    const [copies, old, { content, problems }] = inputs;
+    const [copies, old, rendering] = inputs;
+    const { content, problems } = rendering;
     for (const detail of problems) {
       this.#notes.push(...copies.map((copy): Problem => ({ copy, trouble: 'incomplete', detail })));
     }
     // A copy is skipped only if the change means nothing to it, never on the cache's word that it is fresh.
-    if (content === undefined || content === old.content) return;
+    if (content !== undefined && content === old.content) return;
 
     for (const copy of copies) this.#outcomes.set(copy, PENDING);
     const stamp = await proof;
     if (stamp === undefined) return;
-    const write = async (copy: Copy) => {
-      if (Date.now() < this.#deadline) this.#outcomes.set(copy, await this.#write(copy, content, stamp));
+    const visit = async (copy: Copy) => {
+      if (Date.now() >= this.#deadline) return;
+      const outcome =
+        content === undefined ? this.#leave(copy, rendering) : this.#write(copy, content, stamp);
+      this.#outcomes.set(copy, await outcome);
     };
-    await Promise.all(copies.map((copy) => this.#run(() => write(copy))));
+    await Promise.all(
+      copies.map((copy) => (dependent.critical ? visit(copy) : this.inTurn(() => visit(copy)))),
+    );
+  }
+
+  /** With a broken input, what a copy gets depends on what it holds. The reconciler decides that from live reads. */
+  async #leave(copy: Copy, rendering: Rendering): Promise<Outcome> {
+    const seen = await tryRead(this.#facts.get(secrets, copy));
+    if (seen instanceof Unreadable) return { trouble: 'failed', detail: seen.message };
+    const wanted = contentFor(copy.dependent, rendering, seen);
+    if (wanted === undefined) return { trouble: 'held', detail: rendering.whyHeld };
+    return stateOf(copy, seen, wanted) === 'fresh' ? 'skipped' : PENDING;
   }
 
   async #write(copy: Copy, content: string, stamp: string): Promise<Outcome> {
@@ -155,7 +179,7 @@ export class FanOut {
   #report(before: Secret): Effects {
     const dependents = { patched: [] as string[], failed: [] as string[], pending: [] as string[] };
     const problems = [...this.#notes];
-    const now = Date.now();
+    const now = performance.now();
     for (const [copy, outcome] of this.#outcomes) {
       if (outcome === 'skipped') continue;
       dependents[outcome === 'patched' ? 'patched' : outcome === PENDING ? 'pending' : 'failed'].push(

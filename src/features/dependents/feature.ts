@@ -1,125 +1,82 @@
-/** Wires the pull secret's fan-out and reconciler to the cluster. */
+/** Wires the fan-out and the reconcilers to the cluster, and to values that may change at any time. */
 import { contentOf } from '../../core/credentials/auth-file.ts';
-import { graceLeft } from './core/pending-write.ts';
-import { GLOBAL_SECRET, namespacedName, MACHINE_API_COPY, type Ref } from '../../core/names.ts';
-import type { KubeObject, Secret } from '../../core/objects.ts';
-import { guardsHosts, type Dependent } from '../../core/settings.ts';
+import { MACHINE_API_COPY, sameRef, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
 import type { OnAdmitted } from '../../runtime/admission.ts';
-import { watchPlatform } from '../../runtime/platform-facts.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
-import { anyOrder } from '../../runtime/work-queue.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import {
-  namespaces,
-  provisionings,
-  secrets,
-  serviceAccounts,
-  workloads,
-  type Resource,
-} from '../../runtime/resources.ts';
-import { Contention } from './contention.ts';
-import { copiesOf, dependentsOf } from './copies.ts';
-import { CopyReconciler } from './copy-reconciler.ts';
-import type { CopyPlan } from './copy-plan.ts';
-import { FanOut } from './fan-out.ts';
-import { reconcileWorkload, type WorkloadRef } from './restarts.ts';
+import { limiter } from '../../runtime/limiter.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 import { logSourceChange } from '../pull-secret/source-log.ts';
+import { Contention } from './contention.ts';
+import type { CopyPlan } from './copy-plan.ts';
+import { CopyReconciler, type Values } from './copy-reconciler.ts';
+import { CopyReporter } from './copy-reporter.ts';
+import { pendingStamp, PendingWrites } from './core/pending-write.ts';
+import { FanOut } from './fan-out.ts';
+import { Scheduler } from './scheduler.ts';
+import { DependentWatches } from './watches.ts';
+
+const MOST_FAN_OUT_WRITES = 128;
 
 export interface DependentsFeature {
   readonly fanOut: OnAdmitted<Secret>;
   readonly refreshMachineApiCopy: (facts: Facts, dryRun: boolean) => Promise<CopyPlan>;
-  readonly reconcileAll: () => void;
+  readonly valuesChanged: () => void;
 }
 
-/** `current` is all the dependents but those that newer Helm values have changed, which newer replicas keep. */
-export function dependentsFeature(runtime: Runtime, current: () => readonly Dependent[]): DependentsFeature {
-  const { cluster, queue, settings, recorder } = runtime;
-  const all = dependentsOf(settings);
+export function dependentsFeature(runtime: Runtime, values: Values): DependentsFeature {
+  const { cluster, recorder, gauges } = runtime;
   const contention = new Contention();
-  const reconciler = new CopyReconciler(runtime, current, contention);
+  const pendingWrites = new PendingWrites();
+  const fanOutWrites = limiter(MOST_FAN_OUT_WRITES);
+  const reporter = new CopyReporter(runtime);
+  const reconciler = new CopyReconciler(runtime, values, contention, pendingWrites, reporter);
+  const schedule = new Scheduler(runtime, values, reconciler);
 
-  const enqueueWorkload = (ref: WorkloadRef, delayMs?: number) =>
-    queue.add(
-      `${ref.kind} ${namespacedName(ref)}`,
-      () => reconcileWorkload(runtime, ref, current()),
-      delayMs,
-    );
-
-  const enqueueCopy = (namespace: string, { name, restart }: Dependent, delayMs?: number) => {
-    const ref: Ref = { namespace, name };
-    queue.add(`copy ${namespacedName(ref)}`, (failures) => reconciler.reconcile(ref, failures), delayMs);
-    for (const workload of restart) enqueueWorkload({ namespace, ...workload }, delayMs);
-  };
-
-  const enqueueDependent = (dependent: Dependent, index: number) =>
-    queue.add(`dependent ${index} ${dependent.name}`, async () => {
-      for (const { namespace } of await copiesOf(dependent, cluster.cached())) {
-        enqueueCopy(namespace, dependent, anyOrder());
+  /** The source's last event, and what it left stored. */
+  let last: { readonly ref: Ref; readonly stored?: Secret } | undefined;
+  const watches = new DependentWatches(cluster, {
+    source(source, gone) {
+      const ref = { namespace: source.metadata.namespace ?? '', name: source.metadata.name };
+      const [before, stored] = [last, gone ? undefined : source];
+      if (contentOf(before?.stored) !== contentOf(stored)) {
+        if (before && sameRef(before.ref, ref)) logSourceChange(recorder, ref, before.stored, stored);
+        contention.startAfresh();
+        reporter.dedupKey = source.metadata.resourceVersion ?? '';
       }
-      return undefined;
-    });
-  const reconcileAll = () => all.forEach(enqueueDependent);
-
-  let stored: Secret | undefined;
-  let listed = false;
-  cluster.watch(
-    { resource: secrets, ...GLOBAL_SECRET },
-    {
-      essential: true,
-      onChange(source, gone) {
-        const before = stored;
-        stored = gone ? undefined : source;
-        if (contentOf(before) !== contentOf(stored)) {
-          if (listed) logSourceChange(recorder, before, stored);
-          contention.startAfresh();
-          reconciler.dedupKey = source.metadata.resourceVersion ?? '';
-        }
-        listed = true;
-        // Also when only the resourceVersion moved, which voids the fan-out's stamps.
-        reconcileAll();
-      },
+      last = { ref, stored };
+      // Also when only the resourceVersion moved, which voids the fan-out's stamps.
+      schedule.everything();
     },
-  );
-  watchPlatform(settings, cluster);
-  if (guardsHosts(settings)) cluster.watch({ resource: provisionings }, { onChange: reconcileAll });
-
-  all.forEach((dependent, index) => {
-    // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
-    const watchNamed = (
-      resource: Resource,
-      name: string,
-      onChange: (namespace: string, object: KubeObject) => void,
-    ) => {
-      for (const namespace of dependent.namespaces ?? [undefined]) {
-        cluster.watch(
-          { resource, namespace, name },
-          { onChange: (object) => onChange(object.metadata.namespace ?? '', object) },
-        );
-      }
-    };
-    const onCopyChange = (namespace: string) => enqueueCopy(namespace, dependent);
-    // A fan-out's own writes need no look until the source is stored, or their time is up.
-    watchNamed(secrets, dependent.name, (namespace, copy) =>
-      enqueueCopy(namespace, dependent, (stored && graceLeft(copy, stored, Date.now())) || undefined),
-    );
-    for (const account of dependent.serviceAccounts) watchNamed(serviceAccounts, account, onCopyChange);
-    for (const workload of dependent.restart) {
+    copy(ref, secret) {
+      // A fan-out's own writes need no look until the source is stored, or their time is up.
+      const graceMs = pendingWrites.graceLeft(pendingStamp(secret, last?.stored), performance.now());
+      schedule.copy(ref, graceMs || undefined);
+    },
+    workload(ref, copy) {
       // At once: a new workload needs its record before the next rotation.
-      watchNamed(workloads[workload.kind], workload.name, (namespace) =>
-        enqueueWorkload({ namespace, ...workload }, 0),
-      );
-    }
-    for (const ref of dependent.mergeWith) {
-      cluster.watch({ resource: secrets, ...ref }, { onChange: () => enqueueDependent(dependent, index) });
-    }
-    if (dependent.namespaceSelector) {
-      cluster.watch({ resource: namespaces }, { onChange: ({ metadata }) => onCopyChange(metadata.name) });
-    }
+      schedule.workload(ref, 0);
+      schedule.targets(copy);
+    },
+    dependent: (name) => schedule.dependent(name),
   });
+  watches.update(values.current());
+  schedule.everything();
 
   return {
-    fanOut: (write, arrivedAt) => new FanOut(cluster, contention, arrivedAt).run(write, current()),
+    fanOut: (write, arrivedAt) =>
+      new FanOut(cluster, contention, fanOutWrites, arrivedAt).run(write, values.current()),
     refreshMachineApiCopy: (facts, dryRun) => reconciler.refresh(MACHINE_API_COPY, facts, dryRun),
-    reconcileAll,
+    valuesChanged() {
+      contention.startAfresh();
+      reporter.expectNewRoles();
+      watches.update(values.current());
+      schedule.everything();
+      // A stale copy that has left the values leaves the metric too.
+      for (const stale of gauges.staleDependents) {
+        const [namespace = '', name = ''] = stale.split('/');
+        schedule.copy({ namespace, name });
+      }
+    },
   };
 }

@@ -2,26 +2,27 @@
 import { ANNOTATION, namespacedName, type Ref } from '../../../core/names.ts';
 import { annotation, type Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/settings.ts';
+import type { ResolvedDependent } from './entry.ts';
 import { shapeOf } from './render.ts';
 
 export interface Copy extends Ref {
-  readonly dependent: Dependent;
+  readonly dependent: ResolvedDependent;
 }
 
-export const copyIn = (namespace: string, dependent: Dependent): Copy => ({
+export const copyIn = (namespace: string, dependent: ResolvedDependent): Copy => ({
   namespace,
   name: dependent.name,
   dependent,
 });
 
 export type Obstacle = 'foreign' | 'wrong-type' | 'immutable';
-export type CopyState = 'fresh' | 'stale' | 'missing' | Obstacle;
+export type CopyState = 'fresh' | 'stale' | 'missing' | 'held' | Obstacle;
 
 /** The mark names the secret, so someone's own duplicate of our copy is not taken for ours. */
 export const weCreated = (secret: Secret): boolean =>
   annotation(secret, ANNOTATION.createdAs) === namespacedName(secret.metadata);
 
-const contentIn = ({ dependent }: Copy, secret: Secret | undefined): string | undefined =>
+export const contentIn = (dependent: Dependent, secret: Secret | undefined): string | undefined =>
   secret?.data?.[shapeOf(dependent).key] ?? undefined;
 
 export function obstacleTo({ dependent }: Copy, secret: Secret): Obstacle | undefined {
@@ -30,14 +31,15 @@ export function obstacleTo({ dependent }: Copy, secret: Secret): Obstacle | unde
   return secret.immutable ? 'immutable' : undefined;
 }
 
-/** Drift is judged by content, never by a version stamp. */
-export function stateOf(copy: Copy, secret: Secret | undefined, wanted: string): CopyState {
+/** Drift is judged by content, never by a version stamp. Without wanted content, the copy stays as it is. */
+export function stateOf(copy: Copy, secret: Secret | undefined, wanted: string | undefined): CopyState {
   if (!secret) return 'missing';
   const obstacle = obstacleTo(copy, secret);
-  const matches = contentIn(copy, secret) === wanted;
-  if (obstacle && !(obstacle === 'immutable' && matches)) return obstacle;
-  return matches ? 'fresh' : 'stale';
+  const staysAsItIs = wanted === undefined || contentIn(copy.dependent, secret) === wanted;
+  if (obstacle && !(obstacle === 'immutable' && staysAsItIs)) return obstacle;
+  if (wanted === undefined) return 'held';
+  return staysAsItIs ? 'fresh' : 'stale';
 }
 
 export const isObstacle = (state: CopyState): state is Obstacle =>
-  !['fresh', 'stale', 'missing'].includes(state);
+  ['foreign', 'wrong-type', 'immutable'].includes(state);

@@ -1,20 +1,26 @@
 /** What a schema cannot say about `dependents`. The chart's _refusals.tpl refuses the same, and one test covers both. */
 import {
-  GLOBAL_SECRET,
   GLOBAL_SECRET_COPY,
-  namespacedName,
   MACHINE_API_COPY,
   MCO_NAMESPACE,
+  namespacedName,
   type Ref,
 } from '../../../core/names.ts';
-import type { Dependent, Settings } from '../../../core/settings.ts';
 import { requirementsOf, type Selector } from '../../../core/selector.ts';
+import { sourceOf, type Dependent, type Settings } from '../../../core/settings.ts';
 
-const RESERVED: readonly [Ref, string][] = [
-  [GLOBAL_SECRET, 'targets the source'],
-  [MACHINE_API_COPY, 'overlaps the built-in copy'],
-  [{ namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY }, 'overlaps a copy that OpenShift keeps'],
-];
+/** The secrets that no entry may write or merge with, and why. */
+function reservedBy(settings: Settings): [Ref, string][] {
+  const source = sourceOf(settings);
+  const reserved: [Ref, string][] = source ? [[source, 'targets the source']] : [];
+  if (settings.openshift) {
+    reserved.push(
+      [MACHINE_API_COPY, 'overlaps the built-in copy'],
+      [{ namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY }, 'overlaps a copy that OpenShift keeps'],
+    );
+  }
+  return reserved;
+}
 
 const names = (dependent: Dependent, { namespace, name }: Ref) =>
   dependent.name === name && (dependent.namespaces?.includes(namespace) ?? false);
@@ -38,15 +44,18 @@ function mayOverlap(a: Dependent, b: Dependent): boolean {
   );
 }
 
-function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependent[]): Generator<string> {
+function* refusalsOf(dependent: Dependent, index: number, settings: Settings): Generator<string> {
+  const [all, reserved] = [settings.dependents, reservedBy(settings)];
   const { name, namespaces, namespaceSelector: selector, registries, mergeWith } = dependent;
   if (!namespaces === !selector) yield 'needs either namespaces or namespaceSelector';
+  if (registries.length + mergeWith.length === 0) yield 'needs registries or mergeWith';
   if (name.startsWith('pullguard-')) yield 'has a name that pullguard keeps for its own secrets';
-  for (const [ref, reason] of RESERVED) {
+  for (const [ref, reason] of reserved) {
     if (names(dependent, ref)) yield `${reason}, ${namespacedName(ref)}`;
   }
-  if (selector && RESERVED.some(([ref]) => ref.name === name)) {
-    yield `cannot use a namespaceSelector with the name ${name}: that would grant writing OpenShift's own secret`;
+  if (selector && reserved.some(([ref]) => ref.name === name)) {
+    const what = settings.openshift ? "OpenShift's own secret" : 'the source';
+    yield `cannot use a namespaceSelector with the name ${name}: that would grant writing ${what}`;
   }
   if (selector && !asksForALabel(selector)) {
     yield "has a namespaceSelector that is empty or only negative, so any tenant's new project would match";
@@ -56,7 +65,7 @@ function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependen
   if (earlier >= 0) yield `overlaps dependents[${earlier}]`;
   for (const ref of mergeWith) {
     if (
-      RESERVED.some(([each]) => namespacedName(each) === namespacedName(ref)) ||
+      reserved.some(([each]) => namespacedName(each) === namespacedName(ref)) ||
       all.some((other) => names(other, ref))
     ) {
       yield `merges with ${namespacedName(ref)}, which is the source or a copy of it`;
@@ -64,12 +73,14 @@ function* refusalsOf(dependent: Dependent, index: number, all: readonly Dependen
   }
 }
 
-export function refusals({ dependents, openshift }: Settings): string[] {
-  if (!openshift && dependents.length > 0) {
-    return ['dependents need openshift: true, for the global pull secret'];
+export function refusals(settings: Settings): string[] {
+  const { dependents, openshift, pullSecret } = settings;
+  if (openshift && pullSecret.source) return ['pullSecret.source is only for openshift: false'];
+  if (!sourceOf(settings) && dependents.some(({ registries }) => registries.length > 0)) {
+    return ['dependents need a source: set pullSecret.source'];
   }
   return dependents.flatMap((dependent, index) =>
-    [...refusalsOf(dependent, index, dependents)].map(
+    [...refusalsOf(dependent, index, settings)].map(
       (reason) => `dependents[${index}] (${dependent.name}) ${reason}`,
     ),
   );

@@ -1,26 +1,37 @@
 /**
- * The fan-out writes content that is not stored yet, which looks just like drift. Its stamp tells both
- * replicas to leave the copy alone, for as long as the source's write may still be on its way.
+ * The fan-out writes content that is not stored yet, which looks just like drift. Its stamp tells every
+ * replica to leave the copy alone, for as long as the source's write may still be on its way.
  */
 import { ANNOTATION } from '../../../core/names.ts';
 import { annotation, type Secret } from '../../../core/objects.ts';
 
 const GRACE_MS = 4000;
-const CLOCK_SKEW_MS = 700;
+const MOST_STAMPS = 10_000;
+const STAMP = /^(\S+) \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 
+/** The time tells one fan-out from the next. It is by the writer's clock, so no reader measures with it. */
 export const stampFor = (stored: Secret, arrivedAt: number): string =>
   `${stored.metadata.resourceVersion ?? ''} ${new Date(arrivedAt + GRACE_MS).toISOString()}`;
 
-/** The deadline of a stamp that names the stored source; undefined for any other. */
-export function stampDeadline(copy: Secret | undefined, stored: Secret): number | undefined {
-  const [revision, deadline = ''] = annotation(copy, ANNOTATION.pendingWrite)?.split(' ') ?? [];
-  return revision !== undefined && revision === stored.metadata.resourceVersion
-    ? Date.parse(deadline)
-    : undefined;
+/** A copy's stamp, if it is from a write that would replace the stored source. */
+export function pendingStamp(copy: Secret | undefined, stored: Secret | undefined): string | undefined {
+  const [stamp, revision] = STAMP.exec(annotation(copy, ANNOTATION.pendingWrite) ?? '') ?? [];
+  return revision === stored?.metadata.resourceVersion ? stamp : undefined;
 }
 
-/** How much longer the copy must be left alone. Whoever can edit it can forge a stamp, so a far deadline is void. */
-export function graceLeft(copy: Secret | undefined, stored: Secret, now: number): number {
-  const left = (stampDeadline(copy, stored) ?? now) - now;
-  return left > 0 && left <= GRACE_MS + CLOCK_SKEW_MS ? left : 0;
+export { pendingStamp as stampDeadline };
+
+/** Times each stamp from when this replica first saw it. So a forged stamp, too, delays a repair only once. */
+export class PendingWrites {
+  readonly #firstSeen = new Map<string, number>();
+
+  /** How much longer a copy with this stamp must be left alone. */
+  graceLeft(stamp: string | undefined, now: number): number {
+    if (stamp === undefined) return 0;
+    const firstSeen = this.#firstSeen.get(stamp) ?? now;
+    this.#firstSeen.set(stamp, firstSeen);
+    const [oldest = ''] = this.#firstSeen.keys();
+    if (this.#firstSeen.size > MOST_STAMPS) this.#firstSeen.delete(oldest);
+    return Math.max(0, firstSeen + GRACE_MS - now);
+  }
 }

@@ -11,6 +11,8 @@ const TROUBLES = {
   immutable: 'immutable (delete to have it recreated)',
   contested: 'another controller keeps changing it',
   incomplete: 'incomplete',
+  held: 'keeps its last content',
+  'too-wide': 'holds more than the values allow',
 };
 
 type Trouble = keyof typeof TROUBLES;

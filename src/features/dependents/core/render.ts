@@ -1,39 +1,49 @@
 import {
   authFileOf,
   contentOf,
+  entriesOf,
+  formatOf,
   FORMATS,
+  loginOf,
   merge,
   serialise,
   Unparseable,
   type Entries,
   type Entry,
+  type Format,
 } from '../../../core/credentials/auth-file.ts';
 import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
+import { whyUnusable } from '../../../core/credentials/usable.ts';
 import { isWithin } from '../../../core/images/reference.ts';
 import { toBase64 } from '../../../core/json.ts';
-import { GLOBAL_SECRET, MACHINE_API_COPY, namespacedName } from '../../../core/names.ts';
+import { namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/settings.ts';
+import { MACHINE_API_DEPENDENT, type ResolvedDependent } from './entry.ts';
 
-export const MACHINE_API_DEPENDENT: Dependent = {
-  name: MACHINE_API_COPY.name,
-  namespaces: [MACHINE_API_COPY.namespace],
-  format: 'machine-api',
-  registries: ['*'],
-  mergeWith: [],
-  adopt: true,
-  serviceAccounts: [],
-  restart: [],
-};
+export { MACHINE_API_DEPENDENT };
 
 export const shapeOf = ({ format }: Dependent): { type: string; key: string } =>
   format === 'machine-api' ? { type: 'Opaque', key: FORMATS.dockerconfigjson.key } : FORMATS[format];
 
 export interface Rendering {
-  /** In base64, as the API serves it. Undefined when an input is broken: the dependent then keeps what it has. */
+  /** In base64, as the API serves it. Undefined while an input is broken: broken-inputs.ts then decides. */
   readonly content?: string;
   readonly problems: readonly string[];
+  /** Why there is nothing that may replace a credential. */
+  readonly whyHeld?: string;
+  /** What the inputs give as they are, broken or not. Undefined without the source. */
+  readonly partial?: string;
+  /** All of the source's entries, and the part of them that `registries` allows. */
+  readonly fromSource: { readonly all: Entries; readonly allowed: Entries };
+  /** The secrets of `mergeWith`, in order. Undefined for one that does not exist. */
+  readonly merged: readonly (Entries | Unparseable | undefined)[];
 }
+
+export const isReadable = (layer: Rendering['merged'][number]): layer is Entries => layer instanceof Map;
+
+export const encode = (layers: readonly Entries[], format: Format): string =>
+  toBase64(serialise(merge(layers), format));
 
 /** A broader key is narrowed to the prefix asked for, keys below it stay, and the rest go. */
 export function narrow(entries: Entries, prefixes: readonly string[]): Entries {
@@ -48,36 +58,64 @@ export function narrow(entries: Entries, prefixes: readonly string[]): Entries {
   return kept;
 }
 
+function assemble(
+  dependent: Dependent,
+  source: Secret | undefined,
+  layers: readonly Entries[],
+): string | undefined {
+  const { format, registries, mergeWith } = dependent;
+  const content = contentOf(source);
+  if (registries.length > 0 && content === undefined) return undefined;
+  // The operator compares bytes, and first-boot Ignition wants them as base64 text.
+  if (format === 'machine-api') return toBase64(content ?? '');
+  const isWhole = registries.includes('*') && mergeWith.length === 0;
+  const sameLayout = format === 'dockerconfigjson' && source && formatOf(source) !== 'dockercfg';
+  return isWhole && sameLayout ? content : encode(layers, format);
+}
+
+function whyHeldBy(dependent: ResolvedDependent, source: Secret | undefined, layers: readonly Entries[]) {
+  if (!dependent.source) {
+    const hasCredential = [...merge(layers).values()].some(loginOf);
+    return hasCredential ? undefined : 'the secrets that it merges hold no credential';
+  }
+  const reason = source ? whyUnusable(source) : 'does not exist';
+  return reason && `${namespacedName(dependent.source)} ${reason}`;
+}
+
+function mergedLayer(secret: Secret | undefined): Rendering['merged'][number] {
+  const file = secret && authFileOf(secret);
+  return file instanceof Unparseable ? file : file?.entries;
+}
+
 /** `extras` are the secrets of `mergeWith`, in order. */
 export function render(
-  dependent: Dependent,
-  source: Secret,
+  dependent: ResolvedDependent,
+  source: Secret | undefined,
   extras: readonly (Secret | undefined)[],
 ): Rendering {
-  const { format, registries, mergeWith } = dependent;
-  const everything = registries.includes('*');
-  const content = contentOf(source);
-  if (content === undefined) {
-    return { problems: [`${namespacedName(GLOBAL_SECRET)} has no ${FORMATS.dockerconfigjson.key}`] };
-  }
-  // The operator compares bytes, and first-boot Ignition wants them as base64 text.
-  if (format === 'machine-api') return { content: toBase64(content), problems: [] };
-  if (everything && format === 'dockerconfigjson' && mergeWith.length === 0) return { content, problems: [] };
+  const { registries, mergeWith } = dependent;
+  const all = entriesOf(dependent.source && source);
+  const allowed = registries.includes('*') ? all : narrow(all, registries);
+  const merged = extras.map(mergedLayer);
+  const layers = [allowed, ...merged.filter(isReadable)];
+  const whyHeld = whyHeldBy(dependent, source, layers);
 
-  const problems: string[] = [];
-  const layers: Entries[] = [];
-  for (const [index, ref] of [GLOBAL_SECRET, ...mergeWith].entries()) {
-    const secret = index === 0 ? source : extras[index - 1];
-    const file = secret && authFileOf(secret);
-    if (file instanceof Unparseable) {
-      return { problems: [`${namespacedName(ref)} cannot be parsed: ${file.message}`] };
-    }
-    if (!file) problems.push(`${namespacedName(ref)}, which it merges with, does not exist`);
-    else layers.push(index > 0 || everything ? file.entries : narrow(file.entries, registries));
+  const problems = mergeWith.flatMap((ref, index) => {
+    const layer = merged[index];
+    if (layer instanceof Unparseable) return [`${namespacedName(ref)} cannot be parsed: ${layer.message}`];
+    return layer ? [] : [`${namespacedName(ref)}, which it merges with, does not exist`];
+  });
+  if (dependent.source && !whyHeld && merge(layers).size === 0) {
+    problems.push(`${namespacedName(dependent.source)} has no credential for ${registries.join(', ')}`);
   }
-  const entries = merge(layers);
-  if (entries.size === 0) {
-    problems.push(`${namespacedName(GLOBAL_SECRET)} has no credential for ${registries.join(', ')}`);
-  }
-  return { content: toBase64(serialise(entries, format)), problems };
+  const partial = assemble(dependent, source, layers);
+  const isBroken = whyHeld !== undefined || merged.some((layer) => layer instanceof Unparseable);
+  return {
+    content: isBroken ? undefined : partial,
+    problems,
+    whyHeld,
+    partial,
+    fromSource: { all, allowed },
+    merged,
+  };
 }

@@ -1,0 +1,85 @@
+/** Tells how each copy is doing, in the metric and in Events. */
+import { namespacedName, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { messageOf } from '../../core/text.ts';
+import { failedWith } from '../../runtime/cluster.ts';
+import { tryRead } from '../../runtime/facts.ts';
+import { secrets } from '../../runtime/resources.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import type { CopyPlan } from './copy-plan.ts';
+import { restoreRoles, ROLE_LOST } from './core/fixes.ts';
+import { describeProblem, type Problem } from './core/problems.ts';
+
+const PASSING_FAILURES = 3;
+/** Helm writes the values before the Roles that they need. */
+const ROLES_FOLLOW_WITHIN_MS = 10_000;
+
+export class CopyReporter {
+  /** Moves with every change of the source, so that a lasting problem is announced once for each. */
+  dedupKey = '';
+  #rolesDueAt = 0;
+
+  constructor(private readonly runtime: Runtime) {}
+
+  expectNewRoles(): void {
+    this.#rolesDueAt = performance.now() + ROLES_FOLLOW_WITHIN_MS;
+  }
+
+  outcome(ref: Ref, { seen, copy, state, waitMs, problems }: CopyPlan): void {
+    const isStale = state ? state !== 'fresh' && !waitMs : problems.length > 0;
+    if (isStale) this.runtime.gauges.staleDependents.add(namespacedName(ref));
+    else this.forget(ref);
+    if (waitMs) return;
+
+    const source = copy?.dependent.source;
+    const held = source && problems.find(({ trouble }) => trouble === 'held');
+    if (held) this.#sourceIsUnusable(source, held);
+    const others = problems.filter((problem) => problem !== held);
+    if (others.length > 0) this.announce(ref, seen, others);
+  }
+
+  async failure(ref: Ref, seen: Secret | undefined, error: unknown, failures: number): Promise<void> {
+    const { cluster, gauges, namespace } = this.runtime;
+    gauges.staleDependents.add(namespacedName(ref));
+    if (failedWith(error, 403) && performance.now() < this.#rolesDueAt) return;
+    // A write may be refused by a quota or a webhook, but a read only for want of the right.
+    if (failedWith(error, 403) && failedWith(await tryRead(cluster.live().get(secrets, ref)), 403)) {
+      this.announce(ref, seen, [{ trouble: 'failed', detail: ROLE_LOST }], restoreRoles(namespace));
+    } else if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
+      // A refusal will last. Anything else is news only once it has.
+      this.announce(ref, seen, [{ trouble: 'failed', detail: messageOf(error) }]);
+    }
+  }
+
+  forget(ref: Ref): void {
+    this.runtime.gauges.staleDependents.delete(namespacedName(ref));
+  }
+
+  announce(ref: Ref, seen: Secret | undefined, problems: CopyPlan['problems'], fix?: string): void {
+    const reasons = problems.map(describeProblem).join('; ');
+    this.runtime.recorder.emit(
+      {
+        action: 'dependent-failing',
+        resource: secrets,
+        object: seen ?? { metadata: ref },
+        message: `${namespacedName(ref)} does not follow the pull secret: ${reasons}${fix ? `. Fix: ${fix}` : ''}`,
+        details: { codes: problems.map(({ trouble }) => `dependent-${trouble}`) },
+      },
+      this.dedupKey,
+    );
+  }
+
+  /** One Event for all of its copies. It does not carry the source's UID, which proves a review genuine. */
+  #sourceIsUnusable(source: Ref, { detail = '' }: Omit<Problem, 'copy'>): void {
+    this.runtime.recorder.emit(
+      {
+        action: 'source-unusable',
+        resource: secrets,
+        object: { metadata: source },
+        message: `${detail}. Its copies keep their last content, and nothing is restarted, until it is repaired`,
+        details: { codes: ['dependent-held'] },
+      },
+      this.dedupKey,
+    );
+  }
+}

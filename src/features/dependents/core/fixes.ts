@@ -1,0 +1,32 @@
+/** The commands that are suggested for a copy. Each is meant to be pasted as it stands. */
+import type { Ref } from '../../../core/names.ts';
+import type { Settings } from '../../../core/settings.ts';
+import { sh } from '../../../core/text.ts';
+
+const clientIn = ({ openshift }: Settings, namespace: string) =>
+  sh`${openshift ? 'oc' : 'kubectl'} -n ${namespace}`;
+
+/** The links go first, so that none is left to a deleted secret. */
+export function deleteCopy(
+  settings: Settings,
+  { namespace, name }: Ref,
+  accounts: readonly string[],
+): string {
+  const client = clientIn(settings, namespace);
+  const withoutLink = `del(.imagePullSecrets[]? | select(.name == "${name}"))`;
+  const unlink = (account: string) =>
+    `${client} ${sh`get serviceaccount ${account} -o json | jq ${withoutLink}`} | ${client} replace -f -`;
+  return [...accounts.map(unlink), `${client} ${sh`delete secret ${name}`}`].join(' && ');
+}
+
+export const createAccount = (settings: Settings, { namespace, name }: Ref): string =>
+  `${clientIn(settings, namespace)} ${sh`create serviceaccount ${name}`}`;
+
+export const ROLE_LOST =
+  'pullguard has lost its Role in this namespace, as happens when a namespace is recreated';
+
+/** A rollback to the current revision puts back what is missing, and needs neither the chart nor the values. */
+export function restoreRoles(ownNamespace: string): string {
+  const helm = sh`helm -n ${ownNamespace}`;
+  return `${helm} rollback pullguard "$(${helm} status pullguard -o json | jq .version)"`;
+}

@@ -1,0 +1,110 @@
+/** What the dependents need watched, which changes with the values. */
+import { namespacedName, type Ref } from '../../core/names.ts';
+import type { KubeObject, Secret } from '../../core/objects.ts';
+import type { Cluster, WatchOptions } from '../../runtime/cluster.ts';
+import type { Scope } from '../../runtime/facts.ts';
+import {
+  namespaces,
+  provisionings,
+  secrets,
+  serviceAccounts,
+  workloads,
+  type Resource,
+} from '../../runtime/resources.ts';
+import type { Declared, ResolvedDependent } from './core/entry.ts';
+import type { WorkloadRef } from './restarts.ts';
+
+/** They are given names and never entries, since a watch outlasts a change of the entry that asked for it. */
+export interface Listeners {
+  source(source: Secret, gone: boolean): void;
+  /** The copy itself, or else something that bears on it. */
+  copy(ref: Ref, secret?: Secret): void;
+  workload(ref: WorkloadRef, copy: Ref): void;
+  /** Something that bears on every copy of this name. */
+  dependent(name: string): void;
+}
+
+interface Wanted {
+  /** What the watch is for. With the scope, it tells whether the watch is running already. */
+  readonly purpose: string;
+  readonly scope: Scope;
+  readonly options: WatchOptions<KubeObject>;
+}
+
+function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wanted> {
+  const { name } = dependent;
+  const copyIn = (namespace = '') => ({ namespace, name });
+  const everyCopy = () => on.dependent(name);
+  const shared = (
+    purpose: string,
+    scope: Scope,
+    onChange: (object: KubeObject) => void = everyCopy,
+  ): Wanted => ({
+    purpose: `${purpose} ${name}`,
+    scope,
+    options: { onChange, onHealthChange: everyCopy },
+  });
+
+  for (const namespace of dependent.namespaces ?? [undefined]) {
+    // A watch that fails or recovers is how the loss or the return of a Role shows.
+    const onHealthChange = namespace ? () => on.copy(copyIn(namespace)) : everyCopy;
+    // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
+    const named = (
+      resource: Resource,
+      target: string,
+      onChange: (copy: Ref, object: KubeObject) => void,
+    ): Wanted => ({
+      purpose: `target ${name}`,
+      scope: { resource, namespace, name: target },
+      options: { onChange: (object) => onChange(copyIn(object.metadata.namespace), object), onHealthChange },
+    });
+    yield named(secrets, name, (copy, secret) => on.copy(copy, secret));
+    for (const account of dependent.serviceAccounts)
+      {yield named(serviceAccounts, account, (copy) => on.copy(copy));}
+    for (const workload of dependent.restart) {
+      yield named(workloads[workload.kind], workload.name, (copy) =>
+        on.workload({ namespace: copy.namespace, ...workload }, copy),
+      );
+    }
+  }
+  for (const ref of dependent.mergeWith) yield shared('merged into', { resource: secrets, ...ref });
+  if (dependent.ownedByProvisioning) yield shared('owner of', { resource: provisionings });
+  if (dependent.namespaceSelector) {
+    yield shared('selected by', { resource: namespaces }, ({ metadata }) => on.copy(copyIn(metadata.name)));
+  }
+}
+
+export class DependentWatches {
+  readonly #running = new Map<string, () => void>();
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly listeners: Listeners,
+  ) {}
+
+  /** Starts the watches that these values need, and stops the others. */
+  update({ source, dependents }: Declared): void {
+    const all = dependents.flatMap((dependent) => [...watchesFor(dependent, this.listeners)]);
+    if (source) {
+      const onChange = (secret: Secret, gone: boolean) => this.listeners.source(secret, gone);
+      all.unshift({
+        purpose: 'source',
+        scope: { resource: secrets, ...source },
+        options: { onChange, essential: true },
+      });
+    }
+    const keyOf = ({ purpose, scope: { resource, namespace, name = '' } }: Wanted) =>
+      `${purpose}: ${resource.kind} ${namespacedName({ namespace, name })}`;
+    const wanted = new Map(all.map((each) => [keyOf(each), each]));
+
+    // In this order, a watch that only changes its purpose is not interrupted.
+    for (const [key, { scope, options }] of wanted) {
+      if (!this.#running.has(key)) this.#running.set(key, this.cluster.watch(scope, options));
+    }
+    for (const [key, stop] of this.#running) {
+      if (wanted.has(key)) continue;
+      stop();
+      this.#running.delete(key);
+    }
+  }
+}

@@ -1,0 +1,125 @@
+/**
+ * Every replica keeps the dependents that the chart's ConfigMap names now, whatever it was started with. So old
+ * and new replicas want the same, and an upgrade whose pods cannot start still changes the dependents.
+ */
+import { isDeepStrictEqual } from 'node:util';
+import { memoOfRecent } from '../core/memo.ts';
+import { namespacedName } from '../core/names.ts';
+import type { KubeObject } from '../core/objects.ts';
+import type { Settings } from '../core/settings.ts';
+import { someOf } from '../core/text.ts';
+import type { Values } from '../features/dependents/copy-reconciler.ts';
+import {
+  ANY_NAMESPACE,
+  candidatesAt,
+  declaredBy,
+  placesOf,
+  type Declared,
+} from '../features/dependents/core/entry.ts';
+import { VALUES_CONFIG_MAP } from '../input/values.ts';
+import type { Facts } from '../runtime/facts.ts';
+import type { Action } from '../runtime/recorder.ts';
+import { configMaps } from '../runtime/resources.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { readStoredValues, type StoredValues } from './stored-values.ts';
+
+const MOST_NAMES = 10;
+
+const needNewPods = (running: Settings, stored: Settings) =>
+  (Object.keys(stored) as (keyof Settings)[]).filter(
+    (key) => key !== 'dependents' && !isDeepStrictEqual(running[key], stored[key]),
+  );
+
+/** The copies that were kept, and that the new values neither keep nor allow us to remove. */
+const leftBehind = (before: Declared, after: Declared) =>
+  placesOf(before.dependents)
+    .filter(
+      (place) => !after.unreadable.includes(place.name) && candidatesAt(place, after.dependents).length === 0,
+    )
+    .map((place) =>
+      place.namespace === ANY_NAMESPACE ? `${place.name} (by selector)` : namespacedName(place),
+    );
+
+function consequence(declared: Declared | undefined): string {
+  if (!declared) return 'It goes on keeping the dependents that it had';
+  if (declared.unreadable.length === 0) return 'It still keeps every dependent';
+  return `It keeps every dependent but ${someOf(declared.unreadable, MOST_NAMES)}, which newer pods must keep`;
+}
+
+export class LiveValues implements Values {
+  /** Whether the ConfigMap holds values that this replica does not act on. */
+  isBehind = false;
+  #declared: Declared;
+  #isFollowing = false;
+  #hasHeard = false;
+  readonly #parse = memoOfRecent(readStoredValues);
+  readonly #key;
+
+  constructor(private readonly runtime: Runtime) {
+    this.#declared = declaredBy(runtime.settings);
+    this.#key = { namespace: runtime.namespace, name: VALUES_CONFIG_MAP.name };
+  }
+
+  current(): Declared {
+    return this.#declared;
+  }
+
+  async read(facts: Facts): Promise<Declared> {
+    const configMap = this.#isFollowing ? await facts.get(configMaps, this.#key) : undefined;
+    return this.#storedIn(configMap?.data)?.declared ?? this.#declared;
+  }
+
+  /** Until this is called, the values are the ones that the program was started with. */
+  follow(onChange: () => void): void {
+    this.#isFollowing = true;
+    this.runtime.cluster.watch(
+      { resource: configMaps, ...this.#key },
+      {
+        onChange: (configMap, gone) => {
+          // An uninstall deletes it a moment before the pods stop.
+          if (gone) return;
+          const stored = this.#storedIn(configMap.data) ?? {
+            whyUnreadable: `it has no ${VALUES_CONFIG_MAP.key}`,
+          };
+          const before = this.#declared;
+          this.#declared = stored.declared ?? before;
+          if (!isDeepStrictEqual(before, this.#declared)) onChange();
+          this.#report(configMap, stored, before);
+          this.#hasHeard = true;
+        },
+      },
+    );
+  }
+
+  #storedIn(data: Record<string, string> | undefined): StoredValues | undefined {
+    const text = data?.[VALUES_CONFIG_MAP.key];
+    return text === undefined ? undefined : this.#parse(text);
+  }
+
+  #report(object: KubeObject, { settings, whyUnreadable, declared }: StoredValues, before: Declared): void {
+    const emit = (action: Action['action'], message: string) =>
+      this.runtime.recorder.emit(
+        { action, resource: configMaps, object, message },
+        object.metadata.resourceVersion ?? '',
+      );
+
+    const pending = settings ? needNewPods(this.runtime.settings, settings) : [];
+    this.isBehind = !settings || pending.length > 0;
+    if (whyUnreadable !== undefined) {
+      emit(
+        'values-unreadable',
+        `A replica cannot read these values (${whyUnreadable}). ${consequence(declared)}`,
+      );
+    } else if (pending.length > 0) {
+      emit('values-pending', `The change to ${pending.join(', ')} takes effect when the new pods are ready`);
+    }
+    const dropped = this.#hasHeard ? leftBehind(before, this.#declared) : [];
+    if (dropped.length > 0) {
+      const advice = '"pullguard status" shows how to remove the secrets that pullguard created';
+      emit(
+        'dependent-left-behind',
+        `No longer kept, and left as they are: ${someOf(dropped, MOST_NAMES)}. ${advice}`,
+      );
+    }
+  }
+}

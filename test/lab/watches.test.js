@@ -1,0 +1,77 @@
+import { Api } from '../../src/kubernetes/api.ts';
+import { Connection } from '../../src/kubernetes/connection.ts';
+import { WatchedCluster } from '../../src/kubernetes/watched-cluster.ts';
+import { secrets } from '../../src/runtime/resources.ts';
+import { base64, globalSecret, KEY, secret } from '../support/fixtures.js';
+import { eventually, must, steadily, useLab } from '../support/lab.js';
+
+const WATCH_SECONDS = 10;
+const COPY = secret('openshift-machine-api/pull-secret');
+
+const cluster = useLab({ values: { watchSeconds: WATCH_SECONDS } });
+const copyIsFresh = async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source());
+const editCopy = async (annotations) =>
+  must(await cluster.admin.patch(COPY, { metadata: { annotations }, data: { [KEY]: base64('edited') } }));
+
+test('replicas that resume their watches after etcd is restored follow what is stored', async () => {
+  const restore = await cluster.lab.plane.backUp();
+  for (let count = 0; count < 100; count++)
+    {must(await cluster.admin.create(secret(`default/filler-${count}`)));}
+  must(await cluster.rotate());
+  const latest = await cluster.read(globalSecret());
+  await cluster.lab.caughtUpWith([latest]);
+
+  // Frozen, they never find the API server down, just as behind a load balancer.
+  await cluster.whileFrozen(restore);
+  const { metadata } = await editCopy();
+  expect(Number(metadata.resourceVersion)).toBeLessThan(Number(latest.metadata.resourceVersion));
+  await eventually(copyIsFresh, WATCH_SECONDS * 1000 + 5000);
+  await cluster.lab.ready();
+}, 120_000);
+
+test.each([
+  ['behind', -3_600_000],
+  ['ahead', 3_600_000],
+])(
+  'the fan-out of a replica whose clock is an hour %s is left alone, and undone if it is never stored',
+  async (_, skew) => {
+    const { resourceVersion } = (await cluster.read(globalSecret())).metadata;
+    await editCopy({
+      'pullguard.dev/pending-write': `${resourceVersion} ${new Date(Date.now() + skew).toISOString()}`,
+    });
+    await steadily(
+      async () => expect(await cluster.content('openshift-machine-api/pull-secret')).toBe('edited'),
+      2500,
+    );
+    await eventually(copyIsFresh, 3000);
+  },
+);
+
+test('an exception in a listener is reported as one, and costs no listener its event', async () => {
+  const connection = await Connection.open({ kubeconfig: cluster.lab.plane.kubeconfig });
+  const [reports, heard] = [[], []];
+  const watched = new WatchedCluster(new Api(connection), 60, {
+    health: (_, failure) => reports.push(failure),
+    listenerFailed: (_, error) => reports.push(error.message),
+  });
+  let mistakes = 2;
+  const listeners = {
+    faulty() {
+      if (mistakes-- > 0) throw new TypeError('a mistake');
+      heard.push('faulty');
+    },
+    sound: () => heard.push('sound'),
+  };
+  const stops = Object.values(listeners).map((onChange) =>
+    watched.watch({ resource: secrets, namespace: 'default', name: 'watched' }, { onChange }),
+  );
+  try {
+    await watched.start();
+    must(await cluster.admin.create(secret('default/watched')));
+    await eventually(() => expect(heard).toEqual(['sound', 'faulty']));
+    expect(reports).toEqual(['a mistake', 'a mistake']);
+  } finally {
+    for (const stop of stops) stop();
+    await connection.close();
+  }
+});
