@@ -8,6 +8,7 @@ import { dump } from 'js-yaml';
 import colour from 'picocolors';
 import type { Manifest } from './admin.ts';
 import { Lab, sampleCluster } from './lab.ts';
+import { settlePool } from './machines.ts';
 import * as make from './objects.ts';
 import { until } from './processes.ts';
 import { BUNDLE } from './replica.ts';
@@ -47,6 +48,8 @@ function apply(name: string, manifest: Manifest, expected: RegExp): Promise<void
   return show('kubectl', `apply --server-side --force-conflicts -f ${name}`, expected);
 }
 
+const note = (text: string) => console.log(colour.dim(text));
+
 async function scene(title: string, play: () => Promise<void>): Promise<void> {
   console.log(`\n${colour.bold(title)}`);
   const since = new Date().toISOString();
@@ -74,26 +77,27 @@ const logged = (action: string) =>
 await lab.install({ machinePools: { namespaces: ['capi'], settleSeconds: 1 } });
 await lab.admin.apply(make.imageServicePod('metal3-image-customization-old'));
 
-await scene(
-  "1. A rotation is in the Machine API's copy when the write returns, and the image service restarts",
-  async () => {
-    await show('kubectl', `-n ${make.MACHINE_API} get pods -o name`, /old/);
-    await apply('pull-secret.yaml', make.globalSecret({ 'quay.io': 'rotated:sample' }), /applied/);
-    const whose = (copy: string) =>
-      atob(/"auth":"(.*?)"/.exec(atob(atob(copy)))?.[1] ?? '').replace(/:.*/, '');
-    const getCopy = `-n ${make.MACHINE_API} get secret pull-secret -o 'jsonpath={.data.\\.dockerconfigjson}'`;
-    await show(
-      'kubectl',
-      getCopy,
-      /rotated/,
-      (copy) => `(decoded twice, it logs in to quay.io as "${whose(copy)}")`,
-    );
-    await logged('image-service-restarted');
-    await show('kubectl', `-n ${make.MACHINE_API} get pods -o name`, /^$/);
-  },
-);
-// No Deployment controller runs here.
-await lab.admin.apply(make.imageServicePod('metal3-image-customization-new'));
+const source = async () => {
+  const { body } = await lab.admin.get<{ data: Record<string, string> }>(make.globalSecret());
+  return atob(body.data[make.KEY] ?? '');
+};
+await settlePool(lab, 'worker', await source());
+await lab.admin.apply(make.secret('default/copied-by-hand', await source()));
+
+await scene('1. A leaked credential is rotated, and pullguard says when it can be revoked', async () => {
+  writeFileSync(join(dir, 'new.json'), make.authFile({ 'quay.io': 'rotated:sample' }));
+  note("The sample's registries are never contacted, hence --no-verify.");
+  await show('pullguard', 'rotate new.json --reason leaked --backup old.json --no-verify --yes', /Written/);
+  await logged('image-service-restarted');
+  // No Deployment controller runs here.
+  await lab.admin.apply(make.imageServicePod('metal3-image-customization-new', Date.now() + 1000));
+  await show('pullguard', 'trace old.json', /copied-by-hand[^]*pool worker[^]*Do not revoke yet/);
+
+  await show('kubectl', 'delete secret copied-by-hand', /deleted/);
+  note('The demo now plays the Machine Config Operator, and skips the five minutes of the kubelets.');
+  await settlePool(lab, 'worker', await source());
+  await show('pullguard', 'trace old.json --wait', /safe to revoke/);
+});
 
 await scene('2. A MachineOSConfig is denied, and admitted once its secret is fixed', async () => {
   await apply('push-secret.yaml', pushSecret('quay.io/acme/'), /applied/);

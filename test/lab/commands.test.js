@@ -17,7 +17,7 @@ import {
   secret,
   workload,
 } from '../support/fixtures.js';
-import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { eventually, must, sampleCluster, useLab } from '../support/lab.js';
 import { folderWith, pullguard } from '../support/programs.js';
 
 const values = {
@@ -32,24 +32,24 @@ const values = {
     { name: 'content', namespaces: ['ci'], registries: ['registry.redhat.io'] },
   ],
 };
-const cluster = useLab({
-  values: null,
-  seed: [...sampleCluster(), namespace('ci'), workload('Deployment', 'ci/builder')],
-});
-const cli = (args, options) => pullguard([...args, '--kubeconfig', cluster.lab.plane.kubeconfig], options);
-const json = async (args, options) => JSON.parse((await cli([...args, '-o', 'json'], options)).stdout);
-const everything = async () =>
-  JSON.stringify(
-    await Promise.all(
-      ['secrets', 'events', 'pods'].map(
-        async (kind) => must(await cluster.admin.send('GET', `/api/v1/${kind}`)).items,
-      ),
-    ),
-  );
+const seed = [...sampleCluster(), namespace('ci'), workload('Deployment', 'ci/builder')];
+
+function commandsOn(cluster) {
+  const cli = (args, options) => pullguard([...args, '--kubeconfig', cluster.lab.plane.kubeconfig], options);
+  const list = async (kind) => must(await cluster.admin.send('GET', `/api/v1/${kind}`)).items;
+  return {
+    cli,
+    json: async (args, options) => JSON.parse((await cli([...args, '-o', 'json'], options)).stdout),
+    everything: async () => JSON.stringify(await Promise.all(['secrets', 'events', 'pods'].map(list))),
+  };
+}
 
 describe('before pullguard is installed', () => {
+  const cluster = useLab({ values: null, seed });
+  const { cli, json, everything } = commandsOn(cluster);
+  beforeAll(() => cluster.given(imageServicePod('service', Date.now() + 1000)));
+
   test('status finds a sound cluster safe', async () => {
-    await cluster.given(imageServicePod('service', Date.now() + 1000));
     expect(await cli(['status'])).toMatchObject({
       code: 0,
       stdout: expect.stringMatching(/not installed[^]*Safe to scale/),
@@ -127,11 +127,25 @@ describe('before pullguard is installed', () => {
 });
 
 describe('once it is installed', () => {
+  const cluster = useLab({
+    values,
+    seed: [
+      ...seed,
+      secret(`${MCO}/absent`, { 'quay.io': 'push:pw' }),
+      machineOSConfig('worker', 'quay.io/acme/os:1', 'absent'),
+    ],
+  });
+  const { cli, json, everything } = commandsOn(cluster);
+  beforeAll(async () => {
+    await cluster.given(imageServicePod('service', Date.now() + 1000));
+    await eventually(async () =>
+      expect(await cluster.content('pullguard/pullguard-state', 'image-service.json')).toContain(
+        (await cluster.read(imageServicePod('service'))).metadata.uid,
+      ),
+    );
+  });
+
   test('status reads its values, its health and its certificate', async () => {
-    await cluster.admin.apply(secret(`${MCO}/absent`, { 'quay.io': 'push:pw' }));
-    await cluster.admin.apply(host('booting', {}, { status: hostIn('available') }));
-    await cluster.lab.install(values);
-    await cluster.given(imageServicePod('replacement', Date.now() + 1000));
     expect(await json(['status'])).toMatchObject({
       safe: true,
       dependents: [{ state: 'fresh' }, { state: 'fresh' }, { state: 'fresh' }],
@@ -155,6 +169,21 @@ describe('once it is installed', () => {
       ],
     });
     expect(await everything()).toBe(before);
+  });
+
+  test('check --cluster promises no change to a foreign secret, and shows what the nodes would be given', async () => {
+    const manifests = [
+      globalSecret({ ...SAMPLE_LOGINS, 'registry.redhat.io': 'content:next' }),
+      secret('ci/content', { 'mine.example.com': 'a:b' }),
+      secret(`${MCO}/pull`, { 'quay.io': 'pull:pw' }),
+      machineOSConfig('worker', 'quay.io/acme/os:1', 'absent', {}, { [NODE_PULL]: 'pull' }),
+    ];
+    const input = manifests.map((each) => JSON.stringify(each)).join('\n');
+    expect((await json(['check', '--cluster', '-'], { input })).impact).toMatchObject({
+      dependents: ['openshift-machine-api/pull-secret'],
+      stuck: [{ name: 'ci/content', reason: expect.stringContaining('not created by pullguard') }],
+      nodeCredentials: { added: ['quay.io/acme/os'] },
+    });
   });
 
   test.each([
@@ -190,21 +219,35 @@ describe('once it is installed', () => {
   });
 
   test("audit reads every replica's pod, and tells each stored change once", async () => {
-    must(await cluster.rotate({ 'quay.io': 'release:audited' }, { as: 'rotator' }));
-    await sleep(1000);
+    for (let count = 0; count < 3; count++) await cluster.rotate('{}', { as: 'stubborn' });
+    const { resourceVersion } = must(
+      await cluster.rotate({ 'quay.io': 'release:audited' }, { as: 'rotator' }),
+    ).metadata;
+    await eventually(() => {
+      expect(cluster.log({ action: 'source-stored', revision: resourceVersion })).toHaveLength(2);
+      expect(cluster.log({ action: 'workload-restarted' })).not.toEqual([]);
+    });
     const { entries } = await json(['audit']);
-    expect(entries.filter(({ action }) => action === 'source-stored')).toHaveLength(1);
-    expect(entries.filter(({ user }) => user === 'careless')).toHaveLength(3);
+    expect(
+      entries.filter(({ action, revision }) => action === 'source-stored' && revision === resourceVersion),
+    ).toHaveLength(1);
+    expect(entries.filter(({ user }) => user === 'stubborn')).toHaveLength(3);
     expect((await cli(['audit'])).stdout).toMatch(
       /rotator update Secret openshift-config\/pull-secret.*changed quay.io[^]*workload-restarted/,
     );
   });
 
   test('metrics count decisions and time them, with no name in any label', async () => {
+    await cluster.admin.create(machineOSConfig('counted', 'quay.io/acme/os:1', 'none'));
     const text = (await Promise.all(cluster.replicas.map((replica) => cluster.probe('/metrics', replica))))
       .map((reply) => reply.text)
       .join('');
-    expect(text).toContain('pullguard_decisions_total{kind="MachineOSConfig",verdict="denied"} 1');
+    const counts = [
+      ...text.matchAll(/pullguard_decisions_total\{kind="MachineOSConfig",verdict="denied"\} (\d+)/g),
+    ];
+    expect(counts.reduce((sum, [, count]) => sum + Number(count), 0)).toBe(
+      cluster.log({ verdict: 'denied' }).filter((line) => line.object.kind === 'MachineOSConfig').length,
+    );
     expect(text).toMatch(
       /decision_duration_seconds_count\{kind="Secret"\} [1-9][^]*certificate_expiry_timestamp_seconds \d{10}[^]*watch_age_seconds\{resource="secrets"\}/,
     );

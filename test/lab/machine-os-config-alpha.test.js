@@ -14,8 +14,15 @@ import { crdsFor, eventually, must, useLab } from '../support/lab.js';
 const cluster = useLab({ crds: crdsFor('v1alpha1') });
 const IMAGE = 'registry.example.com/team/os:latest';
 
+beforeEach(() =>
+  cluster.given(
+    clusterVersion('4.17.3'),
+    secret(`${MCO}/push`, { 'registry.example.com': 'push:pw' }),
+    secret(`${MCO}/global-pull-secret-copy`, SAMPLE_LOGINS),
+  ),
+);
+
 test('v1alpha1 is judged in its own fields', async () => {
-  await cluster.given(clusterVersion('4.17.3'), secret(`${MCO}/push`, { 'registry.example.com': 'push:pw' }));
   const { message } = await cluster.admin.create(
     alphaConfig('worker', IMAGE, { push: 'push', base: 'push' }),
   );
@@ -26,7 +33,6 @@ test('v1alpha1 is judged in its own fields', async () => {
 test('the documented internal-registry set-up is admitted without a warning, and OpenShift may refresh it', async () => {
   const token = (seconds) => ({ [INTERNAL]: `<token>:${jwt(seconds)}` });
   await cluster.given(
-    secret(`${MCO}/global-pull-secret-copy`, SAMPLE_LOGINS),
     managedSecret('builder-dockercfg-abcde', token(3600)),
     managedSecret('machine-os-puller-dockercfg-abcde', token(3600)),
     puller('machine-os-puller-dockercfg-abcde'),

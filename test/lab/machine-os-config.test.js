@@ -12,7 +12,7 @@ import {
   SAMPLE_LOGINS,
   secret,
 } from '../support/fixtures.js';
-import { eventually, isOldest, must, sleep, steadily, useLab } from '../support/lab.js';
+import { eventually, isOldest, must, steadily, useLab } from '../support/lab.js';
 import { runFix } from '../support/programs.js';
 
 const cluster = useLab();
@@ -29,6 +29,44 @@ const pool = (name, repository, pull) =>
   );
 const setContent = (name, logins, options) =>
   cluster.admin.patch(secret(`${MCO}/${name}`), { data: secret('', logins).data }, options);
+
+const remove = async (kind) => {
+  for (const { metadata } of await cluster.admin.list(kind))
+    must(await cluster.admin.delete({ ...kind, metadata }));
+};
+
+beforeEach(async () => {
+  if (cluster.replicas.length === 0) await cluster.scale(2);
+  await remove(pool('any'));
+  await eventually(async () => expect((await delivered()) ?? {}).toEqual({}));
+  must(await cluster.rotate());
+  await remove(mirrorSet('any'));
+  await cluster.given(
+    clusterVersion('4.19.5'),
+    secret(`${MCO}/push`, { 'registry.example.com': 'push:pw' }),
+    secret(`${MCO}/pull-a`, { 'registry.example.com': 'a:pw', 'unrelated.example.com': 'x:y' }),
+    dockercfg(`${MCO}/pull-b`, { 'registry.example.com': 'b:pw' }),
+    dockercfg(`${MCO}/theirs`, {}),
+    puller('theirs'),
+  );
+});
+
+/** Two pools on one host, each with a credential of its own on the nodes. */
+async function deliverToPools() {
+  for (const name of ['a', 'b']) must(await cluster.admin.create(pool(name, name, `pull-${name}`)));
+  await eventually(async () => {
+    expect(await delivered()).toEqual(
+      authEntries({ 'registry.example.com/a': 'a:pw', 'registry.example.com/b': 'b:pw' }),
+    );
+    expect(await links()).toEqual(['theirs', 'pullguard-node-pull']);
+  });
+}
+
+/** Those of the MachineOSConfig that has this name now. */
+async function eventsOf(name, reason) {
+  const { uid } = (await cluster.read(pool(name))).metadata;
+  return (await cluster.events(name, reason)).filter(({ involvedObject }) => involvedObject.uid === uid);
+}
 
 test('a missing push secret warns on a dry run, and denies a real write', async () => {
   const config = machineOSConfig('first', 'quay.io/acme/os:latest', 'later');
@@ -70,42 +108,31 @@ test('a denial gives every problem at once, and its command fixes it', async () 
     /1 problem\n\[node-credential-missing\]/,
   );
   expect(await cluster.content(`${MCO}/push`)).toContain('unrelated.example.com');
-  must(await setContent('push', { 'registry.example.com': 'push:pw' }));
 });
 
 describe('node credentials', () => {
   test('are not delivered for an object that is only admitted', async () => {
-    await cluster.given(
-      secret(`${MCO}/pull-a`, { 'registry.example.com': 'a:pw', 'unrelated.example.com': 'x:y' }),
-      dockercfg(`${MCO}/pull-b`, { 'registry.example.com': 'b:pw' }),
-      dockercfg(`${MCO}/theirs`, {}),
-      puller('theirs'),
-    );
+    const before = await cluster.read(secret(DELIVERED));
     must(await cluster.admin.create(pool('a', 'a', 'pull-a'), { dryRun: true }));
-    await steadily(async () => expect(await delivered()).toBeNull(), 500);
+    await steadily(async () => expect(await cluster.read(secret(DELIVERED))).toEqual(before), 500);
   });
 
   test('are keyed by repository, linked beside the other entries, and leave the global secret alone', async () => {
     const global = await cluster.read(globalSecret());
-    must(await cluster.admin.create(pool('a', 'a', 'pull-a')));
-    must(await cluster.admin.create(pool('b', 'b', 'pull-b')));
-    await eventually(async () => {
-      expect(await delivered()).toEqual(
-        authEntries({ 'registry.example.com/a': 'a:pw', 'registry.example.com/b': 'b:pw' }),
-      );
-      expect(await links()).toEqual(['theirs', 'pullguard-node-pull']);
-    });
+    await deliverToPools();
     expect((await cluster.read(secret(DELIVERED))).type).toBe('kubernetes.io/dockercfg');
     expect(await cluster.read(globalSecret())).toEqual(global);
   });
 
   test('cannot differ for one repository', async () => {
+    await deliverToPools();
     expect((await cluster.admin.create(pool('c', 'a', 'pull-b'))).message).toContain(
       '[node-credential-conflict]',
     );
   });
 
   test('follow a rotation', async () => {
+    await deliverToPools();
     expect((await setContent('pull-a', { 'registry.example.com': 'a:rotated' })).warnings).toEqual([]);
     await eventually(async () =>
       expect(await delivered()).toMatchObject(authEntries({ 'registry.example.com/a': 'a:rotated' })),
@@ -113,6 +140,7 @@ describe('node credentials', () => {
   });
 
   test('come back if their secret or its link is removed', async () => {
+    await deliverToPools();
     const before = await delivered();
     expect((await cluster.admin.delete(secret(DELIVERED))).warnings.join()).toContain('[secret-in-use]');
     await cluster.admin.apply(puller('theirs'));
@@ -123,6 +151,8 @@ describe('node credentials', () => {
 });
 
 describe('after admission', () => {
+  beforeEach(deliverToPools);
+
   test('an update that takes coverage from a referenced secret is denied', async () => {
     const { message } = await setContent('push', { 'elsewhere.example.com': 'a:b' });
     expect(message).toContain('[coverage-lost]');
@@ -135,22 +165,24 @@ describe('after admission', () => {
     expect((await cluster.rotate()).warnings).toEqual([]);
   });
 
-  test('deleting a referenced secret warns, keeps what the nodes have, and is reported once, as is its return', async () => {
-    const before = await delivered();
+  test('deleting a referenced secret warns, keeps what the nodes have, and is reported once', async () => {
+    const [before, logged] = [await delivered(), cluster.log({ action: 'config-failing' }).length];
     expect((await cluster.admin.delete(secret(`${MCO}/pull-a`))).warnings.join()).toContain(
       'in use by MachineOSConfig a',
     );
-    await eventually(async () => expect(await cluster.events('a', 'ConfigFailing')).toHaveLength(1));
+    await eventually(async () => expect(await eventsOf('a', 'ConfigFailing')).toHaveLength(1));
     expect((await cluster.probe('/metrics')).text).toContain('pullguard_failing_machineosconfigs 1');
     expect(await delivered()).toEqual(before);
 
     await cluster.restartReplicas();
-    expect(cluster.log({ action: 'config-failing' })).toMatchObject([
+    expect(cluster.log({ action: 'config-failing' }).slice(logged)).toMatchObject([
       { object: { name: 'a' }, codes: ['secret-missing'] },
     ]);
   });
 
-  test('a failing object still takes metadata, status and partial fixes', async () => {
+  test('a failing object still takes metadata, status and partial fixes, and its recovery is reported', async () => {
+    must(await cluster.admin.delete(secret(`${MCO}/pull-a`)));
+    await eventually(async () => expect(await eventsOf('a', 'ConfigFailing')).toHaveLength(1));
     const config = pool('a');
     must(await cluster.admin.patch(config, { metadata: { labels: { a: 'b' }, finalizers: [] } }));
     must(await cluster.admin.patch(config, { status: { observedGeneration: 1 } }, { subresource: 'status' }));
@@ -163,7 +195,7 @@ describe('after admission', () => {
     ).toBe(403);
 
     await cluster.admin.apply(secret(`${MCO}/pull-a`, { 'registry.example.com': 'a:pw' }));
-    await eventually(async () => expect(await cluster.events('a', 'ConfigPassing')).toHaveLength(1));
+    await eventually(async () => expect(await eventsOf('a', 'ConfigPassing')).toHaveLength(1));
   });
 
   test("the operator's own writes are never judged", async () => {
@@ -188,13 +220,14 @@ describe('after admission', () => {
   });
 
   test('the global secret keeps what a MachineOSConfig uses, unless the emergency command is run', async () => {
+    must(await cluster.rotate({ 'registry.example.com/a': 'global:pw' }));
+    must(await cluster.admin.patch(pool('a'), { metadata: { annotations: { [NODE_PULL]: null } } }));
     const { message } = await cluster.rotate();
     expect(message).toContain('the nodes of MachineOSConfig a');
     expect(message).toMatch(/the mirror's credential, apply the mirror sets[^]*anonymousRegistries/);
     const revoked = JSON.stringify({ auths: authEntries(SAMPLE_LOGINS) });
     await runFix(cluster, /auth\.json: (printf .*)/.exec(message)[1], { 'auth.json': revoked });
     expect(await cluster.machineApiCopy()).toBe(revoked);
-    must(await cluster.admin.delete(pool('a')));
   });
 
   test('moving to a mirror passes once the mirror set is there', async () => {
@@ -214,7 +247,6 @@ test('while pullguard is down, the pull secret and metadata can be written, and 
   const config = machineOSConfig('kept', 'quay.io/okd/os:latest', 'okd');
   must(await cluster.admin.create(config));
   await cluster.scale(0);
-  await sleep(100);
   must(await cluster.rotate());
   must(
     await cluster.admin.patch(config, {

@@ -10,7 +10,7 @@ import {
   SAMPLE_LOGINS,
   secret,
 } from '../support/fixtures.js';
-import { eventually, must, review, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { eventually, must, review, sampleCluster, steadily, useLab } from '../support/lab.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 
 const COPY = secret('openshift-machine-api/pull-secret');
@@ -40,7 +40,13 @@ const cluster = useLab({
 const copyIsFresh = async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source());
 const withPassword = (suffix) => ({ 'other.example.com': `user:${PASSWORD}${suffix}` });
 
-test('a copy that was stale at install is fresh by the time the lab is ready', copyIsFresh);
+let copyAtInstall;
+beforeAll(async () => (copyAtInstall = await cluster.machineApiCopy()));
+beforeEach(async () => must(await cluster.rotate(withPassword(++cluster.rotations))));
+
+test('a copy that was stale at install is fresh by the time the lab is ready', () => {
+  expect(copyAtInstall).toBe(authFile(SAMPLE_LOGINS));
+});
 
 test('each of 50 rotations is in the copy the moment that the write returns, and stays there', async () => {
   const repairs = cluster.log({ action: 'dependent-repaired' }).length;
@@ -76,8 +82,8 @@ test('the audit log tells what was admitted from what was stored', async () => {
     operation: 'UPDATE',
     object: { kind: 'Secret', namespace: 'openshift-config', name: 'pull-secret' },
     dryRun: false,
-    verdict: 'allowed',
-    codes: [],
+    verdict: 'warned',
+    codes: ['credential-removed'],
     registries,
     replaces: before.metadata.resourceVersion,
     dependents: { patched: ['openshift-machine-api/pull-secret'], failed: [], pending: [] },
@@ -121,7 +127,7 @@ test('an override admits the one write that sets it, and is audited', async () =
   const reply = await override('key leaked', { 'other.example.com': 'a:b' });
   expect(reply.warnings.join()).toContain('[coverage-lost]');
   expect(cluster.log({ verdict: 'overridden' })).toMatchObject([
-    { override: 'key leaked', codes: ['coverage-lost'] },
+    { override: 'key leaked', codes: ['coverage-lost', 'credential-removed'] },
   ]);
   await copyIsFresh();
   must(await cluster.rotate());
@@ -208,7 +214,10 @@ test('deleting the source warns and leaves the copy, which follows when the sour
 
 test('a cluster with no Provisioning has no copy to keep, until it gets one', async () => {
   must(await cluster.admin.delete(PROVISIONING));
-  await sleep(250);
+  await eventually(async () => {
+    must(await cluster.rotate());
+    expect(cluster.log({ type: 'decision' }).at(-1).dependents.patched).toEqual([]);
+  });
   must(await cluster.admin.delete(COPY));
   expect((await cluster.rotate()).warnings).toEqual([]);
   await steadily(async () => expect(await cluster.read(COPY)).toBeUndefined());
@@ -235,12 +244,16 @@ test.each([
 ])('mode %s denies nothing, and still keeps the copy', async (mode, warnings) => {
   await cluster.lab.install({ drainSeconds: 0, pullSecret: { mode } }, 'upgrade');
   must(await cluster.rotate());
-  const reply = await cluster.rotate({ 'bad.example.com': { auth: '!' } });
+  const reply = await cluster.rotate({ 'other.example.com': 'a:b', 'bad.example.com': { auth: '!' } });
   expect(reply.warnings.map((warning) => warning.split(' ')[0])).toEqual(warnings);
   expect(await cluster.machineApiCopy()).toContain('bad.example.com');
 });
 
 test("no credential in any encoding, and not the source's UID, is in the log, an Event, a metric or an annotation", async () => {
+  for (const key of [`quay.io/robot:${PASSWORD}`, `https://robot:${PASSWORD}@quay.io`]) {
+    must(await cluster.rotate({ [key]: `robot:${PASSWORD}` }));
+  }
+  await eventually(() => expect(cluster.logText).toContain('"quay.io/..."'));
   const events = must(await cluster.admin.send('GET', '/api/v1/events'));
   const published = [
     cluster.logText,

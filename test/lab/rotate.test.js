@@ -21,7 +21,7 @@ import {
   workload,
 } from '../support/fixtures.js';
 import { eventually, must, sampleCluster, useLab } from '../support/lab.js';
-import { settlePool } from '../support/machines.js';
+import { settlePool } from '../../lab/machines.ts';
 import { adminShell } from '../support/programs.js';
 import { startRegistry } from '../support/registry.js';
 
@@ -55,15 +55,17 @@ beforeAll(async () => {
   [registry, mirror] = await Promise.all(
     [0, 1].map(() => startRegistry('Bearer', ['pusher', 'leaked', 'fresh', 'stranger'])),
   );
-  for (const each of [registry, mirror])
-    {expect(await each.push('ocp/release:1', authFile({ [each.host]: 'pusher:right' }))).toBe(true);}
+  for (const each of [registry, mirror]) {
+    expect(await each.push('ocp/release:1', authFile({ [each.host]: 'pusher:right' }))).toBe(true);
+  }
   original = `${JSON.stringify({ auths: authEntries({ [registry.host]: 'leaked:right', 'kept.example.com': 'kept:kept' }) }, null, '\t')}\n`;
 });
 afterAll(() => Promise.all([registry?.stop(), mirror?.stop()]));
 
 beforeEach(async () => {
-  for (const each of [HAND_MADE, POD, mirrorSet('release', '', [], undefined, 'Tag')])
-    {await cluster.admin.delete(each);}
+  for (const each of [HAND_MADE, POD, mirrorSet('release', '', [], undefined, 'Tag')]) {
+    await cluster.admin.delete(each);
+  }
   await cluster.given(clusterVersion('4.20.0', `${registry.host}/ocp/release:1`));
   const metadata = { annotations: { [OVERRIDE]: `test ${Math.random()}` } };
   must(await cluster.admin.patch(globalSecret(), { metadata, data: globalSecret(original).data }));
@@ -134,8 +136,9 @@ test('a leaked credential is rotated, and is safe to revoke only when nothing ho
 
   expect((await sh(/to go back: +(.*)/.exec(stdout)[1], { input: 'y\n' })).code).toBe(0);
   await isUnwritten();
-  for (const form of ['leaked:right', 'fresh:right'].flatMap((login) => encodingsOf(login, 1)))
-    {expect(stdout + traced.stdout).not.toContain(form);}
+  for (const form of ['leaked:right', 'fresh:right'].flatMap((login) => encodingsOf(login, 1))) {
+    expect(stdout + traced.stdout).not.toContain(form);
+  }
 });
 
 test.each([

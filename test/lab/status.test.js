@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { MCO_API } from '../../lab/machines.ts';
 import { applyAll } from '../../lab/manifests.ts';
 import {
   clusterVersion,
@@ -12,7 +13,6 @@ import { eventually, must, sampleCluster, useLab } from '../support/lab.js';
 import { pullguard } from '../support/programs.js';
 import { readerKubeconfig } from '../support/users.js';
 
-const MCO_API = 'machineconfiguration.openshift.io/v1';
 // As the real machine-config-controller 4.20 left them.
 const stage = (name) =>
   JSON.parse(readFileSync(new URL(`../fixtures/rollout/${name}.json`, import.meta.url))).items;

@@ -21,7 +21,7 @@ import {
   secret,
 } from '../support/fixtures.js';
 import { crdsFor, eventually, must, sampleCluster, useLab } from '../support/lab.js';
-import { MCO_API } from '../support/machines.js';
+import { MCO_API } from '../../lab/machines.ts';
 import { pullguard } from '../support/programs.js';
 import { readerKubeconfig } from '../support/users.js';
 
@@ -37,8 +37,9 @@ const cluster = useLab({
 let made = [];
 const given = (...objects) => applyAll(cluster.admin, (made = [...made, ...objects]));
 afterEach(async () => {
-  for (const each of made.splice(0))
-    {if (each.metadata.namespace !== 'openshift-config') await cluster.admin.delete(each);}
+  for (const each of made.splice(0)) {
+    if (each.metadata.namespace !== 'openshift-config') await cluster.admin.delete(each);
+  }
   must(await cluster.rotate({}));
 });
 

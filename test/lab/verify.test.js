@@ -1,26 +1,32 @@
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { join } from 'node:path';
 import { freePort } from '../../lab/processes.ts';
 import {
   authFile,
   clusterVersion,
-  DIGEST,
   globalSecret,
   machineOSConfig,
   MCO,
+  object,
   secret,
 } from '../support/fixtures.js';
 import { useLab } from '../support/lab.js';
-import { pullguard } from '../support/programs.js';
-import { startRegistry } from '../support/registry.js';
+import { folderWith, pullguard } from '../support/programs.js';
+import { listening, loopbackIdentity, startRegistry } from '../support/registry.js';
 
 const cluster = useLab({ values: null });
 let registry;
-beforeAll(async () => (registry = await startRegistry('Bearer', ['pusher', 'reader', 'stranger'])));
+beforeAll(async () => {
+  registry = await startRegistry('Bearer', ['pusher', 'reader', 'stranger']);
+  expect(await registry.push('release:1', authFile({ [registry.host]: 'pusher:right' }))).toBe(true);
+});
 afterAll(() => registry?.stop());
 
 const pushSecret = (login) => secret(`${MCO}/push`, { [registry.host]: login });
 const store = ({ push, pull }) =>
   cluster.given(
-    clusterVersion('4.19.0', `${registry.host}/release@${DIGEST}`),
+    clusterVersion('4.19.0', `${registry.host}/release:1`),
     globalSecret({ [registry.host]: pull }),
     pushSecret(push),
     machineOSConfig('worker', `${registry.host}/team/os:1`, 'push'),
@@ -74,5 +80,28 @@ describe('check --cluster --verify tries a proposed secret on what the cluster u
     const [code, text] = await check(authFile({ [registry.host]: 'stranger:right' }));
     expect([code, text]).toEqual([1, expect.stringContaining(`a pull of ${registry.host}/release`)]);
     expect(text).toContain(`a pull of ${registry.host}/team/os`);
+  });
+});
+
+test('a platform image with no credential is safe once --verify has pulled it without one', async () => {
+  const identity = await loopbackIdentity();
+  const open = await listening(createServer(identity, (_, reply) => reply.end('{}')));
+  const image = `${open}/okd/content:1`;
+  await store({ push: 'pusher:right', pull: 'reader:right' });
+  await cluster.given(
+    clusterVersion('4.19.0', image),
+    object('v1', 'ConfigMap', `${MCO}/machine-config-osimageurl`, {
+      data: { baseOSContainerImage: image, baseOSExtensionsContainerImage: image },
+    }),
+  );
+  const values = join(folderWith({ values: 'bareMetal: {enabled: false}' }), 'values');
+  const env = { KUBECONFIG: cluster.lab.plane.kubeconfig };
+  const ca = join(folderWith({ ca: identity.cert + readFileSync(registry.caFile, 'utf8') }), 'ca');
+  expect((await pullguard(['status', '--values', values], { env })).code).toBe(1);
+  expect(
+    await pullguard(['status', '--values', values, '--verify', '--registry-ca', ca], { env }),
+  ).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/Verified[^]*open +a pull of/),
   });
 });

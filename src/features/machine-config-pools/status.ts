@@ -30,7 +30,7 @@ function describePool(facts: MachineConfigPoolFacts, holds: (entries: Fact<Entri
       ? { health: 'unknown', state: 'unknown' }
       : { health: 'ok', state: 'current' };
   const detail = [
-    `${nodesCurrent} of ${plural(nodes.length, 'node')} hold the stored credentials`,
+    `${nodesCurrent} of ${plural(nodes.length, 'node')} ${nodes.length === 1 ? 'holds' : 'hold'} the stored credentials`,
     NEW_MACHINES[newMachines],
     ...(unreadable ? [unreadable.message] : []),
   ].join('; ');

@@ -1,12 +1,18 @@
 /** Plays the Machine Config Operator and its nodes, in the shapes of test/fixtures/rollout. */
 import { createHash } from 'node:crypto';
-import { applyAll } from '../../lab/manifests.ts';
-import { object } from './fixtures.js';
+import type { Admin } from './admin.ts';
+import { applyAll } from './manifests.ts';
+import { object } from './objects.ts';
 
 export const MCO_API = 'machineconfiguration.openshift.io/v1';
 
 /** A pool of one node, which has held this pull secret for so long. */
-export function settlePool({ admin }, name, content, { agoMs = 600_000, paused = false } = {}) {
+export function settlePool(
+  { admin }: { admin: Admin },
+  name: string,
+  content: string,
+  { agoMs = 600_000, paused = false } = {},
+): Promise<void> {
   const configuration = {
     name: `rendered-${name}-${createHash('sha256').update(content).digest('hex').slice(0, 32)}`,
   };
