@@ -1,7 +1,9 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { cpus, tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
+import { commands } from './commands.ts';
 import { compare } from './compare.ts';
+import { largeSecret } from './large-secret.ts';
 import { scale } from './scale.ts';
 
 const wanted = process.argv.slice(2);
@@ -9,7 +11,7 @@ const dir = mkdtempSync(join(tmpdir(), 'pullguard-bench-'));
 console.log(
   `${cpus().length} cores (${cpus()[0]?.model ?? ''}), ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
 );
-for (const [name, part] of Object.entries({ compare, scale })) {
+for (const [name, part] of Object.entries({ compare, large: largeSecret, commands, scale })) {
   if (wanted.length === 0 || wanted.includes(name)) await part(dir);
 }
 rmSync(dir, { recursive: true });

@@ -1,3 +1,4 @@
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:tls';
@@ -9,6 +10,9 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - started;
 }
 
+export const times = <T>(count: number, build: (index: number) => T | T[]): T[] =>
+  [...Array(count).keys()].flatMap(build);
+
 export const median = (values: readonly number[]): number =>
   [...values].sort((a, b) => a - b)[values.length >> 1] ?? NaN;
 
@@ -16,6 +20,26 @@ export const median = (values: readonly number[]): number =>
 export const memoryOf = (pid: number | undefined, field: 'VmRSS' | 'VmHWM' = 'VmRSS'): number =>
   Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid ?? 0}/status`, 'utf8'))?.[1]) /
   1024;
+
+/** The median time of three runs, and the most memory that any was seen to have. */
+export async function measureProgram(
+  program: string,
+  args: readonly string[],
+): Promise<{ ms: number; mib: number }> {
+  const results = [];
+  let mib = 0;
+  for (let run = 0; run < 3; run++) {
+    const started = performance.now();
+    const child = spawn(program, args, { stdio: ['ignore', 'ignore', 'inherit'] });
+    // A process that has just ended has no memory left to report.
+    const sampler = setInterval(() => (mib = Math.max(mib, memoryOf(child.pid, 'VmHWM') || 0)), 20);
+    const [code] = (await once(child, 'exit')) as [number];
+    clearInterval(sampler);
+    if (code > 1) throw new Error(`${args.join(' ')} could not run`);
+    results.push(performance.now() - started);
+  }
+  return { ms: median(results), mib };
+}
 
 /** The processor time that a process has had, in ms. Linux counts it in hundredths of a second. */
 export function cpuOf(pid: number | undefined): number {

@@ -20,7 +20,7 @@ export interface Rival extends Target {
 }
 
 /** A ServiceAccount, since an admin would skip authorisation and the API server's fair queuing. */
-async function tokenFor({ admin }: Lab, name: string): Promise<string> {
+export async function tokenFor({ admin }: Lab, name: string): Promise<string> {
   await applyAll(admin, [
     namespace(name),
     object('v1', 'ServiceAccount', `${name}/${name}`),
@@ -32,9 +32,6 @@ async function tokenFor({ admin }: Lab, name: string): Promise<string> {
   const path = `/api/v1/namespaces/${name}/serviceaccounts/${name}/token`;
   return must(await admin.send<{ status: { token: string } }>('POST', path, { spec: {} })).status.token;
 }
-
-export const floorClient = async (lab: Lab): Promise<Admin> =>
-  new Admin(lab.plane.server, lab.plane.identity.cert, await tokenFor(lab, 'floor'));
 
 async function startServer(lab: Lab, script: string, path: string, env: object = {}): Promise<Rival> {
   const port = await freePort(HOST);
@@ -73,26 +70,24 @@ const PEPR_STORE = object('apiextensions.k8s.io/v1', 'CustomResourceDefinition',
   },
 });
 
-export async function startPepr(lab: Lab): Promise<Rival> {
+/** Returns how to start it, again and again, behind one webhook configuration. */
+export async function registerPepr(lab: Lab): Promise<() => Promise<Rival>> {
   const { server, identity } = lab.plane;
   const KUBECONFIG = join(lab.dir, 'peer-kubeconfig');
   writeFileSync(KUBECONFIG, kubeconfigFor(server, identity.cert, { token: await tokenFor(lab, 'peer') }));
   await applyAll(lab.admin, [PEPR_STORE, namespace('pepr-system')]);
-  const peer = await startServer(lab, 'pepr/peer.js', '/validate/peer', {
-    KUBECONFIG,
-    PEPR_API_PATH: 'peer',
-    LOG_LEVEL: 'info',
-  });
+  const path = '/validate/peer';
+  let peer: Rival | undefined;
 
   // Through the same stand-in for kube-proxy.
   const front = { host: HOST, port: await freePort(HOST) };
-  await proxyTo(front, () => [{ host: HOST, port: peer.port }]);
+  await proxyTo(front, () => (peer ? [{ host: HOST, port: peer.port }] : []));
   const webhook = {
     name: 'peer.example.com',
     admissionReviewVersions: ['v1'],
     sideEffects: 'NoneOnDryRun',
     timeoutSeconds: 30,
-    clientConfig: { url: `https://${HOST}:${front.port}${peer.path}`, caBundle: base64(identity.cert) },
+    clientConfig: { url: `https://${HOST}:${front.port}${path}`, caBundle: base64(identity.cert) },
     rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['secrets'], operations: ['UPDATE'] }],
     namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'peer' } },
   };
@@ -101,5 +96,6 @@ export async function startPepr(lab: Lab): Promise<Rival> {
       webhooks: [webhook],
     }),
   );
-  return peer;
+  const env = { KUBECONFIG, PEPR_API_PATH: 'peer', LOG_LEVEL: 'info' };
+  return async () => (peer = await startServer(lab, 'pepr/peer.js', path, env));
 }

@@ -1,6 +1,4 @@
 /** Every feature through the interface that people use, small and large. */
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,10 +9,18 @@ import { applyAll } from '../lab/manifests.ts';
 import * as make from '../lab/objects.ts';
 import { until } from '../lab/processes.ts';
 import { BUNDLE } from '../lab/replica.ts';
-import { median, memoryOf, nextLogins, printHeader, printRow, show, timed } from './measure.ts';
+import {
+  measureProgram,
+  median,
+  memoryOf,
+  nextLogins,
+  printHeader,
+  printRow,
+  show,
+  timed,
+  times,
+} from './measure.ts';
 
-const times = <T>(count: number, build: (index: number) => T | T[]): T[] =>
-  [...Array(count).keys()].flatMap(build);
 const report = (what: string, ms: number, note = '') => printRow(what, `${show(ms)} ms`, note);
 
 async function repeated(count: number, work: (index: number) => Promise<unknown>): Promise<number> {
@@ -23,14 +29,7 @@ async function repeated(count: number, work: (index: number) => Promise<unknown>
   return median(results);
 }
 
-const command = (...args: string[]) =>
-  repeated(3, async () => {
-    const [code] = (await once(
-      spawn(process.execPath, [BUNDLE, ...args], { stdio: ['ignore', 'ignore', 'inherit'] }),
-      'exit',
-    )) as [number];
-    if (code > 1) throw new Error(`pullguard ${args.join(' ')} could not run`);
-  });
+const command = async (...args: string[]) => (await measureProgram(process.execPath, [BUNDLE, ...args])).ms;
 
 async function files(dir: string): Promise<void> {
   for (const count of [1, 500, 5000]) {

@@ -11,7 +11,7 @@ export function settlePool(
   { admin }: { admin: Admin },
   name: string,
   content: string,
-  { agoMs = 600_000, paused = false } = {},
+  { agoMs = 600_000, paused = false, padding = 0 } = {},
 ): Promise<void> {
   const configuration = {
     name: `rendered-${name}-${createHash('sha256').update(content).digest('hex').slice(0, 32)}`,
@@ -24,7 +24,12 @@ export function settlePool(
       spec: {
         config: {
           ignition: { version: '3.5.0' },
-          storage: { files: [{ path: '/var/lib/kubelet/config.json', contents: { source } }] },
+          storage: {
+            files: [
+              { path: '/var/lib/kubelet/config.json', contents: { source } },
+              { path: '/etc/other', contents: { source: `data:,${'x'.repeat(padding)}` } },
+            ],
+          },
         },
       },
     }),
