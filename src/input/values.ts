@@ -4,8 +4,9 @@ import { isRecord } from '../core/json.ts';
 import type { Settings } from '../core/settings.ts';
 import { Values } from '../core/values-schema.ts';
 import { refusals } from '../features/dependents/core/declarations.ts';
-import { displayName, parseDocuments, readText } from './documents.ts';
+import { displayName, readText } from './documents.ts';
 import { describeErrors } from './schemas.ts';
+import { parseDocuments } from './yaml.ts';
 
 /** Where the chart puts the values for the server. */
 export const VALUES_CONFIG_MAP = { name: 'pullguard', key: 'values.json' };
@@ -29,12 +30,6 @@ export function parseValues(text: string, name: string): Settings {
   validate ??= compile();
   if (!validate(values)) throw new Error(`${name}: ${describeErrors(validate.errors)}`);
   const refused = refusals(values);
-  if (
-    refused.length === 0 &&
-    values.dependents.some((each) => each.registries.length + each.mergeWith.length === 0)
-  ) {
-    refused.push('a dependent needs registries or mergeWith');
-  }
   if (refused.length > 0) throw new Error(`${name}: ${refused.join('; ')}`);
   return values;
 }

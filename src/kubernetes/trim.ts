@@ -1,5 +1,4 @@
 import { Clean } from '@sinclair/typebox/value';
-import { GLOBAL_SECRET } from '../core/names.ts';
 import type { KubeObject, Secret } from '../core/objects.ts';
 import { mutatingWebhooks, secrets, validatingWebhooks, type Resource } from '../runtime/resources.ts';
 
@@ -13,15 +12,26 @@ function shareContent({ data = {} }: Secret): void {
   }
 }
 
+const DATA_FIELD = { 'f:data': {} };
+
+/** Of a secret's managed fields, only the times at which its data was written are read. */
+const writesOfData = ({ metadata }: Secret) =>
+  metadata.managedFields
+    ?.filter(({ fieldsV1 }) => fieldsV1 && 'f:data' in fieldsV1)
+    .map(({ time }) => ({ time, fieldsV1: DATA_FIELD }));
+
 /** Keeps only what is read, so that memory follows the number of objects and not their size. */
 export function trim<T extends KubeObject>(resource: Resource<T>, object: T): T {
   const { metadata } = object;
   delete metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'];
-  // The source's and the Machine API copy's tell when their data was written.
-  if (metadata.name !== GLOBAL_SECRET.name) metadata.managedFields = undefined;
-  if (resource.kind === secrets.kind) shareContent(object);
+  if (resource.kind === secrets.kind) {
+    metadata.managedFields = writesOfData(object);
+    shareContent(object);
+    return object;
+  }
+  metadata.managedFields = undefined;
   // A list of webhooks is written back whole.
-  else if (![validatingWebhooks.kind, mutatingWebhooks.kind].includes(resource.kind)) {
+  if (![validatingWebhooks.kind, mutatingWebhooks.kind].includes(resource.kind)) {
     Clean(resource.schema, object);
   }
   return object;

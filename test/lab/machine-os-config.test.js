@@ -39,8 +39,8 @@ beforeEach(async () => {
   if (cluster.replicas.length === 0) await cluster.scale(2);
   await remove(pool('any'));
   await eventually(async () => expect((await delivered()) ?? {}).toEqual({}));
-  must(await cluster.rotate());
   await remove(mirrorSet('any'));
+  must(await cluster.rotate());
   await cluster.given(
     clusterVersion('4.19.5'),
     secret(`${MCO}/push`, { 'registry.example.com': 'push:pw' }),

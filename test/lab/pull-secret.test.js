@@ -126,9 +126,11 @@ test('an override admits the one write that sets it, and is audited', async () =
     });
   const reply = await override('key leaked', { 'other.example.com': 'a:b' });
   expect(reply.warnings.join()).toContain('[coverage-lost]');
-  expect(cluster.log({ verdict: 'overridden' })).toMatchObject([
-    { override: 'key leaked', codes: ['coverage-lost', 'credential-removed'] },
-  ]);
+  // The API server reviews a patch again if its first attempt met a conflict.
+  expect(cluster.log({ verdict: 'overridden' }).at(-1)).toMatchObject({
+    override: 'key leaked',
+    codes: ['coverage-lost', 'credential-removed'],
+  });
   await copyIsFresh();
   must(await cluster.rotate());
   expect((await override('key leaked', { 'other.example.com': 'a:b' })).status).toBe(403);

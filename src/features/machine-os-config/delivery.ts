@@ -24,7 +24,7 @@ import { changeLink } from '../../runtime/link.ts';
 import { readMirrors } from '../../runtime/platform-facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
-import { stampDeadline } from '../dependents/core/pending-write.ts';
+import { pendingStamp } from '../dependents/core/pending-write.ts';
 import { deliveryOf } from './core/delivered-entries.ts';
 import { meansGlobalSecret, modelOf } from './core/model.ts';
 import { PULLER, readSecret } from './facts.ts';
@@ -41,7 +41,7 @@ async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts)
   const source = await facts.get(secrets, GLOBAL_SECRET);
   const secret = meansGlobalSecret(model, name) ? source : await readSecret(facts, name);
   // The nodes keep what they have while the secret is being recreated, or holds a fan-out that is not stored.
-  const usable = secret && formatOf(secret) && !(source && stampDeadline(secret, source) !== undefined);
+  const usable = secret && formatOf(secret) && !(source && pendingStamp(secret, source) !== undefined);
   return deliveryOf(usable ? entriesOf(secret) : held, builtImage, await readMirrors(facts));
 }
 

@@ -19,8 +19,6 @@ export function pendingStamp(copy: Secret | undefined, stored: Secret | undefine
   return revision === stored?.metadata.resourceVersion ? stamp : undefined;
 }
 
-export { pendingStamp as stampDeadline };
-
 /** Times each stamp from when this replica first saw it. So a forged stamp, too, delays a repair only once. */
 export class PendingWrites {
   readonly #firstSeen = new Map<string, number>();

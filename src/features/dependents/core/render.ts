@@ -19,9 +19,7 @@ import { toBase64 } from '../../../core/json.ts';
 import { namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/settings.ts';
-import { MACHINE_API_DEPENDENT, type ResolvedDependent } from './entry.ts';
-
-export { MACHINE_API_DEPENDENT };
+import type { ResolvedDependent } from './entry.ts';
 
 export const shapeOf = ({ format }: Dependent): { type: string; key: string } =>
   format === 'machine-api' ? { type: 'Opaque', key: FORMATS.dockerconfigjson.key } : FORMATS[format];
