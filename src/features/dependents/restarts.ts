@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { memo } from '../../core/memo.ts';
 import { ANNOTATION } from '../../core/names.ts';
-import { annotation, type Workload } from '../../core/objects.ts';
+import type { Workload } from '../../core/objects.ts';
 import { sameRecord } from '../../core/records.ts';
 import type { Dependent, WorkloadKind } from '../../core/settings.ts';
 import type { Cluster } from '../../runtime/cluster.ts';
@@ -12,7 +12,13 @@ import { workloads } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
 import { Contention } from './contention.ts';
-import { changedCopies, planRestart, publish, type WorkloadRecord } from './core/restart-plan.ts';
+import {
+  changedCopies,
+  isPublishedOn,
+  planRestart,
+  publish,
+  type WorkloadRecord,
+} from './core/restart-plan.ts';
 import {
   copiesListing,
   readRestartFacts,
@@ -37,8 +43,7 @@ async function plan(runtime: Runtime, ref: WorkloadRef, dependents: readonly Dep
   const step = planRestart(found);
   const { workload } = found;
   const { record } = step;
-  const isPublished =
-    !record?.holds.length || annotation(workload, ANNOTATION.credentialRevisions) === publish(record);
+  const isPublished = !record?.holds.length || isPublishedOn(workload, record);
   const pauseMs = isPublished ? 0 : annotationFights(cluster).pauseLeft(workloadKey(ref), Date.now());
   const publishes = workload !== undefined && !isPublished && pauseMs === 0;
   const writes = publishes || step.restart !== undefined || !sameRecord(found.record, record);

@@ -71,7 +71,11 @@ function publishedOn(workload: Workload, name: string): Revision | undefined {
   return content === undefined ? undefined : { name, content };
 }
 
-export const restartedAtOf = ({ spec }: Workload): number =>
+export const isPublishedOn = (workload: Workload | undefined, { holds }: WorkloadRecord): boolean =>
+  workload !== undefined &&
+  holds.every(({ name, content }) => publishedOn(workload, name)?.content === content);
+
+const restartedAtOf = ({ spec }: Workload): number =>
   Date.parse(spec?.template?.metadata?.annotations?.[ANNOTATION.restartedAt] ?? '') || 0;
 
 /** The copies whose content differs between two records. */
@@ -116,9 +120,18 @@ function comparable(held: Revision | undefined, { wanted }: CopyFacts): Revision
   return held.content === wanted.content || !sameKey(held.content, wanted.content) ? wanted : held;
 }
 
+/** A copy that this replica's values do not list may be in the other's, during an upgrade. */
+const unlisted = (copies: readonly CopyFacts[], record: WorkloadRecord | undefined): Revision[] =>
+  record?.holds.filter(({ name }) => !copies.some((copy) => copy.name === name)) ?? [];
+
+const byName = (revisions: Revision[]) => revisions.sort((a, b) => (a.name < b.name ? -1 : 1));
+
 /** What a pod that starts now gets. */
 const startingNow = (copies: readonly CopyFacts[], record: WorkloadRecord | undefined): Revision[] =>
-  copies.flatMap(({ name, fresh, wanted }) => (fresh ? wanted : revisionIn(record, name)) ?? []);
+  byName([
+    ...copies.flatMap(({ name, fresh, wanted }) => (fresh ? wanted : revisionIn(record, name)) ?? []),
+    ...unlisted(copies, record),
+  ]);
 
 export function planRestart({ workload, record: before, copies, now }: RestartFacts): RestartPlan {
   if (copies.length === 0) return {};
@@ -131,7 +144,7 @@ export function planRestart({ workload, record: before, copies, now }: RestartFa
     return comparable(held, copy) ?? [];
   });
   const restartedAt = Math.max(known?.restartedAt ?? 0, restartedAtOf(workload));
-  const record = { uid, holds, restartedAt };
+  const record = { uid, holds: byName([...holds, ...unlisted(copies, known)]), restartedAt };
 
   const changed = copies.filter((copy) => needsRestart(revisionIn(record, copy.name), copy));
   // A restart that has just come to light is recorded on its own, before the next is claimed.
