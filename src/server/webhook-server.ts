@@ -1,4 +1,5 @@
-import { fastify, type FastifyError } from 'fastify';
+import type { Server } from 'node:https';
+import { fastify, type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
 import type { KeyPair } from '../tls/issue.ts';
 import { parseReview } from './review.ts';
 import type { Reviewer } from './reviewer.ts';
@@ -9,6 +10,37 @@ const BODY_LIMIT = 7 * 1024 * 1024;
 const REQUEST_TIMEOUT_MS = 5000;
 /** Longer than the API server keeps an idle connection, so that it never reuses one that we are closing. */
 const KEEP_ALIVE_MS = 120_000;
+
+/** Nearly every real review is smaller than this. */
+const SMALL_REVIEW = 128 * 1024;
+/** A body takes several times its size once it is parsed. */
+const MOST_BYTES_IN_FLIGHT = 16 * 1024 * 1024;
+
+/**
+ * Refuses a review, unread, while too many bytes are in flight. Large and small reviews are counted apart, so that
+ * a flood of large ones leaves the rest alone.
+ */
+function limitBytesInFlight(app: FastifyInstance<Server>): void {
+  const inFlight = { small: 0, large: 0 };
+  const releases = new WeakMap<FastifyRequest, () => void>();
+  app.addHook('onRequest', (request, reply, done) => {
+    const bytes = Math.min(Number(request.headers['content-length'] ?? BODY_LIMIT), BODY_LIMIT);
+    const size = bytes > SMALL_REVIEW ? 'large' : 'small';
+    if (inFlight[size] + bytes > MOST_BYTES_IN_FLIGHT) {
+      reply.code(429).header('retry-after', '1').send({ error: 'too many reviews are in flight' });
+      return;
+    }
+    inFlight[size] += bytes;
+    releases.set(request, () => (inFlight[size] -= bytes));
+    done();
+  });
+  // Every request gets an answer, even if it is only an error, and even if the client has gone by then.
+  app.addHook('onSend', (request, _reply, _payload, done) => {
+    releases.get(request)?.();
+    releases.delete(request);
+    done();
+  });
+}
 
 export interface WebhookServer {
   listen(address: { host: string; port: number }): Promise<string>;
@@ -32,6 +64,7 @@ export function webhookServer(reviewer: Reviewer): WebhookServer {
     return503OnClosing: false,
   });
   let draining = false;
+  limitBytesInFlight(app);
 
   // fastify's own parser refuses keys such as __proto__, which a Secret may have.
   app.removeAllContentTypeParsers();

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import fc from 'fast-check';
@@ -21,6 +22,19 @@ const cluster = useLab({
 let pids;
 beforeAll(() => (pids = cluster.replicas.map(({ pid }) => pid)));
 afterEach(() => expect(cluster.replicas.map(({ pid }) => pid)).toEqual(pids));
+
+/** Sends the start of a request, and leaves the connection open. */
+async function startRequest(rest) {
+  const socket = connect({
+    host: cluster.replicas[0].ip,
+    port: 9443,
+    servername: 'pullguard.pullguard.svc',
+    ca: await cluster.caBundle(),
+  });
+  await once(socket, 'secureConnect');
+  socket.write(`POST /validate HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\n${rest}`);
+  return socket;
+}
 
 test.each([
   ['text', 'password=hunter2', 400, 'not valid JSON'],
@@ -45,18 +59,42 @@ test.each([
 ])(
   '%s is refused',
   async (_, rest, status) => {
-    const socket = connect({
-      host: cluster.replicas[0].ip,
-      port: 9443,
-      servername: 'pullguard.pullguard.svc',
-      ca: await cluster.caBundle(),
-    });
-    await once(socket, 'secureConnect');
-    socket.write(`POST /validate HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\n${rest}`);
-    expect(await text(socket)).toContain(`HTTP/1.1 ${status}`);
+    expect(await text(await startRequest(rest))).toContain(`HTTP/1.1 ${status}`);
   },
   15_000,
 );
+
+describe('reviews of 6 MiB', () => {
+  const annotations = { padding: 'x'.repeat(3 * 1024 * 1024) };
+  const padded = globalSecret(SAMPLE_LOGINS, { metadata: { annotations } });
+  const LARGE = JSON.stringify(review(padded, padded));
+  const SMALL = review(host('any'), host('any'));
+  const statusOf = async (body) => (await cluster.post(body)).status;
+
+  test('a hundred at once are answered or refused, and the memory stays bounded', async () => {
+    const statuses = await Promise.all(Array.from({ length: 100 }, () => statusOf(LARGE)));
+    expect([...new Set(statuses)].sort()).toEqual([200, 429]);
+    const peakKiB = /VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pids[0]}/status`, 'utf8'))[1];
+    expect(peakKiB / 1024).toBeLessThan(300);
+    expect(await statusOf(LARGE)).toBe(200);
+  });
+
+  test.each([
+    ['hang up', (socket) => socket.destroy()],
+    ['time out', () => {}],
+  ])('that stall shut out no small review, and make room again when they %s', async (_, finish) => {
+    const sockets = await Promise.all(
+      [1, 2].map(() => startRequest(`content-length: ${LARGE.length}\r\n\r\n{`)),
+    );
+    await eventually(async () => expect(await statusOf(LARGE)).toBe(429));
+    expect(await statusOf(SMALL)).toBe(200);
+    sockets.forEach((socket) => finish(socket.resume()));
+    await eventually(
+      async () => expect(await Promise.all([LARGE, LARGE].map(statusOf))).toEqual([200, 200]),
+      10_000,
+    );
+  });
+});
 
 test('an object of any shape gets an answer, and no fault of ours', async () => {
   const targets = [
@@ -111,7 +149,7 @@ test('a secret of 1 MiB rotates; its double-encoded copy cannot hold it, which i
 test('a secret of twenty thousand broken entries is denied, with a message of sane size', async () => {
   const broken = Array.from({ length: 20_000 }, (_, index) => [`r${index}.example.com`, { auth: '!' }]);
   const { status, message } = await cluster.rotate(Object.fromEntries(broken));
-  expect([status, message.split('\n').length]).toEqual([403, 201]);
+  expect([status, message.split('\n').length]).toEqual([403, 301]);
   expect(message).toContain('20000 problems');
 });
 
