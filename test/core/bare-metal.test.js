@@ -78,6 +78,7 @@ describe('the history of the image service', () => {
     );
   const [A, A2, B, X] = [held('a1', 10), held('a2', 30), held('b1', 30), held('x1', 20)];
   const pod = (startedAt, seenWith) => [{ id: 'pod', startedAt, seenWith }];
+  const mounted = (mountedAt, startedAt) => [{ id: 'pod', mountedAt, startedAt }];
 
   // prettier-ignore
   test.each([
@@ -89,8 +90,36 @@ describe('the history of the image service', () => {
     ['was seen before a lost write of the same second', [[A, A], [A, X, pod(20, 'a1')], [A, held('a1', 24), pod(20)]], 'fresh', []],
     ['started during a lost write', [[A, A], [A, X], [A, held('a1', 24), pod(22)]], 'agent', ['pod']],
     ['started while the copy changed and changed back unseen', [[A, A], [A, held('a1', 40), pod(35)]], 'unsure', ['pod']],
+    ['started after a change, on a mount from before it', [[A, A], [B, B], [B, B, mounted(25, 40)]], 'agent', ['pod']],
+    ['started after a change, on a mount from after it', [[A, A], [B, B], [B, B, mounted(35, 40)]], 'fresh', []],
+    ['replaces one that was deleted, whatever its times', [[A, A, pod(11)], [B, B, pod(11)], [B, B, [{ id: 'next', mountedAt: 1, startedAt: 2 }]]], 'fresh', []],
+    ['has no copy to be compared with', [[A, undefined, pod(11)]], 'unsure', []],
   ])('a container that %s', (_, steps, staleness, restart) => {
     expect(play(steps)).toMatchObject({ staleness, restart });
+  });
+
+  test('a pod that had not started when another was restarted is still judged by its mount', () => {
+    const { record } = play([[A, A, pod(11)]]);
+    const now = { stored: B, copy: B, busyHosts: [] };
+    const first = assess(record, {
+      ...now,
+      containers: pod(11),
+      waitingPods: [{ pod: 'late', mountedAt: 20 }],
+    });
+    const containers = [{ id: 'late 40', pod: 'late', mountedAt: 20, startedAt: 40 }];
+    expect([first.restart, assess(first.record, { ...now, containers }).restart]).toEqual([
+      ['pod'],
+      ['late 40'],
+    ]);
+  });
+
+  test('garbage restarts nothing and puts no host at risk, even once the operator has copied it', () => {
+    const seen = { containers: pod(11), busyHosts: [{ id: 'booting', startedAt: 15 }] };
+    const during = assess(play([[A, A, pod(11)]]).record, { ...seen, stored: X, copy: X, held: true });
+    const mended = held('a1', 40);
+    const after = assess(during.record, { ...seen, stored: mended, copy: mended });
+    for (const each of [during, after])
+      {expect(each).toMatchObject({ policy: undefined, restart: [], newlyAtRisk: [] });}
   });
 
   test('a host is at risk only if it began to boot before the change', () => {

@@ -12,6 +12,7 @@ import {
   secret,
 } from '../support/fixtures.js';
 import { eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { pullguard } from '../support/programs.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 
 const STAMP = 'pullguard.dev/pull-secret-revision';
@@ -38,7 +39,40 @@ const isGone = (name) =>
   eventually(async () => expect(await cluster.read(imageServicePod(name))).toBeUndefined());
 const stays = (name, ms) =>
   steadily(async () => expect(await cluster.read(imageServicePod(name))).toBeDefined(), ms);
-const start = (name, at) => cluster.given(imageServicePod(name, at));
+const history = async () =>
+  JSON.parse(await cluster.content('pullguard/pullguard-state', 'image-service.json'));
+const status = async () =>
+  JSON.parse((await pullguard(['status', '-o', 'json', '--kubeconfig', cluster.lab.plane.kubeconfig])).stdout)
+    .imageService;
+/** Kubernetes records times to the second. */
+const nextSecond = () => sleep(1010 - (Date.now() % 1000));
+const copyFollows = () =>
+  eventually(async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source()), 7000);
+
+async function start(name, at) {
+  const { metadata } = await cluster.admin.apply(imageServicePod(name, at));
+  await eventually(async () =>
+    expect(Object.keys((await history()).containers).join()).toContain(metadata.uid),
+  );
+}
+
+async function withoutService() {
+  for (const { metadata } of await cluster.admin.list(imageServicePod('any')))
+    await cluster.admin.delete(imageServicePod(metadata.name));
+  await copyFollows();
+}
+
+async function givenFreshService(name, hostState = 'available') {
+  await withoutService();
+  await setState('available');
+  await eventually(async () => expect((await history()).hostsAtRisk).toEqual([]));
+  await setState(hostState);
+  await nextSecond();
+  await start(name);
+}
+
+const waits = (name) =>
+  eventually(async () => expect(await cluster.events(name, 'ImageServiceWaiting')).toHaveLength(1));
 const restarts = (name) => cluster.log({ action: 'image-service-restarted', name });
 
 async function loseAWrite() {
@@ -55,34 +89,38 @@ describe('the image service', () => {
   });
 
   test('is not restarted in a loop, even if its node says that it started long ago', async () => {
+    await givenFreshService('before-skewed');
+    await rotateAgent();
+    await isGone('before-skewed');
     await start('skewed', Date.now() - HOUR);
     await stays('skewed');
   });
 
   test('is not restarted by a label, a dry run or a restart of pullguard', async () => {
+    await givenFreshService('labelled');
     must(await cluster.admin.patch(globalSecret(), { metadata: { labels: { a: 'b' } } }));
     must(await cluster.rotate({ 'quay.io': 'release:dry' }, { dryRun: true }));
     await cluster.restartReplicas();
-    await stays('skewed');
+    await stays('labelled');
   });
 
-  test('waits for booting hosts after a change to another registry, and hosts are warned meanwhile', async () => {
-    await setState('provisioning');
+  test('waits for booting hosts after a change to another registry, but not when the agent credential changes', async () => {
+    await givenFreshService('waiting', 'provisioning');
     await rotateOther();
-    await stays('skewed');
+    await waits('waiting');
+    await stays('waiting');
     expect((await cluster.admin.create(host('warned'))).warnings).toEqual([
       expect.stringContaining('[image-service-stale]'),
     ]);
     expect(await cluster.events('busy')).toEqual([]);
-  });
+    expect(await status()).toMatchObject({ state: 'stale', restart: 'after 1 host running the agent' });
 
-  test("is restarted at once, and once, when the agent's credential changes, and the booting host is told", async () => {
     const before = await cluster.read(host('busy'));
     await rotateAgent();
-    await isGone('skewed');
+    await isGone('waiting');
     await start('second');
     await stays('second');
-    expect(restarts('skewed')).toHaveLength(1);
+    expect(restarts('waiting')).toHaveLength(1);
     expect(await cluster.events('busy')).toMatchObject([
       { type: 'Warning', reason: 'HostAtRisk', message: expect.stringContaining('reboot.metal3.io') },
     ]);
@@ -91,34 +129,81 @@ describe('the image service', () => {
   });
 
   test('needs no restart after a change that was undone while it waited', async () => {
-    const before = await cluster.source();
+    await givenFreshService('undone', 'provisioning');
+    const [before, { stored }] = [await cluster.source(), await history()];
     await rotateOther();
-    await sleep(400);
+    await waits('undone');
     must(await cluster.rotate(before));
-    await sleep(400);
+    await eventually(async () => expect((await history()).stored).toEqual(stored));
     await setState('provisioned');
-    await stays('second');
+    await stays('undone');
   });
 
   test('that started before a lost write is left alone, and one that started during it is restarted', async () => {
+    await givenFreshService('before-loss');
     await loseAWrite();
-    await sleep(1100);
-    await start('during');
-    await eventually(async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source()));
+    await nextSecond();
+    await cluster.admin.apply(imageServicePod('during'));
+    await copyFollows();
     await isGone('during');
-    await stays('second');
+    await stays('before-loss');
   });
 
   test('is restarted for a change that was made while pullguard was down', async () => {
+    await givenFreshService('outage');
     await cluster.scale(0);
     await rotateAgent();
     await cluster.scale(2);
-    await isGone('second');
+    await isGone('outage');
     expect(await cluster.machineApiCopy()).toBe(await cluster.source());
+  });
+
+  test('is restarted, once, if its pod was created before a change and its container started after it', async () => {
+    await withoutService();
+    await cluster.admin.apply({ ...imageServicePod('pulling'), status: { phase: 'Pending' } });
+    await rotateAgent();
+    await nextSecond();
+    await cluster.admin.apply(imageServicePod('pulling'));
+    await isGone('pulling');
+    await start('after-pulling');
+    await stays('after-pulling');
+  });
+
+  test('is left alone when garbage is stored, and when the old content is back', async () => {
+    await givenFreshService('spared');
+    const good = await cluster.source();
+    await cluster.scale(0);
+    must(await cluster.rotate('{"auths":[]}'));
+    await cluster.scale(2);
+    await stays('spared');
+    expect(await status()).toMatchObject({
+      state: 'unknown',
+      reason: expect.stringContaining('keeps what it has'),
+    });
+    must(await cluster.rotate(good));
+    await copyFollows();
+    await stays('spared');
+    expect(await status()).toMatchObject({ state: 'fresh' });
+  });
+
+  test('is called fresh only while its pod is running and ready', async () => {
+    await givenFreshService('ailing');
+    const pod = imageServicePod('ailing');
+    const stateWith = async (podStatus) => {
+      must(await cluster.admin.patch(pod, { status: podStatus }, { subresource: 'status' }));
+      return (await status()).state;
+    };
+    const [container] = (await cluster.read(pod)).status.containerStatuses;
+    expect(await stateWith({})).toBe('fresh');
+    expect(await stateWith({ containerStatuses: [{ ...container, ready: false }] })).toBe('not ready');
+    const crashing = { ...container, ready: false, state: { waiting: { reason: 'CrashLoopBackOff' } } };
+    expect(await stateWith({ containerStatuses: [crashing] })).toBe('not running');
   });
 });
 
 describe('the host webhook', () => {
+  beforeEach(withoutService);
+
   const oci = (secretName) => ({
     image: { url: 'oci://images.example.com/os/disk:1', ociAuthSecretName: secretName },
   });
@@ -175,14 +260,16 @@ describe('the host webhook', () => {
         .annotations,
     ).toBeUndefined();
     expect(must(await cluster.admin.create(host('elsewhere/one'))).metadata.annotations).toBeUndefined();
-    await cluster.given(
+    await cluster.admin.apply(
       object('metal3.io/v1alpha1', 'Provisioning', 'provisioning-configuration', {
         spec: { watchAllNamespaces: true },
       }),
     );
-    const reply = await cluster.admin.create(host('elsewhere/two', oci('unreadable')));
-    expect(reply.body.metadata.annotations).toHaveProperty([STAMP]);
-    expect(reply.warnings).toEqual([expect.stringContaining('[not-checked]')]);
+    await eventually(async () => {
+      const reply = await cluster.admin.create(host('elsewhere/two', oci('unreadable')), { dryRun: true });
+      expect(reply.body.metadata.annotations).toHaveProperty([STAMP]);
+      expect(reply.warnings).toEqual([expect.stringContaining('[not-checked]')]);
+    });
   });
 
   test('denies an OCI image without its secret, and never the way back out', async () => {
@@ -237,9 +324,10 @@ test.each([true, false])(
       await rotateOther();
       await eventually(async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source()));
     }
-    await sleep(500);
-    const settled = await cluster.read(COPY);
-    await steadily(async () => expect(await cluster.read(COPY)).toEqual(settled));
+    await eventually(async () => {
+      const settled = await cluster.read(COPY);
+      await steadily(async () => expect(await cluster.read(COPY)).toEqual(settled));
+    });
     running = false;
     await operator;
     expect(await cluster.machineApiCopy()).toBe(await cluster.source());

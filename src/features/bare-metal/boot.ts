@@ -1,19 +1,18 @@
-import { bootReason } from './core/agent-boot.ts';
-import { finding, notChecked, type Finding } from '../../core/findings.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
-import { ANNOTATION, GLOBAL_SECRET, namespacedName, MACHINE_API_COPY } from '../../core/names.ts';
+import { finding, notChecked, type Finding } from '../../core/findings.ts';
+import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY, namespacedName } from '../../core/names.ts';
 import { annotation, type Host } from '../../core/objects.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { withTimeout } from '../../runtime/limiter.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
-import { readState, type State } from '../../runtime/state.ts';
 import { failedWith, type Cluster } from '../../runtime/cluster.ts';
 import { tryRead } from '../../runtime/facts.ts';
+import { withTimeout } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { readState, type State } from '../../runtime/state.ts';
 import type { DependentsFeature } from '../dependents/feature.ts';
-import { STALENESS } from './image-service.ts';
+import { bootReason } from './core/agent-boot.ts';
 import { observeImageService } from './observation.ts';
 import { isServed } from './rule.ts';
 
@@ -49,8 +48,8 @@ async function checkService({ runtime, sightings }: BootContext): Promise<Findin
     observeImageService(settings, { state, facts, background: cluster.cached(), sightings });
   const service = await tryRead(readState(facts, namespace).then(observe));
   if (service instanceof Unreadable) return [notChecked('the image service', service)];
-  if (!service || service.staleness === 'fresh') return [];
-  const message = `the image service has not restarted yet, and ${STALENESS[service.staleness]}`;
+  if (!service?.policy) return [];
+  const message = `the image service has not restarted yet, and ${service.policy.reason}`;
   return [finding('image-service-stale', message)];
 }
 

@@ -1,13 +1,20 @@
 /** Gathers what the history needs to tell whether the image service is stale. */
 import { coverageOf, pullAccess } from '../../core/coverage/coverage.ts';
 import { authFileIn, contentOf, entriesIn } from '../../core/credentials/auth-file.ts';
+import { whyUnusable } from '../../core/credentials/usable.ts';
 import { sameKey, type Digester } from '../../core/digest.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
 import { fromBase64 } from '../../core/json.ts';
-import { GLOBAL_SECRET, MACHINE_API_COPY, MACHINE_API_NAMESPACE, namespacedName } from '../../core/names.ts';
+import {
+  GLOBAL_SECRET,
+  IMAGE_SERVICE,
+  MACHINE_API_COPY,
+  MACHINE_API_NAMESPACE,
+  namespacedName,
+} from '../../core/names.ts';
 import { dataWrittenAt, isBeingDeleted, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
-import type { Settings } from '../../core/settings.ts';
+import { guardsHosts, type Settings } from '../../core/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, pods, secrets } from '../../runtime/resources.ts';
@@ -25,12 +32,27 @@ export const IMAGE_SERVICE_PODS = {
   label: 'baremetal.openshift.io/cluster-baremetal-operator=metal3-image-customization-service',
 };
 
+/** How far behind the kubelet may be with a secret volume. */
+const MOUNT_LAG_MS = 120_000;
+
+/** From 4.16 the service reads a `subPath` mount, which may be older than its container, but not than its pod. */
+function mountedAt(pod: Pod, startedAt: number, { release }: Platform): number {
+  if (/^4\.1[0-5]\./.test(factOr(release, undefined)?.version ?? '')) return startedAt;
+  const createdAt = Date.parse(pod.metadata.creationTimestamp ?? '') || 0;
+  return Math.min(startedAt, Math.max(createdAt, startedAt - MOUNT_LAG_MS));
+}
+
+/** Evicted and finished pods stay listed until they are collected. */
+const isActive = (pod: Pod): boolean =>
+  !isBeingDeleted(pod) && !['Failed', 'Succeeded'].includes(pod.status?.phase ?? '');
+
 /** A container that restarts reads the copy again, so it counts as another one. */
-export function containerOf(pod: Pod): { id: string; startedAt: number } | undefined {
+export function containerOf(pod: Pod): { id: string; pod: string; startedAt: number } | undefined {
   const startedAt = pod.status?.containerStatuses?.find(({ state }) => state?.running?.startedAt)?.state
     ?.running?.startedAt;
   if (!startedAt || isBeingDeleted(pod)) return undefined;
-  return { id: `${pod.metadata.uid ?? ''} ${startedAt}`, startedAt: Date.parse(startedAt) };
+  const { uid = '' } = pod.metadata;
+  return { id: `${uid} ${startedAt}`, pod: uid, startedAt: Date.parse(startedAt) };
 }
 
 /** The copy holds the source's base64 as text. */
@@ -62,7 +84,7 @@ const holdingOf = (content: string, secret: Secret, platform: Platform, digest: 
   writtenAt: dataWrittenAt(secret) ?? Date.parse(secret.metadata.creationTimestamp ?? ''),
 });
 
-async function readBusyHosts(facts: Facts): Promise<Host[]> {
+export async function readBusyHosts(facts: Facts): Promise<Host[]> {
   const [all, everywhere] = await Promise.all([facts.list({ resource: hosts }), watchesAllNamespaces(facts)]);
   return all.filter((host) => isRunningAgent(host) && isServedHost(host, everywhere));
 }
@@ -72,13 +94,19 @@ export interface Sources {
   readonly facts: Facts;
   /** For the agent image and the hosts, which may be thousands. */
   readonly background: Facts;
+  /** In place of reading the hosts. */
+  readonly busyHosts?: readonly Host[];
   /** The copy's content when each container was first seen running. */
   readonly sightings?: ReadonlyMap<string, string>;
 }
 
 export interface ImageService extends Assessment {
   readonly recorded: ImageServiceHistory;
+  /** Those with a running container. */
   readonly pods: readonly Pod[];
+  readonly waitingPods: readonly Pod[];
+  /** Why the source restarts nothing, completing "the pull secret". */
+  readonly whyHeld?: string;
   readonly busyHosts: readonly Host[];
 }
 
@@ -90,12 +118,13 @@ export async function observeImageService(
   const { state, facts, background, sightings } = sources;
   if (!(await readProvisioning(background))) return undefined;
   // Pods before the copy: whatever a listed container read was written before this read of the copy.
-  const running = (await facts.list(IMAGE_SERVICE_PODS)).filter(containerOf);
+  const active = (await facts.list(IMAGE_SERVICE_PODS)).filter(isActive);
+  const [running, waitingPods] = [active.filter(containerOf), active.filter((pod) => !containerOf(pod))];
   const [copy, source, platform, busyHosts] = await Promise.all([
     facts.get(secrets, MACHINE_API_COPY),
     facts.get(secrets, GLOBAL_SECRET),
     readPlatform(settings, background),
-    readBusyHosts(background),
+    sources.busyHosts ?? readBusyHosts(background),
   ]);
   const [storedContent, copyContent] = [contentOf(source), sourceContentIn(copy)];
   if (!source || storedContent === undefined) return undefined;
@@ -104,19 +133,56 @@ export async function observeImageService(
   const stored = holdingOf(storedContent, source, platform, digest);
   const found = recordIn(state, HISTORY_RECORD, ImageServiceHistory);
   const recorded = found?.stored && sameKey(found.stored.content, stored.content) ? found : EMPTY_HISTORY;
+  const whyHeld = whyUnusable(source);
   const assessment = assess(recorded, {
     stored,
+    held: whyHeld !== undefined,
     copy: copy && copyContent !== undefined ? holdingOf(copyContent, copy, platform, digest) : undefined,
-    containers: running
-      .flatMap((pod) => containerOf(pod) ?? [])
-      .map((container) => {
-        const seenWith = sightings?.get(container.id);
-        return { ...container, seenWith: seenWith && digest(seenWith) };
-      }),
+    containers: running.flatMap((pod) => {
+      const container = containerOf(pod);
+      if (!container) return [];
+      const seenWith = sightings?.get(container.id);
+      return {
+        ...container,
+        mountedAt: mountedAt(pod, container.startedAt, platform),
+        seenWith: seenWith && digest(seenWith),
+      };
+    }),
+    waitingPods: waitingPods.map((pod) => {
+      // It starts after the copy's last write, at the earliest.
+      const startedAt = Math.max(stored.writtenAt, (copy && dataWrittenAt(copy)) ?? 0) + 1;
+      return { pod: pod.metadata.uid ?? '', mountedAt: mountedAt(pod, startedAt, platform) };
+    }),
     busyHosts: busyHosts.map((host) => ({
       id: namespacedName(host.metadata),
       startedAt: agentStartedAt(host),
     })),
   });
-  return { ...assessment, recorded, pods: running, busyHosts };
+  return { ...assessment, recorded, pods: running, waitingPods, whyHeld, busyHosts };
+}
+
+/** When the service would restart if `proposed` were stored. Undefined if that would not restart it. */
+export async function previewImageService(
+  { settings, state }: { readonly settings: Settings; readonly state: State },
+  stored: Facts,
+  proposed: Facts,
+): Promise<{ workload: string; when: string } | undefined> {
+  if (!guardsHosts(settings)) return undefined;
+  const [service, before, after, platform] = await Promise.all([
+    observeImageService(settings, { state, facts: stored, background: stored, busyHosts: [] }),
+    stored.get(secrets, GLOBAL_SECRET),
+    proposed.get(secrets, GLOBAL_SECRET),
+    readPlatform(settings, proposed),
+  ]);
+  const content = contentOf(after);
+  if (!service || !after || content === undefined || content === contentOf(before)) return undefined;
+  const holding = { ...holdingOf(content, after, platform, state.digest), writtenAt: Infinity };
+  const { policy } = assess(service.record, {
+    stored: holding,
+    copy: holding,
+    held: whyUnusable(after) !== undefined,
+    containers: service.pods.flatMap((pod) => containerOf(pod) ?? []),
+    busyHosts: [],
+  });
+  return policy && { workload: `the image service, ${namespacedName(IMAGE_SERVICE)}`, when: policy.when };
 }

@@ -1,21 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
-import { bootReason, isServedHost, isSuspended, wantsDeployment } from './core/agent-boot.ts';
-import { coverageOf, describeGap, pullAccess } from '../../core/coverage/coverage.ts';
+import { coverageOf, describeGap, keyToMend, pullAccess } from '../../core/coverage/coverage.ts';
 import { entriesOf } from '../../core/credentials/auth-file.ts';
-import { asWarning, denies, finding, notChecked, softenExisting, type Finding } from '../../core/findings.ts';
 import { Unreadable } from '../../core/fact.ts';
+import { asWarning, denies, finding, notChecked, softenExisting, type Finding } from '../../core/findings.ts';
+import { addCredential, allowAnonymous } from '../../core/fixes.ts';
 import { GLOBAL_SECRET, isObjectName } from '../../core/names.ts';
 import { isBeingDeleted, type Host } from '../../core/objects.ts';
 import { routesOf } from '../../core/platform.ts';
-import { addCredential, allowAnonymous } from '../../core/fixes.ts';
-import { judgeOciImage, ociImageOf } from './core/host-image.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
-import { readPlatform } from '../../runtime/platform-facts.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, secrets } from '../../runtime/resources.ts';
 import { readProvisioning } from '../dependents/copies.ts';
+import { bootReason, isServedHost, isSuspended, wantsDeployment } from './core/agent-boot.ts';
+import { judgeOciImage, ociImageOf } from './core/host-image.ts';
 
 export async function watchesAllNamespaces(facts: Facts): Promise<boolean> {
   const provisioning = await tryRead(readProvisioning(facts));
@@ -40,7 +40,10 @@ async function judgeAgentImage(settings: Settings, facts: Facts): Promise<Findin
   if (coverage.covered) return [];
   const registry = coverage.endpoints[0]?.repository ?? image.repository;
   const message = `the pull secret has ${describeGap(entriesOf(source), coverage)} (the agent image)`;
-  const fixes = [addCredential(GLOBAL_SECRET, source, registry), allowAnonymous(registry)];
+  const fixes = [
+    addCredential(GLOBAL_SECRET, source, keyToMend(coverage.endpoints.slice(0, 1), registry)),
+    allowAnonymous(registry),
+  ];
   return [finding('agent-credential-missing', message, { registry, fixes })];
 }
 

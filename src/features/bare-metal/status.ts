@@ -1,24 +1,63 @@
+import { factOr, Unreadable } from '../../core/fact.ts';
 import { IMAGE_SERVICE, namespacedName } from '../../core/names.ts';
+import type { Pod } from '../../core/objects.ts';
 import { guardsHosts } from '../../core/settings.ts';
 import { plural } from '../../core/text.ts';
-import type { StatusContext, StatusRow, StatusSection } from '../../runtime/status.ts';
-import { recoveryAdvice, STALENESS } from './image-service.ts';
-import { observeImageService } from './observation.ts';
+import { tryRead } from '../../runtime/facts.ts';
+import type { Health, StatusContext, StatusRow, StatusSection } from '../../runtime/status.ts';
+import { STALENESS, type RestartPolicy } from './core/restart-policy.ts';
+import { recoveryAdvice } from './image-service.ts';
+import { observeImageService, readBusyHosts, type ImageService } from './observation.ts';
+
+const HEALTH = {
+  fresh: 'ok',
+  stale: 'failing',
+  'not running': 'failing',
+  'not ready': 'failing',
+  unknown: 'unknown',
+} as const satisfies Record<string, Health>;
+
+const isReady = ({ status }: Pod): boolean =>
+  (status?.containerStatuses ?? []).every(({ ready }) => ready) &&
+  !status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status !== 'True');
+
+function stateOfService({ staleness, pods, waitingPods, whyHeld }: ImageService): {
+  state: keyof typeof HEALTH;
+  reason?: string;
+} {
+  if (pods.length === 0) return { state: 'not running' };
+  const reason = staleness === 'fresh' ? undefined : STALENESS[staleness];
+  if (reason && staleness !== 'unsure' && !whyHeld) return { state: 'stale', reason };
+  const unready = [...waitingPods, ...pods.filter((pod) => !isReady(pod))].map(
+    ({ metadata }) => metadata.name,
+  );
+  if (unready.length > 0) return { state: 'not ready', reason: `pod ${unready.join(', ')} is not ready` };
+  if (!reason) return { state: 'fresh' };
+  return {
+    state: 'unknown',
+    reason: whyHeld ? `it keeps what it has, since the pull secret ${whyHeld}` : reason,
+  };
+}
 
 async function describeImageService({ settings, facts, readState }: StatusContext) {
   const state = await readState();
-  const service = await observeImageService(settings, { state, facts, background: facts });
+  // Whether the service is stale does not depend on the hosts.
+  const hosts = await tryRead(readBusyHosts(facts));
+  const busyHosts = factOr(hosts, []);
+  const service = await observeImageService(settings, { state, facts, background: facts, busyHosts });
   if (!service) return undefined;
-  const { staleness, pods, busyHosts, record } = service;
+  const { policy, record } = service;
   const atRisk = new Set(record.hostsAtRisk);
   const hostsAtRisk = busyHosts
     .filter(({ metadata }) => atRisk.has(namespacedName(metadata)))
     .map((host) => ({ name: namespacedName(host.metadata), advice: recoveryAdvice(host) }));
-  if (staleness === 'fresh') return { state: pods.length > 0 ? 'fresh' : 'not running', hostsAtRisk };
 
-  const waits = staleness !== 'agent' && busyHosts.length > 0;
-  const restart = waits ? `after ${plural(busyHosts.length, 'host')} running the agent` : 'at once';
-  return { state: 'stale', reason: STALENESS[staleness], restart, hostsAtRisk };
+  const hostsNotChecked = hosts instanceof Unreadable ? hosts.message : undefined;
+  const timing = ({ waitsFor, when }: RestartPolicy) => {
+    if (hostsNotChecked) return when;
+    return waitsFor > 0 ? `after ${plural(waitsFor, 'host')} running the agent` : 'at once';
+  };
+  return { ...stateOfService(service), restart: policy && timing(policy), hostsAtRisk, hostsNotChecked };
 }
 
 export const imageServiceStatus: StatusSection = {
@@ -27,7 +66,7 @@ export const imageServiceStatus: StatusSection = {
   async read(context) {
     const service = guardsHosts(context.settings) ? await describeImageService(context) : undefined;
     if (!service) return { rows: [] };
-    const { state, reason, restart, hostsAtRisk } = service;
+    const { state, reason, restart, hostsAtRisk, hostsNotChecked } = service;
     const hosts = hostsAtRisk.map(({ name, advice }): StatusRow => ({
       health: 'failing',
       state: 'at risk',
@@ -35,11 +74,10 @@ export const imageServiceStatus: StatusSection = {
       detail: 'it began to boot with an old agent credential',
       fix: advice,
     }));
+    if (hostsNotChecked)
+      {hosts.push({ health: 'unknown', state: 'unknown', name: 'hosts', detail: hostsNotChecked });}
     return {
-      rows: [
-        { health: state === 'fresh' ? 'ok' : 'failing', state, name: IMAGE_SERVICE.name, detail: reason },
-        ...hosts,
-      ],
+      rows: [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail: reason }, ...hosts],
       json: service,
       wouldChange: restart ? [`restart the image service ${restart}`] : [],
     };

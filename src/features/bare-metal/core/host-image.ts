@@ -1,13 +1,14 @@
 /** A host's `oci://` image is covered by its `ociAuthSecretName`. The Bare Metal Operator has its own lookup. */
+import { namedSource } from '../../../core/coverage/credential-source.ts';
 import type { Entry } from '../../../core/credentials/auth-file.ts';
-import { normaliseKey, showKey } from '../../../core/credentials/lookup.ts';
-import { finding, type Finding } from '../../../core/findings.ts';
-import { hostOf } from '../../../core/images/reference.ts';
+import { showKey } from '../../../core/credentials/keys.ts';
+import { normaliseKey } from '../../../core/credentials/lookup.ts';
 import type { Fact } from '../../../core/fact.ts';
+import { finding, type Finding } from '../../../core/findings.ts';
+import { addCredential } from '../../../core/fixes.ts';
+import { hostOf } from '../../../core/images/reference.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
 import type { Host, Secret } from '../../../core/objects.ts';
-import { addCredential } from '../../../core/fixes.ts';
-import { namedSource } from '../../../core/coverage/credential-source.ts';
 
 const FIELD = 'spec.image.ociAuthSecretName';
 
@@ -38,7 +39,7 @@ export function judgeOciImage(image: OciImage, secret: Fact<Secret | undefined>,
   const hint =
     near === undefined || near === key ? '' : `; the key must be exactly that, not "${showKey(near)}"`;
   const name = namespacedName(source.ref);
-  const fixes = [addCredential(source.ref, source.secret, registry)];
+  const fixes = [addCredential(source.ref, source.secret, key)];
   const message = `secret ${name} has no credential under the key "${key}"${hint}`;
   return [finding('oci-credential-missing', message, { field: FIELD, secret: name, registry, fixes })];
 }

@@ -3,6 +3,7 @@
  * read. The history works that out from what the copy held when, and remembers it. It holds keyed digests only.
  */
 import { Type, type Static } from '@sinclair/typebox';
+import { restartPolicy, type RestartPolicy, type Staleness } from './restart-policy.ts';
 
 const Holding = Type.Object({ content: Type.String(), agent: Type.String() });
 export type Holding = Static<typeof Holding>;
@@ -12,7 +13,10 @@ export const ImageServiceHistory = Type.Object({
   /** What the copy has held, oldest first. Times are the API server's, in whole seconds. */
   history: Type.Array(Type.Object({ ...Holding.properties, since: Type.Number() })),
   copyWrittenAt: Type.Number(),
-  /** What each running container may have read: more than one thing, if it started in the second of a change. */
+  /**
+   * What each running container may have read: more than one thing, if it started soon after a change. A pod
+   * that had no container when the history was cut short is here too, under its UID.
+   */
   containers: Type.Record(Type.String(), Type.Array(Holding)),
   stored: Type.Optional(Holding),
   hostsAtRisk: Type.Array(Type.String()),
@@ -32,7 +36,10 @@ const HISTORY_LENGTH = 20;
 
 export interface Container {
   readonly id: string;
+  readonly pod: string;
   readonly startedAt: number;
+  /** The earliest time at which its view of the copy may have been taken. By default, when it started. */
+  readonly mountedAt?: number;
   /** What the copy held when this container was first seen running: it cannot have read anything later. */
   readonly seenWith?: string;
 }
@@ -40,15 +47,20 @@ export interface Container {
 export interface Observation {
   readonly stored: Holding & { readonly writtenAt: number };
   readonly copy?: Holding & { readonly writtenAt: number };
+  /** The source is garbage, so whatever the service holds is better. */
+  readonly held?: boolean;
   readonly containers: readonly Container[];
+  /** The pods that have no running container. */
+  readonly waitingPods?: readonly { readonly pod: string; readonly mountedAt: number }[];
   /** The hosts that are running the agent. */
   readonly busyHosts: readonly { readonly id: string; readonly startedAt?: number }[];
 }
 
 export interface Assessment {
   readonly record: ImageServiceHistory;
-  /** `agent`: it has an old credential for the agent image. `unsure`: it started before anything we know. */
-  readonly staleness: 'fresh' | 'agent' | 'other' | 'unsure';
+  readonly staleness: 'fresh' | Staleness;
+  /** Undefined if it is fresh, or held. */
+  readonly policy?: RestartPolicy;
   /** The containers to restart now. */
   readonly restart: readonly string[];
   readonly newlyAtRisk: readonly string[];
@@ -68,14 +80,17 @@ function historyAfter(
   return writtenAt > copyWrittenAt ? [{ content, agent, since: writtenAt }] : history;
 }
 
-function mayHaveRead(history: ImageServiceHistory['history'], { startedAt, seenWith }: Container): Holding[] {
+function mayHaveRead(
+  history: ImageServiceHistory['history'],
+  { startedAt, mountedAt = startedAt, seenWith }: Omit<Container, 'id' | 'pod'>,
+): Holding[] {
   const candidates = history
-    .filter(({ since }, index) => since <= startedAt && startedAt <= (history[index + 1]?.since ?? Infinity))
+    .filter(({ since }, index) => since <= startedAt && mountedAt <= (history[index + 1]?.since ?? Infinity))
     .map(({ content, agent }) => ({ content, agent }));
   const [oldest] = history;
   // Whatever came before the oldest entry has at best its credential for the agent.
-  if (oldest && startedAt <= oldest.since) candidates.unshift({ content: UNKNOWN, agent: oldest.agent });
-  const seen = candidates.findIndex(({ content }) => content === seenWith);
+  if (oldest && mountedAt <= oldest.since) candidates.unshift({ content: UNKNOWN, agent: oldest.agent });
+  const seen = candidates.findLastIndex(({ content }) => content === seenWith);
   return seen < 0 ? candidates : candidates.slice(0, seen + 1);
 }
 
@@ -86,55 +101,73 @@ function stalenessOf(holdings: readonly Holding[], stored: Holding): Assessment[
   return old.every(({ content }) => content === UNKNOWN) ? 'unsure' : 'other';
 }
 
-export function assess(
+function hostsAtRisk(
   before: ImageServiceHistory,
-  { stored, copy, containers, busyHosts }: Observation,
-): Assessment {
-  // The agent's credential within the same content changes with the agent image and the mirrors.
-  const current = <T extends Holding>(held: T): T =>
-    held.content === stored.content ? { ...held, agent: stored.agent } : held;
-  let history = historyAfter(before, copy).map(current);
-  const read = (history.length > 0 ? containers : []).map(
-    (container) =>
-      [
-        container.id,
-        (before.containers[container.id] ?? mayHaveRead(history, container)).map(current),
-      ] as const,
-  );
+  { stored, busyHosts, held }: Observation,
+  staleness: Assessment['staleness'],
+): string[] {
+  const known = new Set(before.hostsAtRisk);
+  const replaced =
+    before.stored !== undefined &&
+    before.stored.content !== stored.content &&
+    before.stored.agent !== stored.agent;
+  const bootedWithOld = (startedAt = 0) =>
+    staleness === 'agent' || (replaced && startedAt <= stored.writtenAt);
+  return busyHosts
+    .filter(({ id, startedAt }) => known.has(id) || (!held && bootedWithOld(startedAt)))
+    .map(({ id }) => id)
+    .sort();
+}
 
-  const staleness = stalenessOf(
-    read.flatMap(([, holdings]) => holdings),
-    stored,
-  );
-  // A restart gives every boot image a new URL, which can break a boot in flight.
-  const isTime = copy?.content === stored.content && (staleness === 'agent' || busyHosts.length === 0);
-  const restart = isTime
-    ? read.filter(([, held]) => stalenessOf(held, stored) !== 'fresh').map(([id]) => id)
-    : [];
+export function assess(before: ImageServiceHistory, observation: Observation): Assessment {
+  const { stored, copy, held, containers, waitingPods = [], busyHosts } = observation;
+  // The agent's credential within the same content changes with the agent image and the mirrors.
+  const current = <T extends Holding>(holding: T): T =>
+    holding.content === stored.content ? { ...holding, agent: stored.agent } : holding;
+  let history = historyAfter(before, copy).map(current);
+  const holdingsOf = (container: Container) =>
+    before.containers[container.id] ?? [
+      ...(before.containers[container.pod] ?? []),
+      ...mayHaveRead(history, container),
+    ];
+  const read =
+    history.length > 0 ? containers.map((each) => [each.id, holdingsOf(each).map(current)] as const) : [];
+
+  // With no copy and no history, nothing says what a container read.
+  const staleness =
+    read.length < containers.length
+      ? 'unsure'
+      : stalenessOf(
+          read.flatMap(([, holdings]) => holdings),
+          stored,
+        );
+  const policy = staleness === 'fresh' || held ? undefined : restartPolicy(staleness, busyHosts.length);
+  const restart =
+    policy?.waitsFor === 0 && copy?.content === stored.content
+      ? read.filter(([, holdings]) => stalenessOf(holdings, stored) !== 'fresh').map(([id]) => id)
+      : [];
+  const waiting = waitingPods.flatMap(({ pod, mountedAt }) => {
+    const holdings =
+      before.containers[pod] ??
+      (restart.length > 0 ? mayHaveRead(history, { mountedAt, startedAt: Infinity }) : undefined);
+    return holdings ? [[pod, holdings] as const] : [];
+  });
   // Whatever replaces them starts after now, even if its node's clock says otherwise. This rules out a loop.
   if (restart.length > 0) history = [{ content: stored.content, agent: stored.agent, since: 0 }];
 
-  const replaced = before.stored !== undefined && current(before.stored).agent !== stored.agent;
-  const known = new Set(before.hostsAtRisk);
-  const atRisk = busyHosts
-    .filter(
-      ({ id, startedAt = 0 }) =>
-        known.has(id) || staleness === 'agent' || (replaced && startedAt <= stored.writtenAt),
-    )
-    .map(({ id }) => id)
-    .sort();
-
+  const atRisk = hostsAtRisk(before, observation, staleness);
   return {
     record: {
       version: 1,
       history,
       copyWrittenAt: copy?.writtenAt ?? before.copyWrittenAt,
-      containers: Object.fromEntries(read),
-      stored: { content: stored.content, agent: stored.agent },
+      containers: Object.fromEntries([...read, ...waiting]),
+      stored: (held ? before.stored : undefined) ?? { content: stored.content, agent: stored.agent },
       hostsAtRisk: atRisk,
     },
     staleness,
+    policy,
     restart,
-    newlyAtRisk: atRisk.filter((id) => !known.has(id)),
+    newlyAtRisk: atRisk.filter((id) => !before.hostsAtRisk.includes(id)),
   };
 }
