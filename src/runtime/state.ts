@@ -1,10 +1,10 @@
-/** The Secret `pullguard-state`: the key of our digests, and the little that the replicas must remember together. */
+/** The Secret `pullguard-state`: the key of our digests, and what the replicas must remember together. */
 import { randomBytes } from 'node:crypto';
 import type { Static, TSchema } from '@sinclair/typebox';
 import { digesterFor, type Digester } from '../core/digest.ts';
 import { Unreadable } from '../core/fact.ts';
 import { fromBase64, parseAs, toBase64 } from '../core/json.ts';
-import { memo } from '../core/memo.ts';
+import { memo, memoOfRecent } from '../core/memo.ts';
 import { MANAGED_BY } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import type { Cluster } from './cluster.ts';
@@ -22,10 +22,10 @@ export interface State {
 
 const newKey = () => randomBytes(32).toString('base64');
 
-const stateIn = memo((secret: Secret): State => ({
-  secret,
-  digest: digesterFor(Buffer.from(secret.data?.key ?? '', 'base64')),
-}));
+/** One for each key, so that what was digested is remembered while the rest of the Secret changes. */
+const digesterOf = memoOfRecent((key) => digesterFor(Buffer.from(key, 'base64')));
+
+const stateIn = memo((secret: Secret): State => ({ secret, digest: digesterOf(secret.data?.key ?? '') }));
 
 const blankState = memo<Facts, State>(() => stateIn({ metadata: { name: NAME }, data: { key: newKey() } }));
 

@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { changedParts, fingerprintOf } from '../../src/features/machine-pools/core/fingerprint.ts';
-import { planRoll } from '../../src/features/machine-pools/core/roll-plan.ts';
-import { NotUnderstood } from '../../src/features/machine-pools/core/unpack.ts';
+import { tryParse, Unreadable } from '../../src/core/fact.ts';
 import { digesterFor } from '../../src/core/digest.ts';
-import { awsMachinePool, base64, cloudConfig, machinePool } from '../support/fixtures.js';
+import { base64, cloudConfig } from '../support/fixtures.js';
 import { anyJson, forAll } from '../support/seeded.js';
 
 const digest = digesterFor(Buffer.from('a fixed key'));
-const print = (data) => fingerprintOf(Buffer.from(data), digest);
+const print = (data) => tryParse(() => fingerprintOf(Buffer.from(data), digest));
 const TOKEN = 'abcdef.0123456789abcdef';
 const token = fc.stringMatching(/^[a-z0-9]{6}\.[a-z0-9]{16}$/);
 const text = fc.oneof(
@@ -70,7 +70,33 @@ const WITHOUT_TOKEN = {
     ),
 };
 
-describe.each(Object.entries({ ...WITH_TOKEN, ...WITHOUT_TOKEN }))('%s', (_, make) => {
+const JINJA = 'ntp:\n  servers:\n    - {{ v1.region }}.time.example.com\n';
+const reported = (name) => (_, content) =>
+  readFileSync(new URL(`../fixtures/bootstrap-data/${name}.txt`, import.meta.url), 'utf8').replace(
+    'blue',
+    () => content,
+  );
+const AS_TEXT = {
+  'Jinja that is not YAML': reported('jinja-value'),
+  'nodeadm with an empty cloud-config': reported('nodeadm-without-files'),
+  'Jinja around a join file': (...args) => cloudConfig(...args) + JINJA,
+  'Jinja around a join file, with CRLF': (...args) => (cloudConfig(...args) + JINJA).replaceAll('\n', '\r\n'),
+  'Jinja around a packed join file': (...args) =>
+    WITH_TOKEN['cloud-config with a packed join file'](...args) + JINJA,
+  'Jinja inside the join file': (...args) => cloudConfig(...args).replace(/'(\{\{.*\}\})'/, '$1.example.com'),
+  'Jinja statements in the join file': (...args) =>
+    cloudConfig(...args).replace('      discovery:', '{% if v1.region %}\n      # note\n{% endif %}\n$&'),
+  'Jinja around a join file, inside MIME': (joinToken, content) =>
+    mime(joinToken, cloudConfig(joinToken, content) + JINJA),
+  "Jinja in Ignition's join file": (joinToken, content) =>
+    ignition('3.4.0', ENCODINGS.base64)(joinToken, content, '{{ a }}.b'),
+  'Talos, whose tokens do not rotate': (_, content) =>
+    `version: v1alpha1\ncluster:\n  discovery: {}\n  token: ${content}\n`,
+  'a bare JoinConfiguration': (joinToken, content) => `${joinConfig(joinToken)}# ${content}\n`,
+  'Ignition 4 without kubeadm': (_, content) => JSON.stringify({ ignition: { version: '4.0.0' }, content }),
+};
+
+describe.each(Object.entries({ ...WITH_TOKEN, ...WITHOUT_TOKEN, ...AS_TEXT }))('%s', (_, make) => {
   test('no join token changes the fingerprint', () =>
     forAll(
       [token, token, text],
@@ -93,6 +119,7 @@ describe.each(Object.entries({ ...WITH_TOKEN, ...WITHOUT_TOKEN }))('%s', (_, mak
 
 test.each([
   ['cloud-config', cloudConfig(TOKEN, 'a = 1')],
+  ['Jinja', cloudConfig(TOKEN, 'a = 1') + JINJA],
   ['Ignition', ignition('3.4.0', ENCODINGS['percent-encoded'])(TOKEN, 'a')],
 ])('changing any one letter or digit of %s outside the token is noticed', (_, data) => {
   const start = data.indexOf(TOKEN);
@@ -114,6 +141,23 @@ test("the join token in a user's file, even in a JoinConfiguration of their own,
   expect(changedParts(a, b)).toEqual(['/etc/mine']);
 });
 
+test("a JoinConfiguration in a user's file is a real change in Jinja too", () => {
+  const theirs = (each) =>
+    `write_files:\n- path: /etc/mine\n  content: |\n${joinConfig(each).replace(/^(?=.)/gm, '    ')}`;
+  const [a, b] = [TOKEN, 'zzzzzz.0123456789abcdef'].map((each) =>
+    print(cloudConfig(TOKEN, 'a').replace('write_files:\n', theirs(each)) + JINJA),
+  );
+  expect(changedParts(a, b)).toEqual(['the cloud-config']);
+});
+
+test('only the formats that version 0.1 could not fingerprint are taken as text', () => {
+  const asText = (formats) => new Set(Object.values(formats).map((make) => print(make(TOKEN, 'a')).asText));
+  expect([{ ...WITH_TOKEN, ...WITHOUT_TOKEN }, AS_TEXT].map(asText)).toEqual([
+    new Set([false]),
+    new Set([true]),
+  ]);
+});
+
 test('what changed is named', () => {
   const make = ignition('2.3.0', ENCODINGS.gzipped);
   expect(changedParts(print(make(TOKEN, 'a')), print(make(TOKEN, 'a', 'moved.example.com')))).toEqual([
@@ -131,9 +175,21 @@ test('what changed is named', () => {
 });
 
 test.each([
-  ['broken YAML', '#cloud-config\na: [', 'not valid YAML'],
-  ['a broken join file', cloudConfig('[', 'a'), 'kubeadm configuration is not valid YAML'],
-  ['Ignition 4', '{"ignition":{"version":"4.0.0"}}', 'not an Ignition 2 or 3'],
+  ['binary data', Buffer.from([0, 1, 2]), 'any other text'],
+  ['white space', '\n', 'any other text'],
+  [
+    'Ignition 4 with a join file',
+    ignition('4.0.0', ENCODINGS.base64)(TOKEN, 'a'),
+    'join token cannot be found',
+  ],
+  [
+    'a packed join file whose entry is not YAML',
+    WITH_TOKEN['cloud-config with a packed join file'](TOKEN, 'a').replace(
+      '  encoding',
+      '  owner: {{ a }}:b\n$&',
+    ),
+    'join token cannot be found',
+  ],
   ['cut-off gzip', gzipSync(cloudConfig(TOKEN, 'a')).subarray(0, 50), 'damaged'],
   ['a gzip bomb', gzipSync(Buffer.alloc(100_000_000)), 'more than 4 MiB'],
   [
@@ -147,7 +203,7 @@ test.each([
     'nested too deeply',
   ],
 ])('%s is not understood', (_, data, reason) => {
-  expect(print(data)).toBeInstanceOf(NotUnderstood);
+  expect(print(data)).toBeInstanceOf(Unreadable);
   expect(print(data).message).toContain(reason);
 });
 
@@ -192,26 +248,21 @@ test('fingerprints are the ones that are stored', () => {
   `);
 });
 
-test('a replica that dies between the tag and its record causes no second roll', () => {
-  const [old, changed] = ['a', 'b'].map((content) => print(cloudConfig(TOKEN, content)));
-  const pool = machinePool('capi/pool');
-  const awsPool = awsMachinePool('capi/pool');
-  const step = (fingerprint, now) => {
-    const planned = planRoll({ pool, awsPool, fingerprint, settleMs: 10, now });
-    if (planned.record) {
-      pool.metadata.annotations['pullguard.dev/bootstrap-state'] = JSON.stringify(planned.record);
-    }
-    if (planned.tag) awsPool.spec.additionalTags = { 'pullguard.dev/bootstrap-revision': planned.tag };
-    return planned;
-  };
-  expect(
-    [
-      step(old, 0),
-      step(changed, 1),
-      step(changed, 5),
-      step(changed, 11),
-      step(changed, 99),
-      step(changed, 100),
-    ].map(({ tag }) => Boolean(tag)),
-  ).toEqual([false, false, false, true, false, false]);
+test('fingerprints of data that is taken as text are the ones that are stored', () => {
+  expect(Object.values(AS_TEXT).map((make) => print(make(TOKEN, 'a')).value)).toMatchInlineSnapshot(`
+   [
+     "5cdb06.59a668bfb3fc850bfff3",
+     "5cdb06.de42400d01f547b1a8ce",
+     "5cdb06.997bde55b045413a1b7a",
+     "5cdb06.8eeb42021a5fdaca7b0c",
+     "5cdb06.6fcf5d78e6a16534870e",
+     "5cdb06.43e03197475b70b7b689",
+     "5cdb06.aa6a372d0868eb3187aa",
+     "5cdb06.a5cd746305aa184eadc5",
+     "5cdb06.55dd8076b0907a7fce62",
+     "5cdb06.09f55d4037788c8d329c",
+     "5cdb06.a132e0ffff6a52a2cd27",
+     "5cdb06.567d9fb975a8e69a5c32",
+   ]
+  `);
 });

@@ -1,42 +1,67 @@
-import { referencesOf } from './core/roll-plan.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject, MachinePool } from '../../core/objects.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
 import type { Scope } from '../../runtime/facts.ts';
-import { awsMachinePools, capiClusters, machinePools, secrets } from '../../runtime/resources.ts';
-import { reconcilePool } from './reconciler.ts';
+import type { Records } from '../../runtime/record-table.ts';
+import { capiClusters, machinePools, secrets } from '../../runtime/resources.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { readState, watchState } from '../../runtime/state.ts';
+import type { PoolRecord } from './core/pool-record.ts';
+import { referencesOf } from './core/pool.ts';
+import { POOL_RECORDS, PROVIDERS } from './facts.ts';
+import { PoolReconciler } from './reconciler.ts';
+
+interface WatchedPool {
+  readonly reconciler: PoolReconciler;
+  /** The names of the objects that the pool refers to. */
+  readonly references: readonly (string | undefined)[];
+}
 
 function watchNamespace(runtime: Runtime, namespace: string): void {
   const { cluster, queue } = runtime;
-  /** Each pool, with the names of the objects that it refers to. */
-  const pools = new Map<string, (string | undefined)[]>();
+  const pools = new Map<string, WatchedPool>();
+  const reconcilerOf = (name: string) =>
+    pools.get(name)?.reconciler ?? new PoolReconciler(runtime, { namespace, name });
   const enqueue = (name: string, delayMs?: number) =>
-    queue.add(
-      `pool ${namespacedName({ namespace, name })}`,
-      () => reconcilePool(runtime, { namespace, name }),
-      delayMs,
-    );
+    queue.add(`pool ${namespacedName({ namespace, name })}`, () => reconcilerOf(name).reconcile(), delayMs);
 
   const onPoolChange = (pool: MachinePool, gone: boolean) => {
-    const { secret, name } = referencesOf(pool);
-    if (gone) pools.delete(pool.metadata.name);
-    else pools.set(pool.metadata.name, [secret, name, pool.spec?.clusterName]);
+    const { name } = pool.metadata;
+    const { secret, name: infra } = referencesOf(pool);
+    if (gone) pools.delete(name);
+    else
+      {pools.set(name, {
+        reconciler: reconcilerOf(name),
+        references: [secret, infra, pool.spec?.clusterName],
+      });}
     // At once: a pool that opts in needs its first fingerprint before its data changes.
-    enqueue(pool.metadata.name, 0);
+    enqueue(name, 0);
   };
   const onChange = ({ metadata }: KubeObject) => {
-    for (const [pool, references] of pools) {
+    for (const [pool, { references }] of pools) {
       if (references.includes(metadata.name)) enqueue(pool);
     }
   };
 
+  /** Wakes the pools that wait for their turn, and forgets those that were deleted while we were down. */
+  let seen: Records<PoolRecord> | undefined;
+  const followRecords = async () => {
+    const records = POOL_RECORDS.in(await readState(cluster.cached(), runtime.namespace));
+    for (const [key, { pending }] of records === seen ? [] : records) {
+      const [within, name = ''] = key.split('/');
+      if (within === namespace && (pending || !pools.has(name))) enqueue(name, 0);
+    }
+    seen = records;
+    return undefined;
+  };
+
   cluster.watch({ resource: machinePools, namespace }, { onChange: onPoolChange });
   const inputs: Scope[] = [
-    { resource: awsMachinePools, namespace },
+    ...PROVIDERS.filter(({ watch }) => watch).map(({ resource }) => ({ resource, namespace })),
     { resource: capiClusters, namespace },
     { resource: secrets, namespace, type: 'cluster.x-k8s.io/secret' },
   ];
   for (const scope of inputs) cluster.watch(scope, { onChange });
+  watchState(runtime, () => queue.add(`pool records ${namespace}`, followRecords));
 }
 
 export function machinePoolsFeature(runtime: Runtime): void {

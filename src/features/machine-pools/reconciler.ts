@@ -1,77 +1,143 @@
 /** Takes the next step of one pool's roll plan. */
-import { isOptedIn, type PoolState } from './core/roll-plan.ts';
-import { ANNOTATION, BOOTSTRAP_TAG, type Ref } from '../../core/names.ts';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { namespacedName, type Ref } from '../../core/names.ts';
 import { annotation, isBeingDeleted, type MachinePool } from '../../core/objects.ts';
+import { sameRecord } from '../../core/records.ts';
+import type { Facts } from '../../runtime/facts.ts';
+import type { Records } from '../../runtime/record-table.ts';
+import { machinePools } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import { ApiError } from '../../runtime/cluster.ts';
-import type { Facts } from '../../runtime/facts.ts';
-import { awsMachinePools, machinePools } from '../../runtime/resources.ts';
-import { planPool, type PoolPlan } from './facts.ts';
+import { Contention } from '../dependents/contention.ts';
+import { annotationsOf, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
+import { isOptedIn, whyFrozen } from './core/pool.ts';
+import { planRoll, type PoolEvent, type Step } from './core/roll-plan.ts';
+import { POOL_RECORDS, readPool } from './facts.ts';
+import type { ProviderPool } from './provider.ts';
 
 /** A Secret of an unusual type is not watched. */
 const RECHECK_MS = 30_000;
+/** Nodes take a few minutes to join, so a warning waits for this many times `settleSeconds`. */
+const JOIN_PATIENCE = 3;
 
-type Plan = PoolPlan & { readonly pool: MachinePool; readonly forget?: boolean };
+/** Times a condition on this replica's own clock, from when it first sees it. */
+class Stopwatch {
+  #running?: { readonly condition: string; readonly since: number };
 
-async function plan({ settings, namespace }: Runtime, ref: Ref, facts: Facts): Promise<Plan | undefined> {
-  const pool = await facts.get(machinePools, ref);
-  if (!pool || isBeingDeleted(pool)) return undefined;
-  if (isOptedIn(pool)) {
-    return { pool, ...(await planPool(pool, await readState(facts, namespace), settings, facts)) };
+  elapsed(condition: string | undefined): number {
+    const now = performance.now();
+    if (condition !== this.#running?.condition) {
+      this.#running = condition === undefined ? undefined : { condition, since: now };
+    }
+    return now - (this.#running?.since ?? now);
   }
-  // Forgetting makes the next opt-in a first sight. The tag stays, since removing it would start a refresh.
-  return annotation(pool, ANNOTATION.bootstrapState) === undefined ? undefined : { pool, forget: true };
 }
 
-const annotationsFor = (state?: PoolState) => ({
-  metadata: {
-    annotations: {
-      [ANNOTATION.bootstrapState]: state ? JSON.stringify(state) : null,
-      [ANNOTATION.bootstrapFingerprint]: state?.current.value ?? null,
-    },
-  },
-});
-
-async function writeTag({ cluster }: Runtime, { pool, awsPool, tag }: Plan): Promise<void> {
-  if (!awsPool) return;
-  // The pool was read before the AWSMachinePool. If it has moved on since, this tag may be an old one.
-  const again = await cluster.live().get(machinePools, pool.metadata);
-  if (again?.metadata.resourceVersion !== pool.metadata.resourceVersion) {
-    throw new ApiError('the pool changed', 409);
-  }
-  await cluster.patch(awsMachinePools, awsPool, { spec: { additionalTags: { [BOOTSTRAP_TAG]: tag } } });
+interface Plan {
+  readonly pool?: MachinePool;
+  readonly before?: PoolRecord;
+  readonly infra?: ProviderPool;
+  readonly step: Step;
+  /** The pool's annotations are to be written. */
+  readonly publishes: boolean;
 }
 
-export async function reconcilePool(runtime: Runtime, ref: Ref): Promise<number | undefined> {
-  const { cluster, recorder } = runtime;
-  const step = await confirmed(
-    cluster,
-    (facts) => plan(runtime, ref, facts),
-    (found) => Boolean(found?.record ?? found?.tag ?? found?.forget),
-  );
-  if (!step) return undefined;
-  const { pool, record, tag, news, forget } = step;
-  const subject = { resource: machinePools, object: pool };
+const writes = ({ before, step, publishes }: Plan) =>
+  publishes || step.ask !== undefined || !sameRecord(before, step.record);
 
-  if (record || forget) await cluster.patch(machinePools, pool, annotationsFor(record));
-  if (tag) await writeTag(runtime, step);
-  if (forget) {
+export class PoolReconciler {
+  readonly #key: string;
+  readonly #settling = new Stopwatch();
+  readonly #joining = new Stopwatch();
+  /** A GitOps tool may strip the annotations as fast as we put them back. */
+  readonly #annotationFights = new Contention();
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly ref: Ref,
+  ) {
+    this.#key = namespacedName(ref);
+  }
+
+  /** Returns when to look again. */
+  async reconcile(): Promise<number | undefined> {
+    const plan = await confirmed(this.runtime.cluster, (facts) => this.#plan(facts), writes);
+    const { pool, before, step } = plan;
+    if (step.ask?.delayMs) await sleep(step.ask.delayMs);
+    await this.#store(plan, before, step);
+    if (!pool) return undefined;
+    if (step.ask) {
+      await plan.infra?.requestRoll?.(this.runtime.cluster, step.ask.request);
+      await this.#store(plan, step.record, step.ask.after);
+      return 0;
+    }
+    if (plan.publishes) await this.#publish(pool, plan);
+    if (!isOptedIn(pool)) return undefined;
+    return Math.min(step.waitMs ?? RECHECK_MS, this.#warnIfFrozen(pool, step.record));
+  }
+
+  async #plan(facts: Facts): Promise<Plan> {
+    const { settings, namespace } = this.runtime;
+    const state = await readState(facts, namespace);
+    const before = POOL_RECORDS.in(state).get(this.#key);
+    const heldMs = this.#settling.elapsed(before?.pending && requestFor(before.pending));
+    const pool = await facts.get(machinePools, this.ref);
+    if (!pool || isBeingDeleted(pool)) return { before, step: { events: [] }, publishes: false };
+
+    // Forgetting makes the next opt-in a first sight. The tag stays, since removing it would start a refresh.
+    const reading = isOptedIn(pool) ? await readPool(pool, state, settings, facts) : undefined;
+    const step = reading ? planRoll({ ...reading, heldMs }) : { events: [] };
+    const publishes =
+      this.#annotationFights.pauseLeft(this.#key, Date.now()) === 0 &&
+      Object.entries(annotationsOf(step.record)).some(
+        ([key, value]) => (annotation(pool, key) ?? null) !== value,
+      );
+    return { pool, before, infra: reading?.infra, step, publishes };
+  }
+
+  async #store(plan: Plan, from: PoolRecord | undefined, { record: to, events, ask }: Step): Promise<void> {
+    const { pool } = plan;
+    const emit = ({ action, message, changed }: PoolEvent, dedupKey: string) =>
+      pool &&
+      this.runtime.recorder.emit(
+        { resource: machinePools, object: pool, action, message, details: { changed } },
+        dedupKey,
+      );
+
+    for (const event of events) if (event.dedupKey !== undefined) emit(event, event.dedupKey);
+    if (!writes(plan)) return;
+    // Checked in the same write as the claim, so that two pools of a cluster cannot both start.
+    const onlyIf = ask && ((records: Records<PoolRecord>) => !rollingPeer(records, this.#key));
+    await POOL_RECORDS.update(this.runtime, { key: this.#key, from, to, onlyIf });
+    for (const event of events) if (event.dedupKey === undefined) emit(event, randomUUID());
+  }
+
+  async #publish(pool: MachinePool, { before, step: { record } }: Plan): Promise<void> {
+    const { cluster, recorder } = this.runtime;
+    await cluster.patch(machinePools, pool, { metadata: { annotations: annotationsOf(record) } });
+    if (sameRecord(before, record)) this.#annotationFights.noteRepair(this.#key, Date.now());
+    if (isOptedIn(pool)) return;
     const message = 'The pool opted out; nothing is rolled';
     recorder.emit(
-      { ...subject, action: 'bootstrap-forgotten', message },
+      { resource: machinePools, object: pool, action: 'bootstrap-forgotten', message },
       pool.metadata.resourceVersion ?? '',
     );
-    return undefined;
   }
-  if (news) {
-    const { reason: action, message, changed } = news;
-    const unreadable =
-      action === 'bootstrap-not-understood' ? step.secret?.metadata.resourceVersion : undefined;
-    const dedupKey = record
-      ? pool.metadata.resourceVersion
-      : (unreadable ?? annotation(pool, ANNOTATION.bootstrapState));
-    recorder.emit({ ...subject, action, message, details: { changed } }, news.dedupKey ?? dedupKey ?? '');
+
+  /** Returns when to look again. */
+  #warnIfFrozen(pool: MachinePool, record: PoolRecord | undefined): number {
+    const { settings, recorder } = this.runtime;
+    const frozen = whyFrozen(pool);
+    const waitMs =
+      JOIN_PATIENCE * settings.machinePools.settleSeconds * 1000 - this.#joining.elapsed(frozen?.reason);
+    if (!frozen) return RECHECK_MS;
+    if (waitMs > 0) return Math.min(waitMs, RECHECK_MS);
+    const message = `In this pool, ${frozen.reason}: ${frozen.fix}`;
+    recorder.emit(
+      { resource: machinePools, object: pool, action: 'bootstrap-frozen', message },
+      record?.current.value ?? '',
+    );
+    return RECHECK_MS;
   }
-  return step.waitMs ?? RECHECK_MS;
 }

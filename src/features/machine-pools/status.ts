@@ -1,49 +1,90 @@
+import { factOr, Unreadable } from '../../core/fact.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { MachinePool } from '../../core/objects.ts';
+import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { machinePools } from '../../runtime/resources.ts';
 import type { Health, StatusContext, StatusSection } from '../../runtime/status.ts';
-import { isOptedIn, type Step } from './core/roll-plan.ts';
-import { planPool } from './facts.ts';
+import { countReplaced, type Roll } from './core/pool-record.ts';
+import { isOptedIn, whyFrozen } from './core/pool.ts';
+import { planRoll } from './core/roll-plan.ts';
+import { readPool, type PoolReading } from './facts.ts';
 
-function describe({ news, tag, waitMs }: Step): { state: string; note?: string } {
-  if (waitMs) {
-    return { state: 'stale', note: `its data changed, and it rolls in ${Math.ceil(waitMs / 1000)} s` };
+const HEALTH = {
+  current: 'ok',
+  stale: 'failing',
+  'asked for': 'failing',
+  'under way': 'failing',
+  unknown: 'unknown',
+  'not recorded': 'note',
+  'not opted in': 'note',
+  'not watched': 'note',
+} as const satisfies Record<string, Health>;
+
+interface PoolStatus {
+  readonly state: keyof typeof HEALTH;
+  readonly note?: string;
+  /** While instances with earlier data are left. */
+  readonly roll?: { readonly replaced: number; readonly of: number };
+  readonly fix?: string;
+}
+
+function describeRoll(roll: Roll, { pool, infra }: PoolReading): PoolStatus {
+  const [replaced, of] = [countReplaced(roll, pool), roll.instances.length];
+  const progress = `${replaced} of ${of} replaced`;
+  const status = (state: PoolStatus['state'], note: string) => ({ state, note, roll: { replaced, of } });
+  if (roll.by === 'nobody') {
+    return status(
+      'stale',
+      `its data changed, and this kind of pool is not rolled: replace its instances (${progress})`,
+    );
   }
-  if (tag) return { state: 'stale', note: 'its data changed, and its roll is due' };
-  switch (news?.reason) {
-    case undefined:
-    case 'pool-rolled':
-    case 'bootstrap-change-undone':
-      return { state: 'current' };
-    case 'bootstrap-recorded':
-      return { state: 'not recorded', note: 'its first fingerprint rolls nothing' };
-    default:
-      return { state: news?.changed ? 'stale' : 'unknown', note: news?.message };
+  return replaced > 0 || roll.by === 'provider' || infra.accepted === roll.request
+    ? status('under way', `its roll is under way: ${progress}`)
+    : status('asked for', 'its roll was asked for, and the provider has not started it');
+}
+
+function describe(reading: PoolReading): PoolStatus {
+  const { record, events, ask } = planRoll({ ...reading, heldMs: 0 });
+  const last = events.at(-1);
+  if (!record || !factOr(reading.fingerprint, undefined)) return { state: 'unknown', note: last?.message };
+  if (last?.action === 'roll-waiting') return { state: 'stale', note: last.message };
+  if (record.pending) {
+    const when = ask ? 'its roll is due' : `it rolls once that has held for ${reading.settleMs / 1000} s`;
+    return { state: 'stale', note: `its data changed, and ${when}` };
   }
+  if (record.roll) return describeRoll(record.roll, reading);
+  if (last?.action === 'bootstrap-recorded')
+    {return { state: 'not recorded', note: 'its first fingerprint rolls nothing' };}
+  return { state: 'current', note: record.rollDone ? 'its last roll is done' : undefined };
 }
 
 async function describePools({
   settings,
   facts,
   readState,
-}: StatusContext): Promise<{ name: string; state: string; note?: string }[]> {
+}: StatusContext): Promise<(PoolStatus & { name: string })[]> {
   const isListed = ({ metadata }: MachinePool) =>
     settings.machinePools.namespaces.includes(metadata.namespace ?? '');
+  const describePool = async (pool: MachinePool): Promise<PoolStatus> => {
+    if (!isOptedIn(pool)) return { state: 'not opted in' };
+    if (!isListed(pool))
+      {return { state: 'not watched', note: 'add its namespace to machinePools.namespaces' };}
+    const reading = await tryRead(readPool(pool, await readState(), settings, facts));
+    if (reading instanceof Unreadable) return { state: 'unknown', note: reading.message };
+    const [status, frozen] = [describe(reading), whyFrozen(pool)];
+    return frozen
+      ? { ...status, note: [status.note, frozen.reason].filter(Boolean).join('; '), fix: frozen.fix }
+      : status;
+  };
   const pools = (await facts.list({ resource: machinePools })).filter(
     (pool) => isListed(pool) || isOptedIn(pool),
   );
-  return mapLimited(pools, async (pool) => {
-    const name = namespacedName(pool.metadata);
-    if (!isOptedIn(pool)) return { name, state: 'not opted in' };
-    if (!isListed(pool)) {
-      return { name, state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
-    }
-    return { name, ...describe(await planPool(pool, await readState(), settings, facts)) };
-  });
+  return mapLimited(pools, async (pool) => ({
+    name: namespacedName(pool.metadata),
+    ...(await describePool(pool)),
+  }));
 }
-
-const HEALTH: Record<string, Health> = { current: 'ok', stale: 'failing', unknown: 'unknown' };
 
 export const machinePoolsStatus: StatusSection = {
   key: 'machinePools',
@@ -51,11 +92,12 @@ export const machinePoolsStatus: StatusSection = {
   async read(context) {
     const pools = await describePools(context);
     return {
-      rows: pools.map(({ name, state, note }) => ({
-        health: HEALTH[state] ?? 'note',
+      rows: pools.map(({ name, state, note, fix }) => ({
+        health: fix && state === 'current' ? 'note' : HEALTH[state],
         state,
         name,
         detail: note,
+        fix,
       })),
       json: pools,
     };

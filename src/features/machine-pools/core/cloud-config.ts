@@ -1,6 +1,12 @@
 import { isMap, isNode, isScalar, isSeq, type YAMLMap } from 'yaml';
-import { parseYaml, withoutJoinToken } from './join-token.ts';
-import { NotUnderstood, type Masked, type Unpack } from './unpack.ts';
+import {
+  cutJoinToken,
+  hasJoinConfiguration,
+  hiddenToken,
+  parseYaml,
+  withoutJoinToken,
+} from './join-token.ts';
+import type { Masked, Unpack } from './unpack.ts';
 
 const JOIN_CONFIG = '/run/kubeadm/kubeadm-join-config.yaml';
 
@@ -16,10 +22,11 @@ function decodedContent(file: YAMLMap, unpack: Unpack): string {
 }
 
 /** The source text counts, comments and all: only the join configuration's content is replaced, by its masked self. */
-export function maskCloudConfig(text: string, unpack: Unpack): Masked {
-  const top = parseYaml(text, 'its cloud-config')[0]?.contents;
-  if (!isMap(top)) throw new NotUnderstood('its cloud-config is not a YAML mapping');
+function maskYaml(text: string, unpack: Unpack): Masked | undefined {
+  const top = parseYaml(text)?.[0]?.contents;
+  if (!isMap(top)) return undefined;
 
+  let asText = false;
   const cuts: { start: number; end: number; masked: string }[] = [];
   const slice = (start: number, end: number) =>
     cuts
@@ -37,14 +44,47 @@ export function maskCloudConfig(text: string, unpack: Unpack): Masked {
       const path = isMap(file) ? textOf(file.get('path', true)) : '';
       const content = isMap(file) ? file.get('content', true) : undefined;
       if (path === JOIN_CONFIG && isMap(file) && content?.range) {
-        cuts.push({
-          start: content.range[0],
-          end: content.range[1],
-          masked: withoutJoinToken(decodedContent(file, unpack)),
-        });
+        const config = withoutJoinToken(decodedContent(file, unpack));
+        cuts.push({ start: content.range[0], end: content.range[1], masked: config.masked });
+        asText ||= config.asText;
       }
       return [path || 'write_files', sourceOf(file)];
     });
   });
-  return { whole: slice(0, text.length), parts };
+  return { whole: slice(0, text.length), parts, asText };
 }
+
+const indentOf = (line: string) => line.search(/\S/);
+
+/** The lines of the join configuration's entry in `write_files`, found by their indentation alone. */
+function joinEntryIn(lines: readonly string[]): [start: number, end: number] | undefined {
+  const at = lines.findIndex((line) => /^[ -]*path: /.test(line) && line.includes(JOIN_CONFIG));
+  if (at < 0) return undefined;
+  const column = lines[at]?.indexOf('path') ?? 0;
+  const start = lines.findLastIndex(
+    (line, index) => index <= at && /^ *- /.test(line) && indentOf(line) < column,
+  );
+  const isOutside = (line: string) => /^ *(?!\{%|#)\S/.test(line) && indentOf(line) < column;
+  const end = lines.findIndex((line, index) => index > at && isOutside(line));
+  return [start < 0 ? at : start, end < 0 ? lines.length : end];
+}
+
+/** Jinja need not be YAML until it is rendered, but the join configuration's entry usually is. */
+function maskText(text: string, unpack: Unpack): Masked {
+  const lines = text.split(/^/m);
+  const range = joinEntryIn(lines);
+  const entry = range ? lines.splice(range[0], range[1] - range[0]).join('') : '';
+  const parsed = range && maskYaml(`write_files:\n${entry}`, unpack);
+  if (range && !parsed && !hasJoinConfiguration(entry)) throw hiddenToken();
+  // Where the entry is laid out in some other way, the token is looked for in all of the text.
+  const rest = range ? lines.join('') : cutJoinToken(text);
+  const masked = parsed?.whole ?? cutJoinToken(entry);
+  return {
+    whole: JSON.stringify([rest, masked, range?.[0]]),
+    parts: [['the cloud-config', rest], ...(range ? [[JOIN_CONFIG, masked] as const] : [])],
+    asText: true,
+  };
+}
+
+export const maskCloudConfig = (text: string, unpack: Unpack): Masked =>
+  maskYaml(text, unpack) ?? maskText(text, unpack);

@@ -1,10 +1,12 @@
 import { Type, type Static } from '@sinclair/typebox';
 import type { Digester } from '../../../core/digest.ts';
+import { Unreadable } from '../../../core/fact.ts';
 import { shorten } from '../../../core/text.ts';
 import { isCloudConfig, maskCloudConfig } from './cloud-config.ts';
 import { maskIgnition } from './ignition.ts';
+import { cutJoinToken } from './join-token.ts';
 import { isMime, maskMime } from './mime.ts';
-import { limitedUnpacker, NotUnderstood, type Masked } from './unpack.ts';
+import { limitedUnpacker, type Masked, type Unpack } from './unpack.ts';
 
 export const Fingerprint = Type.Object({
   value: Type.String(),
@@ -13,34 +15,45 @@ export const Fingerprint = Type.Object({
 });
 export type Fingerprint = Static<typeof Fingerprint>;
 
-/** Parts are stored in an annotation, so there is a bound on them. The value covers everything regardless. */
+export interface DataFingerprint extends Fingerprint {
+  /** Some of the data did not parse, and was taken as plain text. */
+  readonly asText: boolean;
+}
+
+/** Parts are stored, so there is a bound on them. The value covers everything regardless. */
 const MOST_PARTS = 200;
 
-function mask(data: Buffer): Masked {
-  const unpack = limitedUnpacker();
-  const text = unpack(data);
+function maskKnownFormat(text: string, unpack: Unpack): Masked | undefined {
   if (isCloudConfig(text)) return maskCloudConfig(text, unpack);
   if (/^\s*\{/.test(text)) return maskIgnition(text, unpack);
   if (isMime(text)) return maskMime(text, unpack);
-  if (/^\s*(## *template: *jinja\s+)?#!/.test(text)) return { whole: text, parts: [['the script', text]] };
-  throw new NotUnderstood('it is not cloud-config, Ignition, MIME or a script');
+  return /^\s*(## *template: *jinja\s+)?#!/.test(text)
+    ? { whole: text, parts: [['the script', text]] }
+    : undefined;
 }
 
-/** Ignores kubeadm's join token and nothing else. Changing this function rolls pools: see docs/machine-pools.md. */
-export function fingerprintOf(data: Buffer, digest: Digester): Fingerprint | NotUnderstood {
+function maskAnyText(text: string): Masked {
+  if (text.trim() === '' || text.includes('\0'))
+    {throw new Unreadable('it is not cloud-config, Ignition or any other text');}
+  const whole = cutJoinToken(text);
+  return { whole, parts: [['the data', whole]], asText: true };
+}
+
+/** Ignores kubeadm's join token and nothing else. Changing its results rolls pools. Throws Unreadable. */
+export function fingerprintOf(data: Buffer, digest: Digester): DataFingerprint {
   try {
-    const { whole, parts } = mask(data);
+    const unpack = limitedUnpacker();
+    const text = unpack(data);
+    const { whole, parts, asText = false } = maskKnownFormat(text, unpack) ?? maskAnyText(text);
     const byName = new Map<string, string>();
     for (const [bytes, content] of parts) {
       const name = shorten(Buffer.from(bytes, 'latin1').toString(), 120);
       const key = byName.has(name) || byName.size < MOST_PARTS ? name : 'other files';
       byName.set(key, digest((byName.get(key) ?? '') + content).slice(-8));
     }
-    return { value: digest(whole), parts: [...byName] };
+    return { value: digest(whole), parts: [...byName], asText };
   } catch (error) {
-    if (error instanceof NotUnderstood) return error;
-    if (error instanceof RangeError) return new NotUnderstood('it is nested too deeply');
-    throw error;
+    throw error instanceof RangeError ? new Unreadable('it is nested too deeply') : error;
   }
 }
 

@@ -1,7 +1,8 @@
 import { Type, type Static } from '@sinclair/typebox';
+import { decodeDataUrl } from '../../../core/data-url.ts';
 import { isRecord, parseAs } from '../../../core/json.ts';
-import { withoutJoinToken } from './join-token.ts';
-import { NotUnderstood, type Masked, type Unpack } from './unpack.ts';
+import { hiddenToken, withoutJoinToken } from './join-token.ts';
+import type { Masked, Unpack } from './unpack.ts';
 
 const JOIN_CONFIG = '/etc/kubeadm.yml';
 
@@ -14,26 +15,25 @@ const Config = Type.Object({
   storage: Type.Optional(Type.Object({ files: Type.Optional(Type.Union([Type.Null(), Type.Array(File)])) })),
 });
 
-function decodeDataUrl(url: string): Buffer {
-  const comma = url.indexOf(',');
-  const data = url
-    .slice(comma + 1)
-    .replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));
-  return Buffer.from(data, url.slice(0, comma).endsWith(';base64') ? 'base64' : 'latin1');
-}
-
-function maskFile(file: Static<typeof File>, unpack: Unpack): Static<typeof File> {
+function maskFile(file: Static<typeof File>, unpack: Unpack) {
   const source = file.contents?.source;
-  if (file.path !== JOIN_CONFIG || typeof source !== 'string' || !source.startsWith('data:')) return file;
-  const masked = withoutJoinToken(unpack(decodeDataUrl(source)));
+  if (file.path !== JOIN_CONFIG || typeof source !== 'string' || !source.startsWith('data:'))
+    {return { file, asText: false };}
+  const { masked, asText } = withoutJoinToken(unpack(decodeDataUrl(source)));
   // A hash of the content would change with the token.
-  return { ...file, contents: { ...file.contents, source: masked, verification: undefined } };
+  return {
+    file: { ...file, contents: { ...file.contents, source: masked, verification: undefined } },
+    asText,
+  };
 }
 
-export function maskIgnition(text: string, unpack: Unpack): Masked {
+/** Undefined unless the text is an Ignition 2 or 3 configuration. */
+export function maskIgnition(text: string, unpack: Unpack): Masked | undefined {
   const config = parseAs(Config, text);
-  if (!config) throw new NotUnderstood('it is not an Ignition 2 or 3 configuration');
-  const files = (config.storage?.files ?? []).map((file) => maskFile(file, unpack));
+  if (!config && text.includes(JOIN_CONFIG)) throw hiddenToken();
+  if (!config) return undefined;
+  const masked = (config.storage?.files ?? []).map((file) => maskFile(file, unpack));
+  const files = masked.map(({ file }) => file);
   const rest = { ...config, storage: { ...config.storage, files: undefined } };
   const sections = Object.entries(rest).flatMap(([section, body]): [string, unknown][] =>
     isRecord(body)
@@ -42,6 +42,7 @@ export function maskIgnition(text: string, unpack: Unpack): Masked {
   );
   return {
     whole: JSON.stringify([rest, files]),
+    asText: masked.some(({ asText }) => asText),
     parts: [...files.map((file) => [file.path, file] as const), ...sections].map(([name, value]) => [
       name,
       JSON.stringify(value ?? null),

@@ -1,23 +1,41 @@
 import { isScalar, parseAllDocuments, type Document } from 'yaml';
-import { NotUnderstood } from './unpack.ts';
+import { Unreadable } from '../../../core/fact.ts';
 
 const TOKEN = /^[a-z0-9]{6}\.[a-z0-9]{16}$/;
+const TOKEN_FIELD = /(\btoken["']?:[ \t]*)(["']?)[a-z0-9]{6}\.[a-z0-9]{16}\b\2/;
 
-export function parseYaml(text: string, what: string): Document.Parsed[] {
+/** Undefined unless the text is valid YAML. */
+export function parseYaml(text: string): Document.Parsed[] | undefined {
   const documents = parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false, logLevel: 'silent' });
-  if (documents.some(({ errors }) => errors.length > 0)) throw new NotUnderstood(`${what} is not valid YAML`);
-  return [...documents];
+  return documents.some(({ errors }) => errors.length > 0) ? undefined : [...documents];
+}
+
+export const hasJoinConfiguration = (text: string): boolean =>
+  /\bkind["']?:[ \t]*["']?JoinConfiguration\b/.test(text);
+
+/** For text that is not YAML: cuts out the first token that follows `bootstrapToken`. */
+export function cutJoinToken(text: string): string {
+  const start = hasJoinConfiguration(text) ? text.search(/\bbootstrapToken["']?:/) : -1;
+  return start < 0 ? text : text.slice(0, start) + text.slice(start).replace(TOKEN_FIELD, '$1');
 }
 
 /** Cuts the token out of a kubeadm configuration. It is found by its place: the same text elsewhere stays. */
-export function withoutJoinToken(config: string): string {
+export function withoutJoinToken(config: string): { masked: string; asText: boolean } {
+  const documents = parseYaml(config);
+  if (!documents) return { masked: cutJoinToken(config), asText: true };
   let masked = config;
-  for (const document of parseYaml(config, 'its kubeadm configuration').reverse()) {
+  for (const document of documents.reverse()) {
     const token = document.getIn(['discovery', 'bootstrapToken', 'token'], true);
     const isJoinToken =
       document.get('kind') === 'JoinConfiguration' && isScalar(token) && TOKEN.test(token.source ?? '');
     // Its quotes go with it: a token that looks like a number gets some.
     if (isJoinToken && token.range) masked = masked.slice(0, token.range[0]) + masked.slice(token.range[1]);
   }
-  return masked;
+  return { masked, asText: false };
 }
+
+/** A token that we cannot find would roll the pool every ten minutes. */
+export const hiddenToken = (): Unreadable =>
+  new Unreadable(
+    'it does not parse, and its kubeadm configuration is encoded, so the join token cannot be found',
+  );

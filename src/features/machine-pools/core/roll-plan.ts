@@ -1,175 +1,244 @@
-/** What to do next about one opted-in MachinePool. Each step is at most one conditional write. */
-import { Type, type Static } from '@sinclair/typebox';
+/** What to do next about one opted-in MachinePool, whatever its provider. */
 import { sameKey } from '../../../core/digest.ts';
-import { parseAs } from '../../../core/json.ts';
-import { ANNOTATION, BOOTSTRAP_TAG } from '../../../core/names.ts';
+import { factOr, Unreadable, type Fact } from '../../../core/fact.ts';
+import type { KubeObject, MachinePool } from '../../../core/objects.ts';
+import { claimOn, takeoverDelay } from '../../../core/records.ts';
+import { plural, someOf } from '../../../core/text.ts';
+import { changedParts, type DataFingerprint, type Fingerprint } from './fingerprint.ts';
 import {
-  annotation,
-  type AWSMachinePool,
-  type CapiCluster,
-  type MachinePool,
-} from '../../../core/objects.ts';
-import { someOf } from '../../../core/text.ts';
-import { changedParts, Fingerprint } from './fingerprint.ts';
-import { NotUnderstood } from './unpack.ts';
+  countReplaced,
+  identityOfPool,
+  migratedRecord,
+  parseRequest,
+  requestFor,
+  type PendingChange,
+  type PoolRecord,
+  type Roll,
+} from './pool-record.ts';
+import { instancesOf, referencesOf } from './pool.ts';
 
-const PoolState = Type.Object({
-  version: Type.Literal(1),
-  /** The Secret and the infrastructure pool that the rest is about. */
-  subject: Type.String(),
-  /** What the instances were last given. */
-  current: Fingerprint,
-  pending: Type.Optional(Type.Object({ ...Fingerprint.properties, since: Type.Number() })),
-});
-export type PoolState = Static<typeof PoolState>;
-
-type Pending = NonNullable<PoolState['pending']>;
-
-export type PoolReason =
-  | 'bootstrap-recorded'
-  | 'bootstrap-changed'
-  | 'bootstrap-change-undone'
-  | 'bootstrap-not-understood'
-  | 'roll-waiting'
-  | 'roll-unsupported'
-  | 'pool-rolled';
-
-export interface Step {
-  readonly record?: PoolState;
-  readonly tag?: string;
-  readonly waitMs?: number;
-  readonly news?: {
-    readonly reason: PoolReason;
-    readonly message: string;
-    readonly changed?: readonly string[];
-    /** Two steps with the same dedupKey tell the same news, and only one of them is heard. */
-    readonly dedupKey?: string;
-  };
+/** What a provider says of the infrastructure pool. */
+export interface InfraPool {
+  readonly rolls: 'when asked' | 'by itself' | 'never';
+  readonly object?: KubeObject;
+  /** The request for a roll that the object holds. */
+  readonly request?: string;
+  /** The request that the provider's controller last acted on. */
+  readonly accepted?: string;
 }
 
 export interface PoolFacts {
   readonly pool: MachinePool;
-  readonly awsPool?: AWSMachinePool;
-  readonly cluster?: CapiCluster;
+  readonly record?: PoolRecord;
+  readonly infra: InfraPool;
   /** Undefined while there is no bootstrap data. */
-  readonly fingerprint?: Fingerprint | NotUnderstood;
+  readonly fingerprint?: Fact<DataFingerprint>;
+  /** What holds a roll back. It completes "not rolling while". */
+  readonly obstacle?: string;
   readonly settleMs: number;
+  /** For how long this replica has known of the pending change. */
+  readonly heldMs: number;
   readonly now: number;
 }
 
-const MOST_TAGS = 50;
-const PAUSED = 'cluster.x-k8s.io/paused';
+export interface PoolEvent {
+  readonly action:
+    | 'bootstrap-recorded'
+    | 'bootstrap-changed'
+    | 'bootstrap-change-undone'
+    | 'bootstrap-not-understood'
+    | 'roll-waiting'
+    | 'roll-unsupported'
+    | 'roll-by-provider'
+    | 'pool-rolled'
+    | 'roll-done';
+  readonly message: string;
+  readonly changed?: readonly string[];
+  /** For an event that any replica may report, and again. The others are reported by whoever stores the record. */
+  readonly dedupKey?: string;
+}
 
-export const isOptedIn = (pool: MachinePool): boolean =>
-  annotation(pool, ANNOTATION.refreshOnChange) === 'true';
+export interface Step {
+  /** To be stored first. */
+  readonly record?: PoolRecord;
+  readonly events: readonly PoolEvent[];
+  /** A roll that is due: what to ask the provider for, after what delay, and the step that follows. */
+  readonly ask?: { readonly request: string; readonly delayMs: number; readonly after: Step };
+  readonly waitMs?: number;
+}
 
-export const referencesOf = ({ spec }: MachinePool): { secret?: string; kind?: string; name?: string } => ({
-  secret: spec?.template?.spec?.bootstrap?.dataSecretName,
-  kind: spec?.template?.spec?.infrastructureRef?.kind,
-  name: spec?.template?.spec?.infrastructureRef?.name,
+const OUTLOOK: Record<InfraPool['rolls'], string> = {
+  'when asked': 'nothing is rolled now',
+  'by itself': 'its provider rolls this pool by itself when the data changes',
+  never: 'nothing will be rolled, since this kind of pool has no way to ask for that',
+};
+
+const asStored = ({ value, parts }: Fingerprint): Fingerprint => ({ value, parts });
+
+const withoutChange = (record: PoolRecord): PoolRecord => ({
+  ...record,
+  pending: undefined,
+  claim: undefined,
 });
 
-const canRoll = (pool: MachinePool) => referencesOf(pool).kind === 'AWSMachinePool';
-const CANNOT_ROLL = 'nothing will be rolled, since this is not an AWSMachinePool';
-
-/** The time is part of the tag, so that returning to earlier data is still a change of tag. */
-const tagFor = ({ value, since }: Pending) => `${value}-${since}`;
-
-function whyWait({ pool, awsPool, cluster }: PoolFacts): string | undefined {
-  if (cluster?.spec?.paused || annotation(cluster, PAUSED) !== undefined) return 'the cluster is paused';
-  if ([pool, awsPool].some((each) => annotation(each, PAUSED) !== undefined)) return 'the pool is paused';
-  if (!awsPool) return 'its AWSMachinePool does not exist';
-  if (awsPool.spec?.refreshPreferences?.disable) return 'refreshPreferences.disable is set';
-  const tags = Object.keys(awsPool.spec?.additionalTags ?? {});
-  return tags.length >= MOST_TAGS && !tags.includes(BOOTSTRAP_TAG)
-    ? `it already has ${MOST_TAGS} tags`
-    : undefined;
-}
-
-function whyRecord(
-  state: PoolState | undefined,
-  subject: string,
-  { value }: Fingerprint,
-): string | undefined {
-  if (!state) return 'Recorded the first fingerprint';
-  if (state.subject !== subject) {
-    return 'The pool names another Secret or infrastructure pool, which the provider rolls by itself';
-  }
-  return sameKey(state.current.value, value)
-    ? undefined
-    : "Recorded a new fingerprint, since pullguard's key is new";
-}
-
-function newsOfChange(reason: PoolReason, from: Fingerprint, to: Fingerprint, outcome: string) {
+function changeEvent(
+  action: PoolEvent['action'],
+  from: Fingerprint,
+  to: Fingerprint,
+  outcome: string,
+): PoolEvent {
   const changed = changedParts(from, to);
-  return { reason, changed, message: `Bootstrap data changed (${someOf(changed, 6)}); ${outcome}` };
+  return { action, changed, message: `Bootstrap data changed (${someOf(changed, 6)}); ${outcome}` };
 }
 
-const newsOfRoll = (current: Fingerprint, pending: Pending) => ({
-  ...newsOfChange('pool-rolled', current, pending, 'asked for an instance refresh'),
-  dedupKey: tagFor(pending),
-});
+function afterRequest(record: PoolRecord, pending: PendingChange, pool: MachinePool): Step {
+  const request = requestFor(pending);
+  const event = changeEvent('pool-rolled', record.current, pending, 'asked for an instance refresh');
+  return {
+    record: {
+      ...withoutChange(record),
+      current: asStored(pending),
+      requestedAt: Math.max(record.requestedAt, pending.since),
+      roll: { by: 'pullguard', request, instances: record.claim?.instances ?? instancesOf(pool) },
+    },
+    events: [{ ...event, dedupKey: request }],
+  };
+}
 
-function planChange(state: PoolState, fingerprint: Fingerprint, facts: PoolFacts): Step {
-  const { current, pending } = state;
-  const news = (reason: PoolReason, outcome: string) => newsOfChange(reason, current, fingerprint, outcome);
+/** The replica that asked for a roll may have died before it could record that. An older request says nothing. */
+function noticeRequest(record: PoolRecord, { pool, infra, fingerprint }: PoolFacts): Step {
+  if (record.pending && infra.request === requestFor(record.pending))
+    {return afterRequest(record, record.pending, pool);}
+  const { value, since } = parseRequest(infra.request);
+  if (since <= record.requestedAt) return { record, events: [] };
+  const data = factOr(fingerprint, undefined);
+  const rolled =
+    data && data.value === value ? { ...withoutChange(record), current: asStored(data) } : record;
+  return { record: { ...rolled, requestedAt: since }, events: [] };
+}
 
-  if (!canRoll(facts.pool)) {
-    const record = { ...state, current: fingerprint, pending: undefined };
-    return { record, news: news('roll-unsupported', CANNOT_ROLL) };
-  }
-  if (pending?.value !== fingerprint.value) {
-    const record = { ...state, pending: { ...fingerprint, since: facts.now } };
+function isOver(roll: Roll, { pool, infra }: PoolFacts): boolean {
+  if (roll.instances.length > 0) return countReplaced(roll, pool) === roll.instances.length;
+  // With no instance to follow, it is over once we know that the next one gets the new data.
+  const isHeard =
+    roll.request !== undefined && (infra.accepted === roll.request || infra.request !== roll.request);
+  return isHeard || pool.spec?.replicas === 0 || instancesOf(pool).length > 0;
+}
+
+function followRoll(record: PoolRecord, facts: PoolFacts): Step {
+  if (!record.roll || !isOver(record.roll, facts)) return { record, events: [] };
+  const message = `The roll is done: ${plural(record.roll.instances.length, 'instance')} replaced`;
+  return {
+    record: { ...record, roll: undefined, rollDone: true },
+    events: [{ action: 'roll-done', message }],
+  };
+}
+
+function planChange(record: PoolRecord, data: Fingerprint, facts: PoolFacts): Step {
+  const { pool, infra, obstacle, settleMs, heldMs, now } = facts;
+  const { current, pending } = record;
+  const event = (action: PoolEvent['action'], outcome: string) => changeEvent(action, current, data, outcome);
+
+  if (infra.rolls !== 'when asked') {
+    const [by, action] =
+      infra.rolls === 'never'
+        ? (['nobody', 'roll-unsupported'] as const)
+        : (['provider', 'roll-by-provider'] as const);
     return {
-      record,
-      news: news('bootstrap-changed', `it rolls once it has held for ${facts.settleMs / 1000} s`),
+      record: { ...withoutChange(record), current: data, roll: { by, instances: instancesOf(pool) } },
+      events: [event(action, OUTLOOK[infra.rolls])],
     };
   }
-  const obstacle = whyWait(facts);
-  if (obstacle) return { news: news('roll-waiting', `not rolling while ${obstacle}`) };
-  const waitMs = pending.since + facts.settleMs - facts.now;
-  return waitMs > 0 ? { waitMs } : { tag: tagFor(pending), news: newsOfRoll(current, pending) };
+  if (pending?.value !== data.value) {
+    const since = Math.max(now, record.requestedAt + 1, (pending?.since ?? 0) + 1);
+    return {
+      record: { ...withoutChange(record), pending: { ...data, since } },
+      events: [event('bootstrap-changed', `it rolls once it has held for ${settleMs / 1000} s`)],
+      waitMs: 0,
+    };
+  }
+  const request = requestFor(pending);
+  if (obstacle !== undefined || !infra.object) {
+    const outcome = `not rolling while ${obstacle ?? 'its infrastructure pool does not exist'}`;
+    return {
+      record: { ...record, claim: undefined },
+      events: [{ ...event('roll-waiting', outcome), dedupKey: request }],
+    };
+  }
+  if (heldMs < settleMs) return { record, events: [], waitMs: settleMs - heldMs };
+
+  const claimed = { ...record, claim: { generation: claimOn(infra.object), instances: instancesOf(pool) } };
+  const delayMs = takeoverDelay(record.claim?.generation, infra.object);
+  return {
+    record: claimed,
+    events: [],
+    ask: { request, delayMs, after: afterRequest(claimed, pending, pool) },
+  };
+}
+
+const subjectOf = (pool: MachinePool): string => {
+  const { secret, kind, name } = referencesOf(pool);
+  return [secret, kind, name].join(' ');
+};
+
+/** Takes the data as it is for what the instances have. */
+function recordAfresh(
+  before: PoolRecord | undefined,
+  current: Fingerprint,
+  { pool, infra }: PoolFacts,
+): Step {
+  const subject = subjectOf(pool);
+  const requestedAt = Math.max(before?.requestedAt ?? 0, parseRequest(infra.request).since);
+  const step = (reason: string, roll = before?.roll): Step => ({
+    record: { ...identityOfPool(pool), subject, current, requestedAt, roll },
+    events: [{ action: 'bootstrap-recorded', message: `${reason}; ${OUTLOOK[infra.rolls]}` }],
+  });
+  if (!before) return step('Recorded the first fingerprint');
+  if (!sameKey(before.current.value, current.value))
+    {return step("Recorded a new fingerprint, since pullguard's key is new");}
+  const by = infra.rolls === 'never' ? 'nobody' : 'provider';
+  return step(
+    'The pool names another Secret or infrastructure pool, which is left to its provider',
+    before.current.value === current.value ? before.roll : { by, instances: instancesOf(pool) },
+  );
+}
+
+function followData(record: PoolRecord | undefined, facts: PoolFacts): Step {
+  const { pool, fingerprint } = facts;
+  if (!fingerprint || fingerprint instanceof Unreadable) {
+    const event = fingerprint
+      ? ({
+          action: 'bootstrap-not-understood',
+          message: `Not rolling for this data: ${fingerprint.message}`,
+        } as const)
+      : ({ action: 'roll-waiting', message: 'Not rolling: the pool has no bootstrap data' } as const);
+    // A change has to hold without a break.
+    return {
+      record: record && withoutChange(record),
+      events: [{ ...event, dedupKey: record?.current.value ?? '' }],
+    };
+  }
+  const data = asStored(fingerprint);
+  if (record?.subject !== subjectOf(pool) || !sameKey(record.current.value, data.value)) {
+    return recordAfresh(record, data, facts);
+  }
+  if (data.value !== record.current.value) return planChange(record, data, facts);
+  if (!record.pending) return { record, events: [] };
+  const changed = changedParts(record.current, record.pending);
+  const message = `The change to ${someOf(changed, 6)} was undone; nothing is rolled`;
+  return { record: withoutChange(record), events: [{ action: 'bootstrap-change-undone', message, changed }] };
+}
+
+function recordOf({ pool, record, fingerprint }: PoolFacts): PoolRecord | undefined {
+  if (record) return record.uid === identityOfPool(pool).uid ? record : undefined;
+  // Version 0.1 could not fingerprint such data, so what it recorded is about other data.
+  return factOr(fingerprint, undefined)?.asText ? undefined : migratedRecord(pool);
 }
 
 export function planRoll(facts: PoolFacts): Step {
-  const { pool, awsPool, fingerprint } = facts;
-  const { secret, kind, name } = referencesOf(pool);
-  const subject = [secret, kind, name].join(' ');
-  const state = parseAs(PoolState, annotation(pool, ANNOTATION.bootstrapState));
-
-  // First of all, since the replica that wrote the tag may have died before it could note or announce that.
-  if (state?.pending && awsPool?.spec?.additionalTags?.[BOOTSTRAP_TAG] === tagFor(state.pending)) {
-    const { value, parts } = state.pending;
-    const record = { ...state, current: { value, parts }, pending: undefined };
-    return { record, news: newsOfRoll(state.current, state.pending) };
-  }
-  if (!fingerprint || fingerprint instanceof NotUnderstood) {
-    // A change has to hold without a break.
-    if (state?.pending) return { record: { ...state, pending: undefined } };
-    return fingerprint
-      ? {
-          news: {
-            reason: 'bootstrap-not-understood',
-            message: `Not rolling for this data: ${fingerprint.message}`,
-          },
-        }
-      : { news: { reason: 'roll-waiting', message: 'Not rolling: the pool has no bootstrap data' } };
-  }
-
-  const reason = whyRecord(state, subject, fingerprint);
-  if (reason !== undefined || !state) {
-    const outlook = canRoll(pool) ? 'nothing is rolled now' : CANNOT_ROLL;
-    return {
-      record: { version: 1, subject, current: fingerprint },
-      news: { reason: 'bootstrap-recorded', message: `${reason ?? ''}; ${outlook}` },
-    };
-  }
-  if (fingerprint.value !== state.current.value) return planChange(state, fingerprint, facts);
-  if (!state.pending) return {};
-  const changed = changedParts(state.current, state.pending);
-  const message = `The change to ${someOf(changed, 6)} was undone; nothing is rolled`;
-  return {
-    record: { ...state, pending: undefined },
-    news: { reason: 'bootstrap-change-undone', message, changed },
-  };
+  const record = recordOf(facts);
+  const noticed = record && noticeRequest(record, facts);
+  const followed = noticed?.record && followRoll(noticed.record, facts);
+  const step = followData(followed?.record, facts);
+  return { ...step, events: [noticed, followed, step].flatMap((each) => each?.events ?? []) };
 }

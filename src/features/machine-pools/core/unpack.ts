@@ -1,10 +1,8 @@
 import { gunzipSync } from 'node:zlib';
+import { Unreadable } from '../../../core/fact.ts';
 
 /** For all the gzip in one piece of data together. A Secret holds 1 MiB, and AWS takes 16 KiB of user data. */
 const UNPACKED_LIMIT = 4 * 1024 * 1024;
-
-/** The reason never quotes the data. */
-export class NotUnderstood extends Error {}
 
 /** Gunzips what is gzipped, and reads the bytes as Latin-1, so that every one of them counts. */
 export type Unpack = (data: Buffer) => string;
@@ -19,7 +17,7 @@ export function limitedUnpacker(): Unpack {
       return unpacked.toString('latin1');
     } catch (error) {
       const tooLarge = String(error).startsWith('RangeError');
-      throw new NotUnderstood(tooLarge ? 'it unpacks to more than 4 MiB' : 'its gzip data is damaged');
+      throw new Unreadable(tooLarge ? 'it unpacks to more than 4 MiB' : 'its gzip data is damaged');
     }
   };
 }
@@ -30,4 +28,6 @@ export interface Masked {
   readonly whole: string;
   /** The same by file and section, only to name what changed. */
   readonly parts: readonly (readonly [name: string, content: string])[];
+  /** Some of it did not parse, and was taken as plain text. */
+  readonly asText?: boolean;
 }

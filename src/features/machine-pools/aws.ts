@@ -1,0 +1,88 @@
+/** The AWS provider starts an instance refresh whenever an AWSMachinePool's `additionalTags` change. */
+import { Type } from '@sinclair/typebox';
+import { parseAs } from '../../core/json.ts';
+import { BOOTSTRAP_TAG } from '../../core/names.ts';
+import {
+  annotation,
+  AWSCluster,
+  AWSManagedMachinePool,
+  type AWSMachinePool,
+  type CapiCluster,
+} from '../../core/objects.ts';
+import { plural } from '../../core/text.ts';
+import type { Facts } from '../../runtime/facts.ts';
+import { awsMachinePools } from '../../runtime/resources.ts';
+import type { PoolProvider } from './provider.ts';
+
+const LAST_APPLIED_TAGS = 'sigs.k8s.io/cluster-api-provider-aws-last-applied-tags';
+const Tags = Type.Record(Type.String(), Type.String());
+
+const awsManagedMachinePools = {
+  ...awsMachinePools,
+  kind: 'AWSManagedMachinePool',
+  plural: 'awsmanagedmachinepools',
+  schema: AWSManagedMachinePool,
+};
+const awsClusters = { ...awsMachinePools, kind: 'AWSCluster', plural: 'awsclusters', schema: AWSCluster };
+const awsManagedControlPlanes = {
+  ...awsClusters,
+  group: 'controlplane.cluster.x-k8s.io',
+  kind: 'AWSManagedControlPlane',
+  plural: 'awsmanagedcontrolplanes',
+};
+
+const MOST_TAGS = 50;
+/** The provider adds these, and the cluster's, to the pool's. */
+const PROVIDER_TAGS = 6;
+
+/** An EKS cluster's tags are on its control plane. */
+async function readClusterTags(
+  { metadata: { namespace }, spec }: CapiCluster,
+  facts: Facts,
+): Promise<string[]> {
+  const [resource, name] =
+    spec?.controlPlaneRef?.kind === awsManagedControlPlanes.kind
+      ? [awsManagedControlPlanes, spec.controlPlaneRef.name]
+      : [awsClusters, spec?.infrastructureRef?.name];
+  const found = name ? await facts.get(resource, { namespace, name }) : undefined;
+  return Object.keys(found?.spec?.additionalTags ?? {});
+}
+
+async function findObstacle({ spec }: AWSMachinePool, cluster: CapiCluster | undefined, facts: Facts) {
+  if (spec?.refreshPreferences?.disable) return 'refreshPreferences.disable is set';
+  const clusterTags = cluster ? await readClusterTags(cluster, facts) : [];
+  const tags = new Set([...clusterTags, ...Object.keys(spec?.additionalTags ?? {}), BOOTSTRAP_TAG]);
+  const excess = tags.size + PROVIDER_TAGS - MOST_TAGS;
+  return excess > 0
+    ? `our tag would take its instances past AWS's ${MOST_TAGS} tags: remove ${plural(excess, 'tag')} from the additionalTags of the pool or its cluster`
+    : undefined;
+}
+
+const autoScalingGroups: PoolProvider = {
+  resource: awsMachinePools,
+  watch: true,
+  async read(ref, facts) {
+    const object = await facts.get(awsMachinePools, ref);
+    if (!object) return { rolls: 'when asked' };
+    return {
+      rolls: 'when asked',
+      object,
+      request: object.spec?.additionalTags?.[BOOTSTRAP_TAG],
+      accepted: parseAs(Tags, annotation(object, LAST_APPLIED_TAGS))?.[BOOTSTRAP_TAG],
+      findObstacle: (cluster) => findObstacle(object, cluster, facts),
+      requestRoll: (cluster, request) =>
+        cluster.patch(awsMachinePools, object, { spec: { additionalTags: { [BOOTSTRAP_TAG]: request } } }),
+    };
+  },
+};
+
+const managedNodeGroups: PoolProvider = {
+  resource: awsManagedMachinePools,
+  watch: false,
+  async read(ref, facts) {
+    const object = await facts.get(awsManagedMachinePools, ref);
+    return { rolls: object?.spec?.awsLaunchTemplate ? 'by itself' : 'never' };
+  },
+};
+
+export const AWS_PROVIDERS = [autoScalingGroups, managedNodeGroups];

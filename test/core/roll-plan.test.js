@@ -1,0 +1,93 @@
+import { digesterFor } from '../../src/core/digest.ts';
+import { fingerprintOf } from '../../src/features/machine-pools/core/fingerprint.ts';
+import { annotationsOf } from '../../src/features/machine-pools/core/pool-record.ts';
+import { planRoll } from '../../src/features/machine-pools/core/roll-plan.ts';
+import { awsMachinePool, cloudConfig, machinePool } from '../support/fixtures.js';
+
+const STATE = 'pullguard.dev/bootstrap-state';
+const print = (data) => fingerprintOf(Buffer.from(data), digesterFor(Buffer.from('a fixed key')));
+const [A, B] = ['a', 'b'].map((content) => print(cloudConfig('abcdef.0123456789abcdef', content)));
+
+/** One pool, and a replica that dies after each request for a roll, before it can record it. */
+function poolWith(annotations) {
+  const pool = machinePool('capi/pool');
+  Object.assign(pool.metadata.annotations, annotations);
+  const object = awsMachinePool('capi/pool');
+  object.metadata.generation = 1;
+  const world = { pool, infra: { rolls: 'when asked', object }, record: undefined };
+  world.step = (fingerprint, { heldMs = 10, now = 1000 } = {}) => {
+    const step = planRoll({ ...world, fingerprint, settleMs: 10, heldMs, now });
+    world.record = step.record;
+    if (step.ask) world.setTag(step.ask.request);
+    return step;
+  };
+  world.setTag = (request) => {
+    world.infra.request = request;
+    object.metadata.generation++;
+  };
+  world.rolls = (...fingerprints) => fingerprints.map((each) => Boolean(world.step(each).ask));
+  return world;
+}
+
+test('a replica that dies between the tag and its record causes no second roll', () => {
+  const { step } = poolWith();
+  const steps = [step(A), step(B), step(B, { heldMs: 4 }), step(B), step(B), step(B)];
+  expect(steps.map(({ ask }) => Boolean(ask))).toEqual([false, false, false, true, false, false]);
+  expect(steps[4].events).toMatchObject([
+    { action: 'pool-rolled', changed: ['/etc/containerd/registries.toml'] },
+  ]);
+});
+
+test.each([-3_600_000, 3_600_000])(
+  "a change settles for as long when the other replica's clock is %i ms off",
+  (skew) => {
+    const { step } = poolWith();
+    const now = 1e12;
+    step(A, { now });
+    step(B, { now: now + skew });
+    expect(step(B, { now, heldMs: 4 })).toMatchObject({ waitMs: 6 });
+    expect(step(B, { now, heldMs: 10 }).ask).toBeDefined();
+  },
+);
+
+test('an old tag that is put back does not hide a return to its data', () => {
+  const world = poolWith();
+  expect(world.rolls(A, B, B, B)).toEqual([false, false, true, false]);
+  const { request } = world.infra;
+  expect(world.rolls(A, A, A)).toEqual([false, true, false]);
+  world.setTag(request);
+  expect(world.rolls(A, A, B, B)).toEqual([false, false, false, true]);
+  expect(world.infra.request).not.toBe(request);
+});
+
+test('a claimed tag that may have been written and stripped waits for the record of that', () => {
+  const world = poolWith();
+  world.rolls(A, B);
+  expect(world.step(B).ask.delayMs).toBe(0);
+  world.setTag(undefined);
+  expect(world.step(B).ask.delayMs).toBeGreaterThan(0);
+});
+
+describe('with no record of our own', () => {
+  const released = (current) => ({
+    [STATE]: JSON.stringify({ version: 1, subject: 'pool AWSMachinePool pool', current }),
+  });
+  const copy = annotationsOf(poolWith().step(A).record);
+
+  test.each([
+    ["version 0.1's annotation shows a change, which rolls", released(A), undefined, B, true],
+    ['that annotation is from an export, and the tag shows the roll', released(A), `${B.value}-5`, B, false],
+    [
+      'version 0.1 could not fingerprint the data',
+      released(A),
+      undefined,
+      print('version: v1alpha1\n'),
+      false,
+    ],
+    ['the annotation is a copy, from any old export', copy, undefined, B, false],
+  ])('%s', (_, annotations, tag, data, rolls) => {
+    const world = poolWith(annotations);
+    world.setTag(tag);
+    expect(world.rolls(data, data, data)).toEqual([false, rolls, false]);
+  });
+});
