@@ -92,6 +92,20 @@ const CAUSES: [RegExp, string][] = [
   [/non-printable|valid JSON character/, 'it holds a control character'],
 ];
 
+/** What pasting leaves in a line, and the parser can only call misplaced. */
+const PASTED: [RegExp, string][] = [
+  [/^```/m, "it has Markdown's ``` around it"],
+  [/^[ -]*[\w./-]*:?\u00a0/m, 'a no-break space stands for a space'],
+  [/^\s*\/\//m, 'a comment starts with //'],
+];
+
+function causeOf({ reason, mark }: YAMLException, text: string): string {
+  const nearby = text.slice(Math.max(0, mark.position - 200), mark.position + 200);
+  const cause =
+    PASTED.find(([pattern]) => pattern.test(nearby)) ?? CAUSES.find(([pattern]) => pattern.test(reason));
+  return cause?.[1] ?? 'a character is out of place';
+}
+
 /** This walk follows aliases, so it also finds those that would keep a later walk from ending. */
 function dropNulls(document: unknown, mostNodes: number, refuse: (cause: string) => never): void {
   let nodes = 0;
@@ -143,13 +157,10 @@ export function parseDocuments(text: string, name: string): ParsedDocument[] {
     values = loadAll(yaml, null, options);
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
-    const { reason, mark } = error;
+    const { mark } = error;
     // What is never closed is noticed only after the last line.
     const line = mark.position >= yaml.length ? mark.line : mark.line + 1;
-    return refuse(
-      line,
-      CAUSES.find(([pattern]) => pattern.test(reason))?.[1] ?? 'a character is out of place',
-    );
+    return refuse(line, causeOf(error, yaml));
   }
   dropNulls(values, text.length + MOST_ALIASED_NODES, (cause) => refuse(1, cause));
   return positions.roots.flatMap((root, index) =>

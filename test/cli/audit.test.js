@@ -86,3 +86,9 @@ test('a file that is no log could not be read', async () => {
 
 test('JSON of any other shape is no line of the log', () =>
   forAll([anyJson], (text) => expect(parseLine(text)).toBeUndefined()));
+
+test('it says so when --since reaches further back than the saved logs', async () => {
+  const note = '--since reaches further back than the log, so earlier events may be missing.';
+  expect((await audit('--since', '2026-04-01T00:00:00Z')).stdout).toContain(note);
+  expect((await audit('--since', at(0))).stdout).not.toContain(note);
+});

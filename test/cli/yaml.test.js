@@ -73,6 +73,9 @@ test.each([
   ['a: 1\nb: [c', 5, 'bracket'],
   ['a: "\\q"', 4, 'backslash'],
   ['a: &a [*a]', 1, 'nested deeper'],
+  ['a:\u00a0b\nc: d', 5, 'no-break space'],
+  ['```', 4, 'Markdown'],
+  ['// a\nb: c', 5, 'comment'],
   ['a: \x01', 4, 'control character'],
 ])('we refuse %j, as oc does', async (body, line, cause) => {
   expect(await asOcReads(`${HEAD}${body}\n`)).toBeUndefined();

@@ -6,7 +6,10 @@ export function defineAudit(program: Command): void {
   const command = program
     .command('audit')
     .description('Print a timeline of who changed what, what was denied or overridden, and what followed.')
-    .argument('[file...]', "log files, or - for standard input (default: the replicas' pods)")
+    .argument(
+      '[file...]',
+      "log files, or - for standard input (default: the replicas' pods, and the history in the cluster)",
+    )
     .addOption(installationOption())
     .option('--since <time>', 'a duration such as 2h, or an RFC 3339 time', time)
     .option('--until <time>', 'a duration such as 30m, or an RFC 3339 time', time)
@@ -24,7 +27,7 @@ export function defineAudit(program: Command): void {
         ],
         {
           yes: 'the timeline was printed, whatever it holds',
-          'cannot tell': 'no log could be read',
+          'cannot tell': 'neither a log nor the history could be read',
         },
       ),
     );

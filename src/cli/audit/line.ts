@@ -19,6 +19,8 @@ const Line = Type.Object({
       verdict: text,
       codes: names,
       override: text,
+      reason: text,
+      replaces: text,
       proven: Type.Boolean(),
       boots: text,
       revision: text,
@@ -54,6 +56,8 @@ const PAINT = new Map([
 
 function detailsOf(line: Line): string {
   let details = '';
+  if (line.type === 'action' && line.user !== undefined) details += `; by ${line.user}`;
+  if (line.reason !== undefined) details += `; reason ${JSON.stringify(line.reason)}`;
   if (line.codes?.length) details += `; ${line.codes.join(', ')}`;
   if (line.override !== undefined) details += `; override ${JSON.stringify(line.override)}`;
   if (line.proven === false) details += '; did not match the stored secret';

@@ -5,11 +5,11 @@ import { denies, notChecked, type Finding } from '../../core/findings.ts';
 import { sameRef } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { sourceOf, type Settings } from '../../core/settings.ts';
-import { decide, strictest, withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
+import { withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
 import { judgeConfig, judgeStoredWith } from '../../features/machine-os-config/facts.ts';
 import { isAboutWholeFile } from '../../features/pull-secret/core/content.ts';
 import { platformRequirements } from '../../features/pull-secret/core/openshift.ts';
-import type { Rule } from '../../runtime/admission.ts';
+import { decideWith, type Rule } from '../../runtime/admission.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, machineOSConfigs, secrets } from '../../runtime/resources.ts';
@@ -77,14 +77,8 @@ async function applyRules(
 ): Promise<Decision | undefined> {
   // A manifest has no status, and a host's decides what a write sets off.
   const after = resource === hosts ? { ...before, ...object } : object;
-  const write = { before, after, dryRun: false, user: '' };
-  const decisions: Decision[] = [];
-  for (const rule of rules) {
-    if (await rule.applies(write, facts)) {
-      decisions.push(decide(await rule.judge(write, facts), rule.mode, write));
-    }
-  }
-  return strictest(decisions) ?? (resource === secrets ? undefined : ALLOWED);
+  const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
+  return decision ?? (resource === secrets ? undefined : ALLOWED);
 }
 
 /** An object that no rule concerns is only a fact for the others, and is not even read from the cluster. */

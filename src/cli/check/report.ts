@@ -1,4 +1,4 @@
-import { denies, isUndecided } from '../../core/findings.ts';
+import { denies, gotNoVerdict, isUndecided } from '../../core/findings.ts';
 import type { Answer } from '../exit.ts';
 import type { Impact } from '../preview.ts';
 import type { Verification } from '../verify.ts';
@@ -35,7 +35,7 @@ export function answerOf(report: Report, strict: boolean): Answer {
   if (errors > 0) return 'cannot tell';
   if (denied > 0 || (strict && warnings > 0)) return 'no';
   const findings = report.results.flatMap((result) => result.findings);
-  const isUnverified = findings.some(({ code }) => code === 'registry-unreachable');
+  const isUnverified = findings.some(gotNoVerdict);
   return isUnverified || (strict && notChecked > 0) ? 'cannot tell' : 'yes';
 }
 

@@ -64,7 +64,7 @@ function secretFrom(
 type Unwrapper = (wrapper: Candidate, field: (path: string) => unknown) => Candidate[];
 
 /** By `Kind.group`. */
-const WRAPPERS: Record<string, Unwrapper | undefined> = {
+const WRAPPERS: Record<string, Unwrapper> = {
   'Policy.policy.open-cluster-management.io': (policy, field) =>
     field('spec.disabled') === true ? [] : definitionsIn(itemsAt(policy, 'spec', 'policy-templates')),
   'ConfigurationPolicy.policy.open-cluster-management.io': (policy) => [
@@ -104,6 +104,10 @@ const WRAPPERS: Record<string, Unwrapper | undefined> = {
     }),
   ],
 };
+
+const UNWRAPPER_BY_KIND = new Map(
+  Object.entries(WRAPPERS).map(([kind, unwrapper]) => [kind.toLowerCase(), unwrapper]),
+);
 
 export const groupOf = (apiVersion: unknown): string =>
   typeof apiVersion === 'string' ? apiVersion.replace(/\/?[^/]*$/, '') : '';
@@ -154,7 +158,7 @@ export function unwrap(candidate: Candidate): Candidate[] {
       isRecord(item.value) ? unwrap({ ...item, value: { ...defaults, ...item.value } }) : [],
     );
   }
-  const unwrapper = WRAPPERS[`${kind}.${groupOf(apiVersion)}`];
+  const unwrapper = UNWRAPPER_BY_KIND.get(`${kind}.${groupOf(apiVersion)}`.toLowerCase());
   if (unwrapper) return unwrapper(candidate, (path) => valueAt(value, path.split('.'))).flatMap(unwrap);
   return [
     'sops' in value ? { ...candidate, unreadable: new Unreadable('it is encrypted with SOPS') } : candidate,
