@@ -1,7 +1,7 @@
 /** What a request needs to trust the API server, and to be trusted by it. */
 import { existsSync } from 'node:fs';
 import { rootCertificates } from 'node:tls';
-import { Unreadable } from '../core/fact.ts';
+import { factOr, tryParse, Unreadable } from '../core/fact.ts';
 import { toBase64 } from '../core/json.ts';
 import type { ClusterChoice } from './connection.ts';
 import { loadContext, pemOf, readConfigFile, type Context, type User } from './kubeconfig.ts';
@@ -75,14 +75,16 @@ export class CredentialCache {
 
   current(): Credentials {
     if (Date.now() - this.#readAt < KEPT_MS && !this.#loginExpired()) return this.#credentials;
-    try {
-      const context = loadContext(this.choice);
-      if (context.server.href === this.#context.server.href) this.#context = context;
-      this.#credentials = this.#read();
-    } catch (error) {
-      // A file may be halfway through being replaced. If what we hold is too old, the request will say so.
-      if (!(error instanceof Unreadable)) throw error;
-    }
+    // A file may be halfway through being replaced. If what we hold is too old, the request will say so.
+    const context = factOr(
+      tryParse(() => loadContext(this.choice)),
+      this.#context,
+    );
+    if (context.server.href === this.#context.server.href) this.#context = context;
+    this.#credentials = factOr(
+      tryParse(() => this.#read()),
+      this.#credentials,
+    );
     this.#readAt = Date.now();
     return this.#credentials;
   }

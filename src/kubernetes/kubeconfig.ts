@@ -141,7 +141,7 @@ function podContext(): Context {
 /** Of several files, the first that sets a name or the current context wins. */
 export function loadContext(choice: ClusterChoice): Context {
   const files = kubeconfigPaths(choice).map(readKubeconfig);
-  const name = choice.context ?? files.map((file) => file['current-context']).find(Boolean);
+  const name = [choice.context, ...files.map((file) => file['current-context'])].find(Boolean);
   if (!name) return podContext();
 
   const find = <T extends { name?: string }>(list: (file: Kubeconfig) => T[] | undefined, wanted = '') =>
