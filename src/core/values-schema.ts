@@ -265,7 +265,7 @@ const ChartValues = optional(
     admissionPolicy: optional(
       {
         enabled: Type.Boolean({
-          description: "Limit what pullguard's ServiceAccount can write. It takes Kubernetes 1.30 or later.",
+          description: "Limit what pullguard's ServiceAccount can write. It needs Kubernetes 1.30 or later.",
         }),
       },
       'The ValidatingAdmissionPolicy.',

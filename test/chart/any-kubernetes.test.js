@@ -1,4 +1,5 @@
-import { render, template } from './render.js';
+import { parseValues } from '../../src/input/values.ts';
+import { asText, render, template } from './render.js';
 
 const source = { namespace: 'infra', name: 'registry' };
 const entry = (more) => ({ name: 'regcred', namespaces: ['ci'], registries: ['*'], ...more });
@@ -43,8 +44,9 @@ test.each([
     'cannot use a namespaceSelector with the name registry',
     plain(entry({ name: 'registry', namespaces: undefined, namespaceSelector: { matchLabels: { a: 'b' } } })),
   ],
-])('Helm refuses: %s', async (reason, values) => {
+])('Helm and the server both refuse: %s', async (reason, values) => {
   expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(reason) });
+  expect(() => parseValues(asText(values), 'values')).toThrow(reason);
 });
 
 test.each([

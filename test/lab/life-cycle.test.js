@@ -168,6 +168,23 @@ test('an upgrade with changed values, and its rollback, keep the caBundle and fa
   expect(await cluster.content('ci/regcred')).not.toBe(await cluster.source());
 });
 
+test('an upgrade can remove a webhook whose caBundle the replicas wrote, and a rollback can bring it back', async () => {
+  const names = async () => {
+    const configuration = object(
+      'admissionregistration.k8s.io/v1',
+      'ValidatingWebhookConfiguration',
+      'pullguard',
+    );
+    return (await cluster.read(configuration)).webhooks.map(({ name }) => name);
+  };
+  await cluster.lab.install({ drainSeconds: 1, bareMetal: { enabled: false } }, 'upgrade');
+  expect(await names()).not.toContain('hosts.pullguard.dev');
+  await cluster.lab.helm('rollback', 'pullguard');
+  await cluster.lab.ready();
+  expect(await names()).toContain('hosts.pullguard.dev');
+  await rotationReachesTheCopy();
+});
+
 test.each([[[]], [['--server-side', '--force-conflicts', '--field-manager=argocd']]])(
   'applying the rendered chart again keeps the caBundle: %j',
   async (flags) => {

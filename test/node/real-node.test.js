@@ -10,7 +10,7 @@ setPassword('stand-in', 'never-rotated');
 const standInLogin = (name) => secret(`${name}/stand-in`, { [PRIVATE_REGISTRY]: 'stand-in:never-rotated' });
 
 const cluster = useNode({
-  seed: [namespace('ci'), standInLogin('ci'), standInLogin(MACHINE_API)],
+  seed: [namespace('ci'), namespace('infra'), standInLogin('ci'), standInLogin(MACHINE_API)],
   values: {
     dependents: [
       { name: 'regcred', namespaces: ['ci'], registries: ['*'], serviceAccounts: ['default'] },
@@ -46,6 +46,29 @@ const startedWith = (deployment, content) =>
     expect(await cluster.logOf(pod)).toBe(`${content}\n`);
   });
 
+/** The kubelet's Event about a new pod's first pull. The pod gets its secret through its ServiceAccount. */
+async function firstPull(name) {
+  const container = { name, image: SHELL_IMAGE, imagePullPolicy: 'Always', command: ['sleep', '0'] };
+  const pod = object('v1', 'Pod', `ci/${name}`, {
+    spec: { restartPolicy: 'Never', containers: [container] },
+  });
+  expect(must(await cluster.admin.create(pod)).spec.imagePullSecrets).toEqual([{ name: 'regcred' }]);
+  let outcome;
+  await inTime(async () => {
+    const { items } = must(
+      await cluster.admin.send(
+        'GET',
+        `/api/v1/namespaces/ci/events?fieldSelector=involvedObject.name=${name}`,
+      ),
+    );
+    outcome =
+      items.find(({ reason }) => reason === 'Failed') ?? items.find(({ reason }) => reason === 'Pulled');
+    expect(outcome).toBeDefined();
+  });
+  must(await cluster.admin.delete(pod));
+  return `${outcome.reason}: ${outcome.message}`;
+}
+
 test('make deploy installs by digest, and helm test passes', async () => {
   const [pod] = await cluster.settled(REPLICAS);
   expect(pod.spec.containers[0].image).toMatch(/^127\.0\.0\.1:5000\/tools\/pullguard@sha256:[0-9a-f]{64}$/);
@@ -67,29 +90,6 @@ test('make deploy without a file of values keeps the installed ones', async () =
 describe('when the registry revokes the old password as soon as a rotation returns', () => {
   async function rotateAndRevoke() {
     setPassword('tenant', (await cluster.rotate(PRIVATE_REGISTRY, 'tenant')).password);
-  }
-
-  /** The kubelet's Event about a new pod's first pull. The pod gets its secret through its ServiceAccount. */
-  async function firstPull(name) {
-    const container = { name, image: SHELL_IMAGE, imagePullPolicy: 'Always', command: ['sleep', '0'] };
-    const pod = object('v1', 'Pod', `ci/${name}`, {
-      spec: { restartPolicy: 'Never', containers: [container] },
-    });
-    expect(must(await cluster.admin.create(pod)).spec.imagePullSecrets).toEqual([{ name: 'regcred' }]);
-    let outcome;
-    await inTime(async () => {
-      const { items } = must(
-        await cluster.admin.send(
-          'GET',
-          `/api/v1/namespaces/ci/events?fieldSelector=involvedObject.name=${name}`,
-        ),
-      );
-      outcome =
-        items.find(({ reason }) => reason === 'Failed') ?? items.find(({ reason }) => reason === 'Pulled');
-      expect(outcome).toBeDefined();
-    });
-    must(await cluster.admin.delete(pod));
-    return `${outcome.reason}: ${outcome.message}`;
   }
 
   test('a new pod pulls through a dependent at its first try', async () => {
@@ -229,3 +229,22 @@ test('an image service that reads a subPath mount at start ends with the new con
     await cluster.scale(service, 0);
   }
 }, 300_000);
+
+test('without OpenShift, a pod pulls through a dependent of any secret, with only a username and a password', async () => {
+  const source = (password) =>
+    secret('infra/registry', { [PRIVATE_REGISTRY]: { username: 'plain', password } });
+  await cluster.admin.apply(source('first'));
+  await cluster.upgrade(
+    '--set=openshift=false,pullSecret.source.namespace=infra,pullSecret.source.name=registry',
+  );
+  try {
+    await cluster.settled(REPLICAS);
+    expect(await cluster.helm('test', 'pullguard', '--logs')).toContain('Admission works');
+    await cluster.admin.apply(source('second'));
+    setPassword('plain', 'second');
+    expect(await firstPull('plain')).toMatch(/^Pulled: Successfully pulled/);
+  } finally {
+    await cluster.helm('rollback', 'pullguard');
+    await cluster.settled(REPLICAS);
+  }
+});

@@ -15,7 +15,7 @@
 {{- define "pullguard.imageTag" -}}
 {{- if kindIs "float64" . }}
   {{- if or (ne . (floor .)) (lt . 100.0) (gt . 1e15) }}
-    {{- fail (printf "image.tag was read as the number %v, which may not be what you wrote: put it in quotes" .) }}
+    {{- fail (printf "image.tag was read as the number %v, which may not be what you wrote: put it in quotes, or use --set-string" .) }}
   {{- end }}
   {{- int64 . }}
 {{- else if not (kindIs "invalid" .) }}
