@@ -11,6 +11,7 @@ const CASES = {
   PullguardDependentStale: ['pullguard_stale_dependents', 0, 1],
   PullguardMachineOSConfigFailing: ['pullguard_failing_machineosconfigs', 0, 1],
   PullguardWatchSilent: ['pullguard_watch_age_seconds', 60, 300],
+  PullguardValuesNotApplied: ['pullguard_values_not_applied', 0, 1],
   PullguardCertificateExpiring: ['pullguard_certificate_expiry_timestamp_seconds', 100 * DAY, 3 * DAY],
 };
 

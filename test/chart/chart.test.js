@@ -169,7 +169,7 @@ test.each([
 test('every alert says what to do, about a metric that exists', async () => {
   const source = readFileSync(new URL('../../src/server/metrics.ts', import.meta.url), 'utf8');
   const { rules } = (await render(EVERYTHING))('PrometheusRule').spec.groups[0];
-  expect(rules).toHaveLength(5);
+  expect(rules).toHaveLength(6);
   for (const { expr, annotations } of rules) {
     expect(annotations.description).toMatch(/Run|Look|Delete/);
     for (const [, metric] of expr.matchAll(/pullguard_(\w+)/g)) expect(source).toContain(`'${metric}'`);
@@ -234,4 +234,19 @@ test("the built-in copy's format cannot be chosen", async () => {
 test('the pod of `helm test` is not taken for a replica', async () => {
   const chart = await render();
   expect(chart('Pod').metadata.labels).not.toMatchObject(chart('Service').spec.selector);
+});
+
+test('every object has the standard labels, and the selector stays as it was released', async () => {
+  const chart = await render({ ...EVERYTHING, tls: { mode: 'cert-manager' } });
+  for (const { metadata } of chart.all) {
+    expect(metadata.labels).toMatchObject({
+      'app.kubernetes.io/instance': 'pullguard',
+      'app.kubernetes.io/version': VERSION,
+      'app.kubernetes.io/managed-by': 'Helm',
+      'helm.sh/chart': `pullguard-${VERSION}`,
+    });
+  }
+  expect(chart('Deployment').spec.selector).toEqual({
+    matchLabels: { 'app.kubernetes.io/name': 'pullguard' },
+  });
 });

@@ -6,6 +6,8 @@ kind: Issuer
 metadata:
   name: pullguard-root
   namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pullguard.labels" . | nindent 4 }}
 spec:
   selfSigned: {}
 ---
@@ -14,6 +16,8 @@ kind: Certificate
 metadata:
   name: pullguard-ca
   namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pullguard.labels" . | nindent 4 }}
 spec:
   isCA: true
   commonName: pullguard-ca

@@ -50,6 +50,13 @@ spec:
           annotations:
             summary: A replica of pullguard cannot watch something that it needs.
             description: Look for "A watch is failing" in its log. A 403 means that a Role was removed; "helm upgrade" restores it.
+        - alert: PullguardValuesNotApplied
+          expr: max(pullguard_values_not_applied) > 0
+          for: 15m
+          labels: { severity: warning }
+          annotations:
+            summary: A replica of pullguard runs with older values than the installed ones.
+            description: The upgrade has stalled. Run "{{ $cli }} -n {{ .Release.Namespace }} describe pods" to see why the new pods do not start.
         - alert: PullguardCertificateExpiring
           expr: min(pullguard_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
           for: 1h
