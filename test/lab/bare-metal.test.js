@@ -58,7 +58,7 @@ async function start(name, at) {
 
 async function withoutService() {
   for (const { metadata } of await cluster.admin.list(imageServicePod('any')))
-    await cluster.admin.delete(imageServicePod(metadata.name));
+    {await cluster.admin.delete(imageServicePod(metadata.name));}
   await copyFollows();
 }
 

@@ -1,17 +1,16 @@
 /** Gathers what the restart plan needs for one workload, for the reconciler and for previews. */
-import { contentOf } from '../../core/credentials/auth-file.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
 import { isBeingDeleted, type Workload } from '../../core/objects.ts';
-import { sourceOf, type Dependent, type Settings, type WorkloadKind } from '../../core/settings.ts';
+import type { Dependent, WorkloadKind } from '../../core/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { RecordTable } from '../../runtime/record-table.ts';
 import { secrets, workloads } from '../../runtime/resources.ts';
 import type { State } from '../../runtime/state.ts';
-import { copiesIn, copiesOf } from './copies.ts';
+import { copiesIn, copiesOf, renderWith } from './copies.ts';
 import { planCopy } from './copy-plan.ts';
 import { isObstacle, type Copy } from './core/copy.ts';
-import { render } from './core/render.ts';
+import { encode, isReadable } from './core/render.ts';
 import { planRestart, WorkloadRecord, type CopyFacts, type RestartFacts } from './core/restart-plan.ts';
 
 export interface WorkloadRef extends Ref {
@@ -32,19 +31,16 @@ export const copiesListing = (
   );
 
 export interface RestartContext {
-  readonly settings: Settings;
   readonly dependents: readonly Dependent[];
   readonly state: State;
 }
 
-async function readInputs({ dependent }: Copy, { settings, state }: RestartContext, facts: Facts) {
-  const sourceRef = sourceOf(settings);
-  const source = sourceRef && dependent.mergeWith.length > 0 && (await facts.get(secrets, sourceRef));
-  if (!source) return { incomplete: false };
-  const merged = await Promise.all(dependent.mergeWith.map((ref) => facts.get(secrets, ref)));
-  const share = render({ ...dependent, mergeWith: [] }, source, []).content;
-  const inputs = [share, ...merged.map(contentOf)].flatMap((content) =>
-    content === undefined ? [] : [state.digest(content).slice(-8)],
+async function readInputs({ dependent }: Copy, { digest }: State, facts: Facts) {
+  if (dependent.mergeWith.length === 0) return { incomplete: false };
+  const source = dependent.source && (await facts.get(secrets, dependent.source));
+  const { fromSource, merged } = await renderWith(facts, source, dependent);
+  const inputs = [fromSource.allowed, ...merged.filter(isReadable)].map((entries) =>
+    digest(encode([entries], 'dockerconfigjson')).slice(-8),
   );
   return { inputs, incomplete: merged.includes(undefined) };
 }
@@ -65,7 +61,7 @@ export async function readRestartFacts(
     if (plan.content === undefined || !plan.state || isObstacle(plan.state)) {
       return { name, fresh: false, incomplete: false };
     }
-    const { inputs, incomplete } = await readInputs(copy, context, facts);
+    const { inputs, incomplete } = await readInputs(copy, state, facts);
     const wanted = { name, content: state.digest(plan.content), inputs };
     return { name, secret: seen[index], wanted, fresh: plan.state === 'fresh', incomplete };
   };
@@ -92,7 +88,7 @@ async function previewRestart(ref: WorkloadRef, context: RestartContext, stored:
     readRestartFacts(ref, context, proposed),
   ]);
   const { workload } = after;
-  if (!workload) return [];
+  if (!workload || !before.workload) return [];
   // As if everything had caught up with what is stored, and then the copies with what is proposed.
   const holds = before.copies.flatMap(
     ({ name, wanted }) => wanted ?? before.record?.holds.filter((each) => each.name === name) ?? [],

@@ -36,10 +36,10 @@ const SWEEP_DELAY_MS = 500;
 const annotationFights = memo<Cluster, Contention>(() => new Contention());
 
 async function plan(runtime: Runtime, ref: WorkloadRef, dependents: readonly Dependent[], facts: Facts) {
-  const { cluster, settings, namespace } = runtime;
+  const { cluster, namespace } = runtime;
   // The cached record will do, since nothing is written until the table has confirmed it.
   const state = await readState(cluster.cached(), namespace);
-  const found = await readRestartFacts(ref, { settings, dependents, state }, facts);
+  const found = await readRestartFacts(ref, { dependents, state }, facts);
   const step = planRestart(found);
   const { workload } = found;
   const { record } = step;
