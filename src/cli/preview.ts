@@ -1,20 +1,23 @@
 /** What a change would set off in the cluster. It asks the reconciler's own planners, and carries nothing out. */
-import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
+import { entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges, type RegistryChanges } from '../core/credentials/changes.ts';
-import { IMAGE_SERVICE, MACHINE_API_COPY, namespacedName, sameRef } from '../core/names.ts';
+import { namespacedName } from '../core/names.ts';
 import { guardsMachineOSConfigs, sourceOf, type Settings } from '../core/settings.ts';
 import { someOf } from '../core/text.ts';
-import { agentCredentialIn, IMAGE_SERVICE_PODS } from '../features/bare-metal/observation.ts';
-import { copiesOf, dependentsOf, isNamespaceGone } from '../features/dependents/copies.ts';
+import { previewImageService } from '../features/bare-metal/observation.ts';
+import { copiesOf, isNamespaceGone } from '../features/dependents/copies.ts';
 import { planCopy } from '../features/dependents/copy-plan.ts';
+import { dependentsOf } from '../features/dependents/core/entry.ts';
 import { describeProblem } from '../features/dependents/core/problems.ts';
 import { shapeOf } from '../features/dependents/core/render.ts';
+import { previewRestarts, type RestartPreview } from '../features/dependents/restart-facts.ts';
 import { planDelivery } from '../features/machine-os-config/delivery.ts';
 import { tryRead, type Facts } from '../runtime/facts.ts';
 import { mapLimited } from '../runtime/limiter.ts';
 import { withObjects } from '../runtime/overlay.ts';
-import { readPlatform } from '../runtime/platform-facts.ts';
 import { secrets, validatingWebhooks } from '../runtime/resources.ts';
+import { readStateOrBlank } from '../runtime/state.ts';
+import type { Installation } from './installation.ts';
 
 export interface Impact {
   /** If it is not, the rest is what installing it would do. */
@@ -27,7 +30,7 @@ export interface Impact {
   readonly stuck: readonly { readonly name: string; readonly reason: string }[];
   /** The keys of what the nodes are given for built images, if that would change. */
   readonly nodeCredentials?: RegistryChanges;
-  readonly restarts: readonly { readonly workload: string; readonly when: string }[];
+  readonly restarts: readonly RestartPreview[];
 }
 
 async function planCopies(settings: Settings, stored: Facts, proposed: Facts) {
@@ -44,12 +47,23 @@ async function planCopies(settings: Settings, stored: Facts, proposed: Facts) {
   return plans.flat();
 }
 
+async function planRestarts(settings: Settings, { facts: stored, namespace }: Installation, proposed: Facts) {
+  const context = {
+    settings,
+    dependents: dependentsOf(settings),
+    state: await readStateOrBlank(stored, namespace),
+  };
+  const imageService = await previewImageService(context, stored, proposed);
+  return [...(imageService ? [imageService] : []), ...(await previewRestarts(context, stored, proposed))];
+}
+
 /** Also returns the cluster as it would be once the copies have followed. */
 export async function previewOf(
   settings: Settings,
-  stored: Facts,
+  installation: Installation,
   proposed: Facts,
 ): Promise<{ impact: Impact; factsAfter: Facts }> {
+  const stored = installation.facts;
   const source = sourceOf(settings);
   const [before, after] = await Promise.all(
     [stored, proposed].map(async (facts) => source && facts.get(secrets, source)),
@@ -62,7 +76,7 @@ export async function previewOf(
     return {
       metadata: { namespace: copy.namespace, name: copy.name },
       type,
-      data: { [key]: plan.content ?? null },
+      data: { [key]: plan.toWrite ?? null },
     };
   });
   // A MachineOSConfig may deliver a secret that is itself a copy.
@@ -73,25 +87,7 @@ export async function previewOf(
   );
   const delivery = guardsMachineOSConfigs(settings) ? await planDelivery(factsAfter) : undefined;
 
-  const restarts: { workload: string; when: string }[] = [];
-  if (
-    written.some(({ copy }) => sameRef(copy, MACHINE_API_COPY)) &&
-    (await stored.list(IMAGE_SERVICE_PODS)).length > 0
-  ) {
-    const platform = await readPlatform(settings, proposed);
-    const [was, is] = [before, after].map((each) => agentCredentialIn(contentOf(each) ?? '', platform));
-    const when =
-      was === is
-        ? 'when no host is running the agent'
-        : "at once, since the agent image's credential changes";
-    restarts.push({ workload: `the image service, ${namespacedName(IMAGE_SERVICE)}`, when });
-  }
-  const workloads = written.flatMap(({ copy }) =>
-    copy.dependent.restart.map(
-      ({ kind, name }) => `${kind} ${namespacedName({ namespace: copy.namespace, name })}`,
-    ),
-  );
-  restarts.push(...[...new Set(workloads)].map((workload) => ({ workload, when: 'at once' })));
+  const restarts = written.length > 0 ? await planRestarts(settings, installation, proposed) : [];
 
   const webhooks = await tryRead(stored.get(validatingWebhooks, { name: 'pullguard' }));
   const impact = {
@@ -109,9 +105,6 @@ export async function previewOf(
   };
   return { impact, factsAfter };
 }
-
-export const impactOf = async (settings: Settings, stored: Facts, proposed: Facts): Promise<Impact> =>
-  (await previewOf(settings, stored, proposed)).impact;
 
 const MOST_NAMED = 10;
 

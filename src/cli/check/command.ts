@@ -5,10 +5,11 @@ import { plural, printable } from '../../core/text.ts';
 import { rulesFor } from '../../features/rules.ts';
 import { readValues } from '../../input/values.ts';
 import type { ClusterChoice } from '../../kubernetes/connection.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Answer } from '../exit.ts';
-import { impactOf } from '../preview.ts';
+import type { Installation } from '../installation.ts';
+import { previewOf } from '../preview.ts';
 import { printJson, printLines, withProgress, type Progress } from '../terminal.ts';
 import type { VerifyOptions } from '../verify.ts';
 import { fileFacts } from './file-facts.ts';
@@ -34,8 +35,9 @@ async function judgeFiles(
   settings: Settings,
   options: CheckOptions,
   progress: Progress,
-  stored?: Facts,
+  installation?: Installation,
 ): Promise<Report> {
+  const stored = installation?.facts;
   const input = await readInput(paths, { ...options, source: sourceOf(settings) }, progress);
   const rules = rulesFor(settings);
   const facts = fileFacts(input.facts, stored);
@@ -58,15 +60,15 @@ async function judgeFiles(
   const context = { settings, rules, facts, stored, verifier };
   const results = await mapLimited(manifests, (manifest) => judgeManifest(manifest, context));
   await verifier?.close();
-  const impact = stored && (await tryRead(impactOf(settings, stored, facts)));
+  const preview = installation && (await tryRead(previewOf(settings, installation, facts)));
   return {
     results: await withFixesPlaced(withoutRepeats(results.flatMap((result) => result ?? [])), input.facts),
     verified: verifier?.verifications,
-    impact: factOr(impact, undefined),
+    impact: factOr(preview, undefined)?.impact,
     notChecked: [
       ...input.skipped.filter(({ file }) => !errors.some((error) => error.file === file)),
-      ...(impact instanceof Unreadable
-        ? [{ message: `what would change and restart: ${impact.message}` }]
+      ...(preview instanceof Unreadable
+        ? [{ message: `what would change and restart: ${preview.message}` }]
         : []),
     ],
     errors,
@@ -80,7 +82,7 @@ async function gather(paths: readonly string[], options: CheckOptions, progress:
   // Here --namespace is the manifests', not pullguard's.
   return withInstallation({ ...options, namespace: undefined }, async (installation) => {
     const { settings, notChecked } = await settingsFor(options.values, installation);
-    const report = await judgeFiles(paths, settings, options, progress, installation.facts);
+    const report = await judgeFiles(paths, settings, options, progress, installation);
     return { ...report, notChecked: [...notChecked.map((message) => ({ message })), ...report.notChecked] };
   });
 }

@@ -79,7 +79,7 @@ export async function planRotation(
   const { settings, facts, source, api } = session;
   const [old, proposed] = [entriesOf(before), entriesOf(after)];
   const registries = registryChanges(old, proposed);
-  const preview = await tryRead(previewOf(settings, facts, withObject(facts, secrets, source, after)));
+  const preview = await tryRead(previewOf(settings, session, withObject(facts, secrets, source, after)));
   const stranded =
     preview instanceof Unreadable || !mayLoseCoverage(before, after)
       ? []

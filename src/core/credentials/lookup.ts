@@ -29,5 +29,3 @@ export function lookUp(entries: Entries, repository: string): Match | undefined 
   // Among several spellings of one host a node picks at random, so failure is not certain if any works.
   return matches.find(({ entry }) => entry.credential) ?? matches[0];
 }
-
-export { showKey } from './keys.ts';

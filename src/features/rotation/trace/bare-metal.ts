@@ -38,10 +38,11 @@ export const bareMetalPlace: HidingPlace = {
     }));
     if (!isStale) return booting;
 
+    const { policy } = service;
     const { namespace, label } = IMAGE_SERVICE_PODS;
     const fix =
-      isInstalled && guardsHosts(settings)
-        ? 'wait: pullguard restarts it, at the latest when no host is running the agent'
+      isInstalled && guardsHosts(settings) && policy
+        ? `wait: pullguard restarts it ${policy.when}`
         : `once secret ${namespacedName(MACHINE_API_COPY)} is fresh and no host is booting: ${sh`oc -n ${namespace} delete pod -l ${label}`}`;
     return [
       {
@@ -49,7 +50,7 @@ export const bareMetalPlace: HidingPlace = {
         kind: 'ImageService',
         state: 'stale',
         name: 'the image service',
-        detail: 'it has not restarted since the change',
+        detail: policy?.reason,
         fix,
       },
       ...booting,
