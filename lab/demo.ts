@@ -8,7 +8,7 @@ import { dump } from 'js-yaml';
 import colour from 'picocolors';
 import type { Manifest } from './admin.ts';
 import { Lab, sampleCluster } from './lab.ts';
-import { settlePool } from './machines.ts';
+import { settlePool, startImageService } from './machines.ts';
 import * as make from './objects.ts';
 import { until } from './processes.ts';
 import { BUNDLE } from './replica.ts';
@@ -90,7 +90,7 @@ await scene('1. A leaked credential is rotated, and pullguard says when it can b
   await show('pullguard', 'rotate new.json --reason leaked --backup old.json --no-verify --yes', /Written/);
   await logged('image-service-restarted');
   // No Deployment controller runs here.
-  await lab.admin.apply(make.imageServicePod('metal3-image-customization-new', Date.now() + 1000));
+  await startImageService(lab, 'metal3-image-customization-new');
   await show('pullguard', 'trace old.json', /copied-by-hand[^]*pool worker[^]*Do not revoke yet/);
 
   await show('kubectl', 'delete secret copied-by-hand', /deleted/);

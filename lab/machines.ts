@@ -1,8 +1,9 @@
 /** Plays the Machine Config Operator and its nodes, in the shapes of test/fixtures/rollout. */
 import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Admin } from './admin.ts';
 import { applyAll } from './manifests.ts';
-import { object } from './objects.ts';
+import { imageServicePod, object } from './objects.ts';
 
 export const MCO_API = 'machineconfiguration.openshift.io/v1';
 
@@ -49,4 +50,10 @@ export function settlePool(
       },
     }),
   ]);
+}
+
+/** A new pod of the image service. Kubernetes records times to the second, so it starts in the next one. */
+export async function startImageService({ admin }: { admin: Admin }, name: string): Promise<void> {
+  await sleep(1010 - (Date.now() % 1000));
+  await admin.apply(imageServicePod(name));
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { kubeconfigFor } from '../../lab/control-plane.ts';
+import { startImageService } from '../../lab/machines.ts';
 import { freePort } from '../../lab/processes.ts';
 import {
   authFile,
@@ -47,7 +48,7 @@ function commandsOn(cluster) {
 describe('before pullguard is installed', () => {
   const cluster = useLab({ values: null, seed });
   const { cli, json, everything } = commandsOn(cluster);
-  beforeAll(() => cluster.given(imageServicePod('service', Date.now() + 1000)));
+  beforeAll(() => startImageService(cluster.lab, 'service'));
 
   test('status finds a sound cluster safe', async () => {
     expect(await cli(['status'])).toMatchObject({
@@ -137,7 +138,7 @@ describe('once it is installed', () => {
   });
   const { cli, json, everything } = commandsOn(cluster);
   beforeAll(async () => {
-    await cluster.given(imageServicePod('service', Date.now() + 1000));
+    await startImageService(cluster.lab, 'service');
     await eventually(async () =>
       expect(await cluster.content('pullguard/pullguard-state', 'image-service.json')).toContain(
         (await cluster.read(imageServicePod('service'))).metadata.uid,

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { MCO_API } from '../../lab/machines.ts';
+import { MCO_API, startImageService } from '../../lab/machines.ts';
 import { applyAll } from '../../lab/manifests.ts';
 import {
   clusterVersion,
@@ -179,7 +179,7 @@ describe('once it is installed', () => {
   const WEBHOOKS = object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'pullguard');
 
   beforeEach(async () => {
-    if (!(await cluster.read(SERVICE))) await cluster.given(imageServicePod('service', Date.now() + 1000));
+    if (!(await cluster.read(SERVICE))) await startImageService(cluster.lab, 'service');
     await eventually(
       async () => expect(await status()).toMatchObject({ code: 0, webhook: { reached: true } }),
       15_000,
