@@ -137,9 +137,10 @@ export class Lab {
       'GET',
       '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/pullguard',
     );
-    if (!webhooks.ok || this.kubelet.replicas.length === 0) return;
-    const { data } = must(await this.admin.get<{ data: { 'values.json': string } }>(VALUES));
-    const source = sourceOf(JSON.parse(data['values.json']) as Settings);
+    const values = await this.admin.get<Manifest & { data: { 'values.json': string } }>(VALUES);
+    if (!values.ok || this.kubelet.replicas.length === 0) return;
+    await this.#everyReplica('the values', (progress) => hasHeardOf(progress, values.body));
+    const source = webhooks.ok && sourceOf(JSON.parse(values.body.data['values.json']) as Settings);
     if (source) await until(`admission (see ${this.logFile})`, () => this.#isAdmitting(source));
   }
 

@@ -51,7 +51,6 @@ export class LiveValues implements Values {
   isBehind = false;
   #declared: Declared;
   #isFollowing = false;
-  #hasHeard = false;
   readonly #parse = memoOfRecent(readStoredValues);
   readonly #key;
 
@@ -72,6 +71,8 @@ export class LiveValues implements Values {
   /** Until this is called, the values are the ones that the program was started with. */
   follow(onChange: () => void): void {
     this.#isFollowing = true;
+    // Set last, so that an event that is delivered again is acted on again.
+    let applied: Declared | undefined;
     this.runtime.cluster.watch(
       { resource: configMaps, ...this.#key },
       {
@@ -81,11 +82,11 @@ export class LiveValues implements Values {
           const stored = this.#storedIn(configMap.data) ?? {
             whyUnreadable: `it has no ${VALUES_CONFIG_MAP.key}`,
           };
-          const before = this.#declared;
+          const before = applied ?? declaredBy(this.runtime.settings);
           this.#declared = stored.declared ?? before;
           if (!isDeepStrictEqual(before, this.#declared)) onChange();
-          this.#report(configMap, stored, before);
-          this.#hasHeard = true;
+          this.#report(configMap, stored, applied);
+          applied = this.#declared;
         },
       },
     );
@@ -96,7 +97,11 @@ export class LiveValues implements Values {
     return text === undefined ? undefined : this.#parse(text);
   }
 
-  #report(object: KubeObject, { settings, whyUnreadable, declared }: StoredValues, before: Declared): void {
+  #report(
+    object: KubeObject,
+    { settings, whyUnreadable, declared }: StoredValues,
+    before: Declared | undefined,
+  ): void {
     const emit = (action: Action['action'], message: string) =>
       this.runtime.recorder.emit(
         { action, resource: configMaps, object, message },
@@ -113,7 +118,7 @@ export class LiveValues implements Values {
     } else if (pending.length > 0) {
       emit('values-pending', `The change to ${pending.join(', ')} takes effect when the new pods are ready`);
     }
-    const dropped = this.#hasHeard ? leftBehind(before, this.#declared) : [];
+    const dropped = before ? leftBehind(before, this.#declared) : [];
     if (dropped.length > 0) {
       const advice = '"pullguard status" shows how to remove the secrets that pullguard created';
       emit(

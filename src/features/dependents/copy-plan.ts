@@ -20,6 +20,8 @@ export interface CopyPlan {
   /** Undefined, as is the state, where the values ask for no copy. */
   readonly copy?: Copy;
   readonly state?: CopyState;
+  /** Set where a selector's copy goes with its namespace. */
+  readonly namespaceGone?: boolean;
   /** What the stored inputs say. Undefined while one of them is broken, so that nothing is restarted for it. */
   readonly content?: string;
   readonly revision?: string;
@@ -55,9 +57,8 @@ async function planRemoval(
   facts: Facts,
 ): Promise<CopyPlan> {
   const selecting = candidatesAt(ref, dependents).filter(({ namespaceSelector }) => namespaceSelector);
-  if (selecting.length === 0 || (await isNamespaceGone(ref.namespace, facts))) {
-    return { links: [], problems: [] };
-  }
+  if (selecting.length === 0) return { links: [], problems: [] };
+  if (await isNamespaceGone(ref.namespace, facts)) return { namespaceGone: true, links: [], problems: [] };
   const accounts = [...new Set(selecting.flatMap((dependent) => dependent.serviceAccounts))];
   const plan = { seen, links: await planLinks(ref, accounts, false, facts), problems: [] };
   if (!seen || !weCreated(seen)) return plan;
@@ -81,8 +82,9 @@ function problemsOf(copy: Copy, seen: Secret | undefined, state: CopyState, rend
   }));
   if (isObstacle(state)) problems.push({ trouble: state });
   if (rendering.whyHeld && state === 'held') problems.push({ trouble: 'held', detail: rendering.whyHeld });
-  if (rendering.whyHeld && state === 'missing')
-    {problems.push({ trouble: 'incomplete', detail: rendering.whyHeld });}
+  if (rendering.whyHeld && state === 'missing') {
+    problems.push({ trouble: 'incomplete', detail: rendering.whyHeld });
+  }
   const excess =
     seen && state !== 'fresh' && state !== 'foreign' ? excessKeys(copy.dependent, rendering, seen) : [];
   if (excess.length > 0) problems.push({ trouble: 'too-wide', detail: someOf(excess.map(showKey), 3) });

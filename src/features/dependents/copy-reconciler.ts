@@ -63,7 +63,7 @@ export class CopyReconciler {
         slow = setTimeout(() => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]), SLOW_MS);
         step = await this.#repair(ref, seen);
       }
-      if (!step.copy && !step.seen) return this.#forget(ref, false);
+      if (step.namespaceGone) return this.#forget(ref);
       this.reporter.outcome(ref, step);
       return step.waitMs ?? step.pauseMs;
     } catch (error) {
@@ -83,13 +83,13 @@ export class CopyReconciler {
   }
 
   /** Returns when to look whether the namespace is back, if an entry names it. */
-  #forget(ref: Ref, mayComeBack = true): number | undefined {
+  #forget(ref: Ref): number | undefined {
     const name = namespacedName(ref);
     this.contention.forget(name);
     this.reporter.forget(ref);
     this.#withoutNamespace.delete(name);
     const isNamed = candidatesAt(ref, this.values.current().dependents).some(({ namespaces }) => namespaces);
-    if (!mayComeBack || !isNamed) return undefined;
+    if (!isNamed) return undefined;
     this.#withoutNamespace.add(name);
     return Math.max(NAMESPACE_POLL_MS, (this.#withoutNamespace.size * 1000) / NAMESPACE_POLLS_PER_SECOND);
   }
