@@ -50,9 +50,7 @@ function impersonation(user: User, choice: ClusterChoice): Headers {
   );
 }
 
-function tokenOf(user: User): string | undefined {
-  // Kubernetes' JavaScript client writes the second spelling.
-  const { token, tokenFile = user['auth-provider']?.config?.tokenFile } = user;
+function tokenOf({ token, tokenFile }: User): string | undefined {
   return tokenFile && (!token || existsSync(tokenFile)) ? readConfigFile(tokenFile).toString().trim() : token;
 }
 

@@ -51,7 +51,7 @@ const User = some({
   username: text,
   password: text,
   exec: Exec,
-  'auth-provider': some({ config: some({ 'id-token': text, 'access-token': text, tokenFile: text }) }),
+  'auth-provider': some({ config: some({ 'id-token': text, 'access-token': text }) }),
   as: text,
   'as-uid': text,
   'as-groups': texts,
