@@ -82,11 +82,19 @@ export const hosts = namespaced('BareMetalHost', 'metal3.io', objects.Host, ['v1
 export const provisionings = clusterScoped('Provisioning', 'metal3.io', objects.Provisioning, ['v1alpha1']);
 
 const CAPI = 'cluster.x-k8s.io';
-export const machinePools = namespaced('MachinePool', CAPI, objects.MachinePool, ['v1beta2', 'v1beta1']);
-export const capiClusters = namespaced('Cluster', CAPI, objects.CapiCluster, ['v1beta2', 'v1beta1']);
-export const awsMachinePools = namespaced(
-  'AWSMachinePool',
+const capi = <S extends TSchema & { static: objects.KubeObject }>(kind: string, group: string, schema: S) =>
+  namespaced(kind, group, schema, ['v1beta2', 'v1beta1']);
+export const machinePools = capi('MachinePool', CAPI, objects.MachinePool);
+export const capiClusters = capi('Cluster', CAPI, objects.CapiCluster);
+export const awsMachinePools = capi('AWSMachinePool', `infrastructure.${CAPI}`, objects.AWSMachinePool);
+export const awsManagedMachinePools = capi(
+  'AWSManagedMachinePool',
   `infrastructure.${CAPI}`,
-  objects.AWSMachinePool,
-  ['v1beta2', 'v1beta1'],
+  objects.AWSManagedMachinePool,
+);
+export const awsClusters = capi('AWSCluster', `infrastructure.${CAPI}`, objects.AWSCluster);
+export const awsManagedControlPlanes = capi(
+  'AWSManagedControlPlane',
+  `controlplane.${CAPI}`,
+  objects.AWSCluster,
 );

@@ -2,34 +2,19 @@
 import { Type } from '@sinclair/typebox';
 import { parseAs } from '../../core/json.ts';
 import { BOOTSTRAP_TAG } from '../../core/names.ts';
-import {
-  annotation,
-  AWSCluster,
-  AWSManagedMachinePool,
-  type AWSMachinePool,
-  type CapiCluster,
-} from '../../core/objects.ts';
+import { annotation, type AWSMachinePool, type CapiCluster } from '../../core/objects.ts';
 import { plural } from '../../core/text.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import { awsMachinePools } from '../../runtime/resources.ts';
+import {
+  awsClusters,
+  awsMachinePools,
+  awsManagedControlPlanes,
+  awsManagedMachinePools,
+} from '../../runtime/resources.ts';
 import type { PoolProvider } from './provider.ts';
 
 const LAST_APPLIED_TAGS = 'sigs.k8s.io/cluster-api-provider-aws-last-applied-tags';
 const Tags = Type.Record(Type.String(), Type.String());
-
-const awsManagedMachinePools = {
-  ...awsMachinePools,
-  kind: 'AWSManagedMachinePool',
-  plural: 'awsmanagedmachinepools',
-  schema: AWSManagedMachinePool,
-};
-const awsClusters = { ...awsMachinePools, kind: 'AWSCluster', plural: 'awsclusters', schema: AWSCluster };
-const awsManagedControlPlanes = {
-  ...awsClusters,
-  group: 'controlplane.cluster.x-k8s.io',
-  kind: 'AWSManagedControlPlane',
-  plural: 'awsmanagedcontrolplanes',
-};
 
 const MOST_TAGS = 50;
 /** The provider adds these, and the cluster's, to the pool's. */
