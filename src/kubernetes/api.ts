@@ -13,10 +13,10 @@ const GET_TIMEOUT_MS = 4000;
 /** A write may have to wait for other people's webhooks. */
 const WRITE_TIMEOUT_MS = 15_000;
 const LIST_TIMEOUT_MS = 15_000;
-const PAGE_ITEMS = 500;
 const SCAN_TIMEOUT_MS = 60_000;
-const SCAN_BYTES = 4 * 1024 * 1024;
-const FEWEST_SCANNED = 20;
+const PAGE_BYTES = 4 * 1024 * 1024;
+const FEWEST_ITEMS = 5;
+const MOST_ITEMS = 500;
 
 // Of some kinds we read only the metadata. A node's status alone is some 10 KB.
 const METADATA_LIST = {
@@ -93,24 +93,28 @@ export class Api {
 
   async list<T extends KubeObject>(scope: Scope<T>, timeoutMs = LIST_TIMEOUT_MS): Promise<Listing<T>> {
     const items: T[] = [];
-    for (let next = ''; ;) {
-      const page = await this.#page(scope, next, PAGE_ITEMS, timeoutMs);
-      for (const item of page.items) items.push(trim(scope.resource, item));
-      if (!page.next) return { items, resourceVersion: page.resourceVersion };
-      next = page.next;
-    }
+    const resourceVersion = await this.#pages(scope, timeoutMs, (item) =>
+      items.push(trim(scope.resource, item)),
+    );
+    return { items, resourceVersion };
   }
 
-  /** For more objects than should be held at once. The size of a page follows that of its objects. */
+  /** For more objects than should be held at once. */
   async scan<T extends KubeObject>(scope: Scope<T>, visit: (object: T) => void): Promise<void> {
-    const fetchPage = (next: string, limit: number) => this.#page(scope, next, limit, SCAN_TIMEOUT_MS);
-    let fetching: Promise<Page<T>> | undefined = fetchPage('', FEWEST_SCANNED);
-    while (fetching) {
-      const { items, next, bytes }: Page<T> = await fetching;
-      const fitting = Math.floor((SCAN_BYTES * items.length) / bytes);
-      const limit = Math.max(FEWEST_SCANNED, Math.min(PAGE_ITEMS, fitting));
-      fetching = next ? fetchPage(next, limit) : undefined;
+    await this.#pages(scope, SCAN_TIMEOUT_MS, visit);
+  }
+
+  /** The size of a page follows that of its objects. Returns the list's resourceVersion. */
+  async #pages<T extends KubeObject>(scope: Scope<T>, timeoutMs: number, visit: (object: T) => void) {
+    const fetchPage = (next: string, limit: number) => this.#page(scope, next, limit, timeoutMs);
+    // A secret may be a megabyte.
+    let fetching = fetchPage('', scope.resource.kind === secrets.kind ? FEWEST_ITEMS : MOST_ITEMS);
+    for (;;) {
+      const { items, next, bytes, resourceVersion } = await fetching;
+      const fitting = Math.floor((PAGE_BYTES * items.length) / bytes);
+      if (next) fetching = fetchPage(next, Math.max(FEWEST_ITEMS, Math.min(MOST_ITEMS, fitting)));
       for (const item of items) visit(item);
+      if (!next) return resourceVersion;
     }
   }
 

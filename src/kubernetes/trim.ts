@@ -1,15 +1,13 @@
 import { Clean } from '@sinclair/typebox/value';
+import { memoOfRecent } from '../core/memo.ts';
 import type { KubeObject, Secret } from '../core/objects.ts';
 import { mutatingWebhooks, secrets, validatingWebhooks, type Resource } from '../runtime/resources.ts';
 
-let lastValue = '';
+const shared = memoOfRecent((value) => value);
 
 /** Thousands of copies hold the same content, and arrive one after another. They share one string. */
 function shareContent({ data = {} }: Secret): void {
-  for (const [key, value] of Object.entries(data)) {
-    if (value === lastValue) data[key] = lastValue;
-    else lastValue = value ?? '';
-  }
+  for (const [key, value] of Object.entries(data)) data[key] = value && shared(value);
 }
 
 const DATA_FIELD = { 'f:data': {} };
