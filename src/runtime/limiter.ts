@@ -3,6 +3,8 @@ import pLimit from 'p-limit';
 const CONCURRENCY = 32;
 const CEILING = 64;
 const SLOW_MS = 500;
+const LARGE_BYTES = 64 * 1024;
+const LARGE_CONCURRENCY = 4;
 
 /** Waits for work, but no longer than this. The work goes on, and a later failure of it is ignored. */
 export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
@@ -32,6 +34,14 @@ export function limiter(ceiling = CEILING): Limiter {
           void recent(() => withTimeout(SLOW_MS, Promise.resolve().then(task).then(resolve, reject)));
         }),
     );
+}
+
+export type SizeLimiter = <T>(bytes: number, task: () => Promise<T>) => Promise<T>;
+
+/** A write takes several times its size in memory, here and in the API server, so only a few large ones run at once. */
+export function sizeLimiter(): SizeLimiter {
+  const large = pLimit(LARGE_CONCURRENCY);
+  return (bytes, task) => (bytes > LARGE_BYTES ? large(task) : task());
 }
 
 export function mapLimited<T, R>(items: readonly T[], visit: (item: T) => Promise<R>): Promise<R[]> {

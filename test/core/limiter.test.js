@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { limiter } from '../../src/runtime/limiter.ts';
+import { limiter, sizeLimiter } from '../../src/runtime/limiter.ts';
 
 beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());
@@ -38,4 +38,12 @@ test('a task that throws gives up its place', async () => {
   const run = limiter(1);
   await expect(run(() => JSON.parse('{'))).rejects.toThrow(SyntaxError);
   expect(await run(async () => 'next')).toBe('next');
+});
+
+test('large tasks run four at a time, and hold up no small one', async () => {
+  const run = sizeLimiter();
+  const large = load((task) => run(200_000, task), 100, 1000);
+  const small = load((task) => run(4000, task), 100, 10);
+  await jest.advanceTimersByTimeAsync(20);
+  expect([large.most, small.done]).toEqual([4, 100]);
 });

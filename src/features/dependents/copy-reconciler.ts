@@ -5,6 +5,7 @@ import { namespacedName, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { isConflictOrNotFound } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
+import { sizeLimiter } from '../../runtime/limiter.ts';
 import { changeLink } from '../../runtime/link.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
@@ -17,7 +18,8 @@ import type { PendingWrites } from './core/pending-write.ts';
 import { failedForGoneNamespace, noteLinks, writeCopy } from './write-copy.ts';
 
 const BATCH_MS = 10;
-const SLOW_MS = 2000;
+/** A write that takes longer is reported. A megabyte gets ten seconds more. */
+const slowMs = (bytes: number) => 2000 + bytes / 100;
 const NAMESPACE_POLL_MS = 3000;
 const NAMESPACE_POLLS_PER_SECOND = 10;
 
@@ -30,7 +32,11 @@ export interface Values {
 /** `pauseMs` is set if some of the plan was put off, because someone keeps undoing it. */
 type Step = CopyPlan & { readonly pauseMs?: number };
 
+const bytesOf = ({ toWrite }: Step): number => toWrite?.length ?? 0;
+const needsWrites = ({ action, links }: Step): boolean => action !== undefined || links.length > 0;
+
 export class CopyReconciler {
+  readonly #bySize = sizeLimiter();
   #nextFacts?: Promise<Facts>;
   /** Named copies whose namespace is gone. Its Role went with it, so no watch tells when it is back. */
   readonly #withoutNamespace = new Set<string>();
@@ -48,21 +54,33 @@ export class CopyReconciler {
     const { cluster } = this.runtime;
     const { dependents } = this.values.current();
     if (candidatesAt(ref, dependents).length === 0) return this.#forget(ref);
-    const cached = cluster.cached();
-    if (this.#withoutNamespace.has(namespacedName(ref)) && (await isNamespaceGone(ref.namespace, cached))) {
+    if (
+      this.#withoutNamespace.has(namespacedName(ref)) &&
+      (await isNamespaceGone(ref.namespace, cluster.cached()))
+    ) {
       return this.#forget(ref);
     }
     this.#withoutNamespace.delete(namespacedName(ref));
 
     let seen: Secret | undefined;
-    let slow: NodeJS.Timeout | undefined;
-    try {
+    const planFromCache = async () => {
+      const cached = cluster.cached();
       seen = await cached.get(secrets, ref);
-      let step = this.#backOff(ref, this.#awaitStorage(await planCopy(ref, seen, dependents, cached)));
-      if (step.action ?? step.links.length > 0) {
-        slow = setTimeout(() => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]), SLOW_MS);
-        step = await this.#repair(ref, seen);
-      }
+      return this.#backOff(ref, this.#awaitStorage(await planCopy(ref, seen, dependents, cached)));
+    };
+    // While this one waited its turn, the other replica may have done it.
+    const repairIfStillNeeded = async () => {
+      const step = await planFromCache();
+      if (!needsWrites(step)) return step;
+      const slow = setTimeout(
+        () => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]),
+        slowMs(bytesOf(step)),
+      );
+      return this.#repair(ref, seen).finally(() => clearTimeout(slow));
+    };
+    try {
+      let step = await planFromCache();
+      if (needsWrites(step)) step = await this.#bySize(bytesOf(step), repairIfStillNeeded);
       if (step.namespaceGone) return this.#forget(ref);
       this.reporter.outcome(ref, step);
       return step.waitMs ?? step.pauseMs;
@@ -70,8 +88,6 @@ export class CopyReconciler {
       if (await failedForGoneNamespace(error, ref.namespace, cluster)) return this.#forget(ref);
       await this.reporter.failure(ref, seen, error, failures);
       throw error;
-    } finally {
-      clearTimeout(slow);
     }
   }
 

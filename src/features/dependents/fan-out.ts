@@ -10,7 +10,7 @@ import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
 import { failedWith, isConflictOrNotFound, type Cluster } from '../../runtime/cluster.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
-import { withTimeout, type Limiter } from '../../runtime/limiter.ts';
+import { withTimeout, type SizeLimiter } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { retryDelay } from '../../runtime/retry.ts';
 import type { Contention } from './contention.ts';
@@ -49,7 +49,7 @@ export class FanOut {
     private readonly cluster: Cluster,
     private readonly contention: Contention,
     /** Shared, so that concurrent reviews do not multiply the writes in flight. */
-    private readonly inTurn: Limiter,
+    private readonly inTurn: SizeLimiter,
     private readonly arrivedAt: number,
   ) {
     this.#deadline = arrivedAt + ANSWER_BY_MS;
@@ -125,7 +125,9 @@ export class FanOut {
       this.#outcomes.set(copy, await outcome);
     };
     await Promise.all(
-      copies.map((copy) => (dependent.critical ? visit(copy) : this.inTurn(() => visit(copy)))),
+      copies.map((copy) =>
+        dependent.critical ? visit(copy) : this.inTurn(content?.length ?? 0, () => visit(copy)),
+      ),
     );
   }
 

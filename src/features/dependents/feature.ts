@@ -4,7 +4,7 @@ import { MACHINE_API_COPY, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { OnAdmitted } from '../../runtime/admission.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import { limiter } from '../../runtime/limiter.ts';
+import { limiter, sizeLimiter, type SizeLimiter } from '../../runtime/limiter.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { logSourceChange } from '../pull-secret/source-log.ts';
 import { Contention } from './contention.ts';
@@ -28,7 +28,8 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
   const { cluster, recorder, gauges } = runtime;
   const contention = new Contention();
   const pendingWrites = new PendingWrites();
-  const fanOutWrites = limiter(MOST_FAN_OUT_WRITES);
+  const [bySize, byNumber] = [sizeLimiter(), limiter(MOST_FAN_OUT_WRITES)];
+  const fanOutWrites: SizeLimiter = (bytes, write) => bySize(bytes, () => byNumber(write));
   const reporter = new CopyReporter(runtime);
   const reconciler = new CopyReconciler(runtime, values, contention, pendingWrites, reporter);
   const schedule = new Scheduler(runtime, values, reconciler);
