@@ -120,8 +120,9 @@ async function largeFiles(dir: string): Promise<void> {
     dump([index % 2 ? someSecret(index) : make.host(`host-${index}`)], { skipInvalid: true, lineWidth: -1 });
   for (const mib of [6, 63]) {
     const items = ['apiVersion: v1\nkind: List\nitems:\n'];
-    for (let size = 0; size < mib * 2 ** 20; size += items.at(-1)?.length ?? 0)
+    for (let size = 0; size < mib * 2 ** 20; size += items.at(-1)?.length ?? 0) {
       items.push(item(items.length));
+    }
     writeFileSync(join(dir, 'list.yaml'), items.join(''));
     await command(`\`check\`, one List of ${mib} MiB`, 'check', join(dir, 'list.yaml'));
   }

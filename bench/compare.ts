@@ -128,8 +128,9 @@ export async function compare(dir: string): Promise<void> {
       restartAll().then(() => takeTurns(all, count, round === 0 ? lab : undefined)),
     );
     printTimes('first rotation after a start', count, first);
-    if (index === 0)
+    if (index === 0) {
       footprint.push(['memory of a replica after a start, MiB', largest((pid) => memoryOf(pid))]);
+    }
 
     if (count === IDLE_SIZE) {
       const before = largest(cpuOf);

@@ -68,8 +68,9 @@ export const pullguard = (lab: Lab): Contestant => ({
   rotate: (data) =>
     timed(async () => {
       const reply = await lab.admin.patch(globalSecret(), { data });
-      if (!reply.ok || reply.warnings.length > 0)
+      if (!reply.ok || reply.warnings.length > 0) {
         throw new Error(`pullguard fell short: ${reply.message} ${reply.warnings.join()}`);
+      }
     }),
   pids: () => lab.kubelet.replicas.map(({ pid }) => pid),
   stop: () => Promise.resolve(),

@@ -89,8 +89,9 @@ export class Kubelet {
     }
     if (!spec) return;
     if (!this.settled) await this.#serveService();
-    for (let count = current.length; count < wanted && this.startsPods; count++)
-      {await this.#add(spec.template);}
+    for (let count = current.length; count < wanted && this.startsPods; count++) {
+      await this.#add(spec.template);
+    }
 
     const ready = alive.filter((replica) => replica.ready).length;
     const counts = {

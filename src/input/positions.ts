@@ -22,8 +22,9 @@ export class Positions {
 
   record(event: EventType, { position, result }: State): void {
     if (event === 'open') {
-      if (this.count === this.#offsets.length)
-        {[this.#offsets, this.#ends] = [doubled(this.#offsets), doubled(this.#ends)];}
+      if (this.count === this.#offsets.length) {
+        [this.#offsets, this.#ends] = [doubled(this.#offsets), doubled(this.#ends)];
+      }
       if (this.#open.length === 0) this.roots.push(this.count);
       this.#offsets[this.count] = position;
       this.#open.push(this.count++);

@@ -125,8 +125,9 @@ export class Watch<T extends KubeObject = KubeObject> {
       }
       const lastedMs = Date.now() - startedAt;
       // The API server also closes a watch that falls behind, and that one is worth resuming.
-      if (resourceVersion === startedFrom && lastedMs < 500)
-        {throw new ApiError('the watch was closed at once', 0);}
+      if (resourceVersion === startedFrom && lastedMs < 500) {
+        throw new ApiError('the watch was closed at once', 0);
+      }
       if (Math.abs(lastedMs - seconds * 1000) > ON_TIME_MS) listAt = Math.min(listAt, Date.now() + periodMs);
       this.heardAt = Date.now();
       this.#failures = 0;

@@ -57,8 +57,9 @@ export async function decideWith(
 ): Promise<Decision | undefined> {
   const decisions: Decision[] = [];
   for (const rule of rules) {
-    if (await rule.applies(write, facts))
-      {decisions.push(decide(await rule.judge(write, facts), rule.mode, write));}
+    if (await rule.applies(write, facts)) {
+      decisions.push(decide(await rule.judge(write, facts), rule.mode, write));
+    }
   }
   return strictest(decisions);
 }

@@ -30,6 +30,8 @@ export class WorkQueue {
   readonly #owed = new Set<string>();
   readonly #run = limiter();
   readonly #onIdle: (() => void)[] = [];
+  /** Keys that have had a run while someone waits in `idle`. */
+  readonly #tried = new Set<string>();
   #started = false;
 
   constructor(private readonly onFailure: (key: string, error: unknown, failures: number) => void) {}
@@ -54,7 +56,7 @@ export class WorkQueue {
     }
   }
 
-  /** Resolves once everything added has been tried. */
+  /** Resolves once everything added has been tried. A key that keeps being added again does not hold it up. */
   idle(): Promise<void> {
     return this.#owed.size === 0 ? Promise.resolve() : new Promise((resolve) => this.#onIdle.push(resolve));
   }
@@ -98,6 +100,13 @@ export class WorkQueue {
     else this.#items.delete(key);
 
     if (!addedMeanwhile) this.#owed.delete(key);
-    if (this.#owed.size === 0) for (const resolve of this.#onIdle.splice(0)) resolve();
+    if (this.#onIdle.length > 0) this.#noteTried(key);
+  }
+
+  #noteTried(key: string): void {
+    this.#tried.add(key);
+    for (const owed of this.#owed) if (!this.#tried.has(owed)) return;
+    this.#tried.clear();
+    for (const resolve of this.#onIdle.splice(0)) resolve();
   }
 }

@@ -118,8 +118,9 @@ describe('the history of the image service', () => {
     const during = assess(play([[A, A, pod(11)]]).record, { ...seen, stored: X, copy: X, held: true });
     const mended = held('a1', 40);
     const after = assess(during.record, { ...seen, stored: mended, copy: mended });
-    for (const each of [during, after])
-      {expect(each).toMatchObject({ policy: undefined, restart: [], newlyAtRisk: [] });}
+    for (const each of [during, after]) {
+      expect(each).toMatchObject({ policy: undefined, restart: [], newlyAtRisk: [] });
+    }
   });
 
   test('a host is at risk only if it began to boot before the change', () => {

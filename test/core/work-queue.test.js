@@ -53,3 +53,15 @@ test('tasks that hang delay no other for long', async () => {
   await jest.advanceTimersByTimeAsync(600);
   expect(quick).toHaveBeenCalledTimes(1);
 });
+
+test('a key that keeps being added again does not hold up a wait for everything to be tried', async () => {
+  const again = async () => queue.add('history', again, 500);
+  queue.add('history', again);
+  queue.add('slow', () => pause(1000));
+  const onIdle = jest.fn();
+  void queue.idle().then(onIdle);
+  await jest.advanceTimersByTimeAsync(1000);
+  expect(onIdle).not.toHaveBeenCalled();
+  await jest.advanceTimersByTimeAsync(200);
+  expect(onIdle).toHaveBeenCalled();
+});

@@ -57,8 +57,9 @@ async function start(name, at) {
 }
 
 async function withoutService() {
-  for (const { metadata } of await cluster.admin.list(imageServicePod('any')))
-    {await cluster.admin.delete(imageServicePod(metadata.name));}
+  for (const { metadata } of await cluster.admin.list(imageServicePod('any'))) {
+    await cluster.admin.delete(imageServicePod(metadata.name));
+  }
   await copyFollows();
 }
 

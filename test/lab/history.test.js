@@ -100,8 +100,9 @@ test('a forged review, a dry run, a lost write and a restart add nothing', async
 
 test('only the last 200 are kept, each once, and the history says how far back it goes', async () => {
   const revisions = [];
-  for (let round = 0; round < 205; round++)
+  for (let round = 0; round < 205; round++) {
     revisions.push(must(await cluster.rotate(undefined, { as: 'busy' })).metadata.resourceVersion);
+  }
   await eventually(async () => {
     const { entries, since } = await history();
     expect(entries.map(({ revision, user }) => [revision, user])).toEqual(

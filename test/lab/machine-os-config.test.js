@@ -31,8 +31,9 @@ const setContent = (name, logins, options) =>
   cluster.admin.patch(secret(`${MCO}/${name}`), { data: secret('', logins).data }, options);
 
 const remove = async (kind) => {
-  for (const { metadata } of await cluster.admin.list(kind))
+  for (const { metadata } of await cluster.admin.list(kind)) {
     must(await cluster.admin.delete({ ...kind, metadata }));
+  }
 };
 
 beforeEach(async () => {

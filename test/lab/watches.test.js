@@ -15,8 +15,9 @@ const editCopy = async (annotations) =>
 
 test('replicas that resume their watches after etcd is restored follow what is stored', async () => {
   const restore = await cluster.lab.plane.backUp();
-  for (let count = 0; count < 100; count++)
-    {must(await cluster.admin.create(secret(`default/filler-${count}`)));}
+  for (let count = 0; count < 100; count++) {
+    must(await cluster.admin.create(secret(`default/filler-${count}`)));
+  }
   must(await cluster.rotate());
   const latest = await cluster.read(globalSecret());
   await cluster.lab.caughtUpWith([latest]);

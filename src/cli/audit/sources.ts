@@ -70,10 +70,12 @@ export async function readCluster(
     const history = factOr(read, undefined);
     if (history) onHistory(history);
     const { logsRead, gaps } = await readPodLogs(installation, onLine);
-    if (read instanceof Unreadable)
-      {gaps.push(`the history in ConfigMap ${HISTORY_CONFIG_MAP.name}: ${read.message}`);}
-    if (logsRead === 0 && !history)
-      {throw new Error(`cannot read ${gaps.join('; ')}; pass a saved log, or --namespace`);}
+    if (read instanceof Unreadable) {
+      gaps.push(`the history in ConfigMap ${HISTORY_CONFIG_MAP.name}: ${read.message}`);
+    }
+    if (logsRead === 0 && !history) {
+      throw new Error(`cannot read ${gaps.join('; ')}; pass a saved log, or --namespace`);
+    }
     return gaps;
   });
 }

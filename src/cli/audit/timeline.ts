@@ -47,8 +47,9 @@ export class Timeline {
   addHistory(history: History): void {
     this.history = history;
     for (const entry of history.entries) {
-      if (entry.action === 'source-stored')
-        {this.#sourceChanges.add(`${entry.action} ${entry.revision ?? ''}`);}
+      if (entry.action === 'source-stored') {
+        this.#sourceChanges.add(`${entry.action} ${entry.revision ?? ''}`);
+      }
       this.#keepIfWanted({ ...entry, id: undefined } as Line, Date.parse(entry.time));
     }
   }

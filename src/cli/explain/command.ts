@@ -34,8 +34,9 @@ function conclude(steps: readonly Step[]): Conclusion {
   if (steps.some(({ verified }) => verified?.verdict === 'no verdict')) {
     return { answer: 'cannot tell', reason: 'Cannot tell, since a registry gave no verdict' };
   }
-  if (steps.length === 0)
-    {return { answer: 'no', reason: 'A node cannot pull it: its source is blocked, and no mirror serves it' };}
+  if (steps.length === 0) {
+    return { answer: 'no', reason: 'A node cannot pull it: its source is blocked, and no mirror serves it' };
+  }
   const asked = steps.some(({ verified }) => verified);
   return {
     answer: 'no',
@@ -86,22 +87,24 @@ async function gather(image: Image, session: Session, options: ExplainOptions, p
 
 export async function explainImage(reference: string, options: ExplainOptions): Promise<Answer> {
   const image = parseImage(reference.replace(/^docker:\/\//, ''));
-  if (!image)
-    {throw new Error(
+  if (!image) {
+    throw new Error(
       'that is not an image: write host[:port]/path:tag or host[:port]/path@digest, with a lower-case path',
-    );}
+    );
+  }
   const report = await withSession(options, (session) =>
     withProgress((progress) => gather(image, session, options, progress)),
   );
   const { answer, reason, endpoints, notes } = report;
   if (options.output === 'json') printJson(report);
-  else
-    {printLines([
+  else {
+    printLines([
       ...[report.image, ...endpoints.flatMap(stepLines), ...notes.map((note) => `note: ${note}`)].map(
         printable,
       ),
       '',
       answerLine(answer, `${reason}.`),
-    ]);}
+    ]);
+  }
   return answer;
 }

@@ -39,8 +39,9 @@ async function sourcesFor(image: Image, pool: string | undefined, { settings, fa
     if (unsure) throw new Unreadable(unsure.findings.map(({ message }) => message).join('; '));
     return { sources: merged.sources, notes: merged.ignored ? [merged.ignored] : [], isLayered: true };
   }
-  if (!(await facts.get(machineConfigPools, { name: pool })))
-    {throw new Error(`there is no MachineConfigPool ${pool}`);}
+  if (!(await facts.get(machineConfigPools, { name: pool }))) {
+    throw new Error(`there is no MachineConfigPool ${pool}`);
+  }
   return {
     sources: [global],
     notes: [`pool ${pool} has no MachineOSConfig, so its nodes use only the global pull secret`],
@@ -49,8 +50,9 @@ async function sourcesFor(image: Image, pool: string | undefined, { settings, fa
 
 async function lookUpOnOpenShift(image: Image, pool: string | undefined, session: Session): Promise<Lookup> {
   const platform = await readPlatform(session.settings, session.facts);
-  if (platform.mirrors instanceof Unreadable)
-    {throw new Unreadable(`cannot read the mirror sets: ${platform.mirrors.message}`);}
+  if (platform.mirrors instanceof Unreadable) {
+    throw new Unreadable(`cannot read the mirror sets: ${platform.mirrors.message}`);
+  }
   const { sources, notes, isLayered } = await sourcesFor(image, pool, session);
   // Nodes pull a layered image by digest, whatever its tag.
   const access = isLayered ? 'digest' : pullAccess(image);

@@ -50,8 +50,9 @@ async function readSource({ facts, source }: Session): Promise<Secret> {
   const secret = await tryRead(facts.get(secrets, source));
   if (secret instanceof Unreadable) throw new Error(`cannot read secret ${name}: ${secret.message}`);
   if (!secret) throw new Error(`secret ${name} does not exist; "pullguard status" says how to create it`);
-  if (secret.immutable)
-    {throw new Error(`secret ${name} is immutable, so it can only be deleted and created again`);}
+  if (secret.immutable) {
+    throw new Error(`secret ${name} is immutable, so it can only be deleted and created again`);
+  }
   return secret;
 }
 
@@ -92,8 +93,9 @@ async function carryOut(session: Session, input: Input, options: RotateOptions, 
     ...before,
     data: { ...before.data, [dataKeyOf(before)]: newContent(before, input, options) },
   };
-  if (contentOf(after) === contentOf(before))
-    {return unwritten('yes', 'Nothing to change: the secret already holds this');}
+  if (contentOf(after) === contentOf(before)) {
+    return unwritten('yes', 'Nothing to change: the secret already holds this');
+  }
 
   const plan = await withProgress(async (progress) => {
     progress('Reading the cluster');
@@ -104,14 +106,16 @@ async function carryOut(session: Session, input: Input, options: RotateOptions, 
   (mustAsk && options.output === 'json' ? printToStderr : say)([...planLines(plan, session), '']);
   const obstacle = obstacleIn(plan);
   if (obstacle) return obstacle;
-  if (options.dryRun)
-    {return unwritten(
+  if (options.dryRun) {
+    return unwritten(
       'yes',
       'This rotation would go through. Nothing was written, since it is a dry run',
       plan,
-    );}
-  if (mustAsk && !(await confirm('Write it?', input.path === '-')))
-    {return unwritten('no', 'Nothing was written', plan);}
+    );
+  }
+  if (mustAsk && !(await confirm('Write it?', input.path === '-'))) {
+    return unwritten('no', 'Nothing was written', plan);
+  }
 
   const written = await writeRotation(session, before, after, options);
   const goBack =

@@ -27,8 +27,9 @@ async function readLimited(path: string): Promise<Buffer> {
   let size = 0;
   for await (const chunk of readBytes(path)) {
     // Twice the limit, for UTF-16.
-    if ((size += chunk.length) > 2 * MOST_BYTES)
-      {throw new Error(`${displayName(path)}: it is larger than a Secret's 1 MiB`);}
+    if ((size += chunk.length) > 2 * MOST_BYTES) {
+      throw new Error(`${displayName(path)}: it is larger than a Secret's 1 MiB`);
+    }
     chunks.push(chunk);
   }
   if (size === 0) throw new Error(`${displayName(path)}: it is empty`);
@@ -39,8 +40,9 @@ export async function readInput(
   file: string | undefined,
   { remove = [], replace }: ContentOptions,
 ): Promise<Input> {
-  if (replace && remove.length > 0)
-    {throw new Error('--replace writes a whole file, so it cannot go with --remove');}
+  if (replace && remove.length > 0) {
+    throw new Error('--replace writes a whole file, so it cannot go with --remove');
+  }
   if (file === undefined && remove.length > 0) return { place: { in: 'rotation' } };
   if (file === undefined && process.stdin.isTTY) throw new Error('give an auth file, or a key to --remove');
 

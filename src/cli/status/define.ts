@@ -11,8 +11,9 @@ import {
 } from '../options.ts';
 
 function version(text: string): string {
-  if (!/^v?\d+\.\d+(\.[\w.+-]+)?$/.test(text))
-    {throw new InvalidArgumentError('Give a version, such as 4.21 or 4.21.3.');}
+  if (!/^v?\d+\.\d+(\.[\w.+-]+)?$/.test(text)) {
+    throw new InvalidArgumentError('Give a version, such as 4.21 or 4.21.3.');
+  }
   return text.replace(/^v/, '');
 }
 

@@ -41,8 +41,9 @@ export const upgradeStatus = (asked: string | undefined): StatusSection => ({
     const failsAlready = isAmong(now.filter(denies));
     const findings = then.filter((found) => denies(found) && !failsAlready(found));
     const name = `to ${version}`;
-    if (findings.length > 0)
-      {return { rows: [{ health: 'failing', state: 'breaks', name, findings }], json: { version, findings } };}
+    if (findings.length > 0) {
+      return { rows: [{ health: 'failing', state: 'breaks', name, findings }], json: { version, findings } };
+    }
 
     const unread = then.find(isUndecided);
     const row: StatusRow = unread

@@ -45,10 +45,12 @@ export async function followTrace(
 
 export async function trace(path: string, options: TraceOptions): Promise<Answer> {
   const file = parseAuthFile(await readText(path));
-  if (file instanceof Unparseable)
-    {throw new Error(`${displayName(path)}: it is not an auth file: ${file.message}`);}
-  if (![...file.entries.values()].some(loginOf))
-    {throw new Error(`${displayName(path)}: it holds no credential`);}
+  if (file instanceof Unparseable) {
+    throw new Error(`${displayName(path)}: it is not an auth file: ${file.message}`);
+  }
+  if (![...file.entries.values()].some(loginOf)) {
+    throw new Error(`${displayName(path)}: it holds no credential`);
+  }
 
   const found = await withSession(options, (session) => followTrace(file.entries, session, options));
   if (options.output === 'json') printJson(traceJson(found));

@@ -168,8 +168,9 @@ function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {
   if (!first) return answer([aboutBlock(query)]);
   const unsure = sources.filter(({ state }) => state === 'unsure').flatMap(({ findings }) => findings);
   if (unsure.length > 0) return answer(unsure, false);
-  if (unreadableInput instanceof Unreadable)
-    {return answer([notChecked(purpose, unreadableInput, field)], false);}
+  if (unreadableInput instanceof Unreadable) {
+    return answer([notChecked(purpose, unreadableInput, field)], false);
+  }
   if (sources.some(({ state }) => state === 'broken')) return answer([]);
   const expired = coverage.endpoints.find(({ state }) => state === 'expired');
   return expired

@@ -96,8 +96,9 @@ export function editAuthFile(ref: Ref, secret: Secret, edit: AuthFileEdit): Edit
       const then = `write it again. ${REQUEST_FILE} stands for the file that you are writing to the secret`;
       return { text: commandFor(inFile(REQUEST_FILE), edit), then };
     }
-    if (place.in === 'manifest' && place.content)
-      {return { text: commandFor(inLine(place.file, place.content), edit) };}
+    if (place.in === 'manifest' && place.content) {
+      return { text: commandFor(inLine(place.file, place.content), edit) };
+    }
     if (place.in === 'rotation' && place.file) return { text: commandFor(inFile(place.file), edit) };
     const how = edit.login
       ? `add the entry that this writes to login.json: ${sh`podman login --authfile login.json ${normaliseKey(edit.login)}`}`

@@ -74,8 +74,9 @@ export const imageServiceStatus: StatusSection = {
       detail: 'it began to boot with an old agent credential',
       fix: advice,
     }));
-    if (hostsNotChecked)
-      {hosts.push({ health: 'unknown', state: 'unknown', name: 'hosts', detail: hostsNotChecked });}
+    if (hostsNotChecked) {
+      hosts.push({ health: 'unknown', state: 'unknown', name: 'hosts', detail: hostsNotChecked });
+    }
     return {
       rows: [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail: reason }, ...hosts],
       json: service,

@@ -59,8 +59,9 @@ function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wan
       options: { onChange: (object) => onChange(copyIn(object.metadata.namespace), object), onHealthChange },
     });
     yield named(secrets, name, (copy, secret) => on.copy(copy, secret));
-    for (const account of dependent.serviceAccounts)
-      {yield named(serviceAccounts, account, (copy) => on.copy(copy));}
+    for (const account of dependent.serviceAccounts) {
+      yield named(serviceAccounts, account, (copy) => on.copy(copy));
+    }
     for (const workload of dependent.restart) {
       yield named(workloads[workload.kind], workload.name, (copy) =>
         on.workload({ namespace: copy.namespace, ...workload }, copy),

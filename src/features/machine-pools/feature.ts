@@ -28,11 +28,12 @@ function watchNamespace(runtime: Runtime, namespace: string): void {
     const { name } = pool.metadata;
     const { secret, name: infra } = referencesOf(pool);
     if (gone) pools.delete(name);
-    else
-      {pools.set(name, {
+    else {
+      pools.set(name, {
         reconciler: reconcilerOf(name),
         references: [secret, infra, pool.spec?.clusterName],
-      });}
+      });
+    }
     // At once: a pool that opts in needs its first fingerprint before its data changes.
     enqueue(name, 0);
   };

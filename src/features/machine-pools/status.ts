@@ -54,8 +54,9 @@ function describe(reading: PoolReading): PoolStatus {
     return { state: 'stale', note: `its data changed, and ${when}` };
   }
   if (record.roll) return describeRoll(record.roll, reading);
-  if (last?.action === 'bootstrap-recorded')
-    {return { state: 'not recorded', note: 'its first fingerprint rolls nothing' };}
+  if (last?.action === 'bootstrap-recorded') {
+    return { state: 'not recorded', note: 'its first fingerprint rolls nothing' };
+  }
   return { state: 'current', note: record.rollDone ? 'its last roll is done' : undefined };
 }
 
@@ -68,8 +69,9 @@ async function describePools({
     settings.machinePools.namespaces.includes(metadata.namespace ?? '');
   const describePool = async (pool: MachinePool): Promise<PoolStatus> => {
     if (!isOptedIn(pool)) return { state: 'not opted in' };
-    if (!isListed(pool))
-      {return { state: 'not watched', note: 'add its namespace to machinePools.namespaces' };}
+    if (!isListed(pool)) {
+      return { state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
+    }
     const reading = await tryRead(readPool(pool, await readState(), settings, facts));
     if (reading instanceof Unreadable) return { state: 'unknown', note: reading.message };
     const [status, frozen] = [describe(reading), whyFrozen(pool)];

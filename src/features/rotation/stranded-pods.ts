@@ -30,8 +30,9 @@ async function hasCredential(
 ): Promise<boolean> {
   const own = await Promise.all(pullSecrets.map((name) => facts.get(secrets, { namespace, name })));
   const global = settings.openshift ? await facts.get(secrets, GLOBAL_SECRET) : undefined;
-  if ([...own, global].some((secret) => kubeletLookUp(entriesOf(secret), image.repository).length > 0))
-    {return true;}
+  if ([...own, global].some((secret) => kubeletLookUp(entriesOf(secret), image.repository).length > 0)) {
+    return true;
+  }
   if (!global) return isAnonymous(image.repository, settings.anonymousRegistries);
   const routes = routesOf(await readPlatform(settings, facts), Date.now());
   return coverageOf(entriesOf(global), image, pullAccess(image), routes).covered;

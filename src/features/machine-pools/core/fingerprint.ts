@@ -33,8 +33,9 @@ function maskKnownFormat(text: string, unpack: Unpack): Masked | undefined {
 }
 
 function maskAnyText(text: string): Masked {
-  if (text.trim() === '' || text.includes('\0'))
-    {throw new Unreadable('it is not cloud-config, Ignition or any other text');}
+  if (text.trim() === '' || text.includes('\0')) {
+    throw new Unreadable('it is not cloud-config, Ignition or any other text');
+  }
   const whole = cutJoinToken(text);
   return { whole, parts: [['the data', whole]], asText: true };
 }

@@ -17,8 +17,9 @@ const Config = Type.Object({
 
 function maskFile(file: Static<typeof File>, unpack: Unpack) {
   const source = file.contents?.source;
-  if (file.path !== JOIN_CONFIG || typeof source !== 'string' || !source.startsWith('data:'))
-    {return { file, asText: false };}
+  if (file.path !== JOIN_CONFIG || typeof source !== 'string' || !source.startsWith('data:')) {
+    return { file, asText: false };
+  }
   const { masked, asText } = withoutJoinToken(unpack(decodeDataUrl(source)));
   // A hash of the content would change with the token.
   return {

@@ -107,8 +107,9 @@ function afterRequest(record: PoolRecord, pending: PendingChange, pool: MachineP
 
 /** The replica that asked for a roll may have died before it could record that. An older request says nothing. */
 function noticeRequest(record: PoolRecord, { pool, infra, fingerprint }: PoolFacts): Step {
-  if (record.pending && infra.request === requestFor(record.pending))
-    {return afterRequest(record, record.pending, pool);}
+  if (record.pending && infra.request === requestFor(record.pending)) {
+    return afterRequest(record, record.pending, pool);
+  }
   const { value, since } = parseRequest(infra.request);
   if (since <= record.requestedAt) return { record, events: [] };
   const data = factOr(fingerprint, undefined);
@@ -194,8 +195,9 @@ function recordAfresh(
     events: [{ action: 'bootstrap-recorded', message: `${reason}; ${OUTLOOK[infra.rolls]}` }],
   });
   if (!before) return step('Recorded the first fingerprint');
-  if (!sameKey(before.current.value, current.value))
-    {return step("Recorded a new fingerprint, since pullguard's key is new");}
+  if (!sameKey(before.current.value, current.value)) {
+    return step("Recorded a new fingerprint, since pullguard's key is new");
+  }
   const by = infra.rolls === 'never' ? 'nobody' : 'provider';
   return step(
     'The pool names another Secret or infrastructure pool, which is left to its provider',

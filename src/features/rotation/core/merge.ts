@@ -53,8 +53,9 @@ function parseIncoming(text: string): AuthFile {
   if (file.entries.size === 0) throw new BadFile('it has no entries');
   for (const [key, entry] of file.entries) {
     // Docker leaves such entries when it keeps the passwords in a credential store.
-    if (!loginOf(entry) && !entry.flaw)
-      {throw new BadFile(`the entry "${showKey(key)}" ${whyUnusable(entry)}`);}
+    if (!loginOf(entry) && !entry.flaw) {
+      throw new BadFile(`the entry "${showKey(key)}" ${whyUnusable(entry)}`);
+    }
   }
   return file;
 }
@@ -85,8 +86,9 @@ export function mergeAuthFiles(
   let changed = false;
 
   for (const key of new Set(remove)) {
-    if (incomingFile?.entries.has(key))
-      {throw new Error(`"${showKey(key)}" is both in the file and to be removed`);}
+    if (incomingFile?.entries.has(key)) {
+      throw new Error(`"${showKey(key)}" is both in the file and to be removed`);
+    }
     if (!entries.delete(key)) {
       throw new Error(
         `the stored secret has no key "${showKey(key)}"; it has ${someOf([...entries.keys()].map(showKey), 10) || 'none'}`,

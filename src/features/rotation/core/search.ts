@@ -68,8 +68,9 @@ function isAmongTexts({ login }: OldCredential, texts: readonly string[], hasUse
   if (having.length === 0 || isDistinctive(login)) return having.length > 0;
   // A short password counts beside its user name, or where it is the whole of a value that has no other user.
   if (having.some((text) => hasWord(text, `${login.username}:${password}`))) return true;
-  if (having.some((text) => text.trim() === password))
-    {return !hasUserKey || texts.some((text) => text.trim() === login.username);}
+  if (having.some((text) => text.trim() === password)) {
+    return !hasUserKey || texts.some((text) => text.trim() === login.username);
+  }
   return having.some((text) => hasWord(text, login.username));
 }
 

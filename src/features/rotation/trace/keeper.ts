@@ -23,12 +23,15 @@ const hasLabel = ({ metadata }: Secret, key: string, value: string) => metadata.
 
 /** The operators that keep their own copies of the global pull secret fresh. */
 function operatorOf({ metadata }: Secret): string | undefined {
-  if (sameRef(metadata, { namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY }))
-    {return 'the Machine Config Operator';}
-  if (sameRef(metadata, { namespace: 'openshift-image-registry', name: 'installation-pull-secrets' }))
-    {return 'the image registry operator';}
-  if (['openshift-operator-controller', 'openshift-catalogd'].includes(metadata.namespace ?? ''))
-    {return 'OLM';}
+  if (sameRef(metadata, { namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY })) {
+    return 'the Machine Config Operator';
+  }
+  if (sameRef(metadata, { namespace: 'openshift-image-registry', name: 'installation-pull-secrets' })) {
+    return 'the image registry operator';
+  }
+  if (['openshift-operator-controller', 'openshift-catalogd'].includes(metadata.namespace ?? '')) {
+    return 'OLM';
+  }
   return metadata.name.endsWith('-merged-pull-secret') ? 'Hive' : undefined;
 }
 
@@ -57,8 +60,9 @@ function adoption(
   const supplied = keys.filter(
     (key) => isShowable(key) && !key.includes('*') && lookUp(source, normaliseKey(key)) !== undefined,
   );
-  if (supplied.length === 0)
-    {return { fix: 'the source has nothing for its registries: put a new credential in it, or delete it' };}
+  if (supplied.length === 0) {
+    return { fix: 'the source has nothing for its registries: put a new credential in it, or delete it' };
+  }
   const registries = [...new Set(supplied.map((key) => normaliseKey(key).replace(/\/$/, '')))];
   const adopt = {
     name,
@@ -134,8 +138,9 @@ export async function adviceFor(
       : holding('Helm', 'upgrade the release with the new credential in its values');
   }
   const owner = ownerOf(secret);
-  if (owner)
-    {return holding('operator', `it belongs to ${owner}: change the credential where that takes it from`);}
+  if (owner) {
+    return holding('operator', `it belongs to ${owner}: change the credential where that takes it from`);
+  }
   if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(secret.metadata, ref)))) {
     return holding(
       'hand-made',

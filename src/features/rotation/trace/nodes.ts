@@ -55,8 +55,9 @@ function cacheHolders(
   if (members.length === 0) return [];
   const name = `the kubelets of pool ${pool.metadata.name}`;
   const until = Date.parse(conditionOf(pool, 'Updated')?.lastTransitionTime ?? '') + KUBELET_CACHE_MS;
-  if (Number.isNaN(until))
-    {return [notSeen('KubeletCache', name, 'the pool does not say when it was updated')];}
+  if (Number.isNaN(until)) {
+    return [notSeen('KubeletCache', name, 'the pool does not say when it was updated')];
+  }
   if (until <= now) return [];
   const detail = `they may use it until ${new Date(until).toISOString().replace('.000', '')}`;
   const secondsLeft = Math.ceil((until - now) / 1000);

@@ -31,8 +31,9 @@ async function readUsers(found: readonly Found[], { scan }: TraceContext) {
     ]),
   );
   const note = (kind: 'serviceAccounts' | 'pods', { metadata }: KubeObject, names: readonly string[]) => {
-    for (const name of new Set(names))
-      {users.get(namespacedName({ ...metadata, name }))?.[kind].push(metadata.name);}
+    for (const name of new Set(names)) {
+      users.get(namespacedName({ ...metadata, name }))?.[kind].push(metadata.name);
+    }
   };
   const namespaces = [...new Set(found.map(({ secret }) => secret.metadata.namespace))];
   for (const namespace of namespaces.length > MOST_NAMESPACES ? [undefined] : namespaces) {
@@ -70,8 +71,9 @@ async function findSecrets({ facts, scan, source, retired, suspects }: TraceCont
     const held = tryParse(() => credentialsIn(secret, retired));
     if (held instanceof Unreadable) unseen.push(notSeen('Secret', name, held.message));
     // Only a Docker secret's data is looked at again, and a thousand Helm releases would fill the memory.
-    else if (held.length > 0)
-      {found.set(name, { secret: formatOf(secret) ? secret : { ...secret, data: undefined }, held });}
+    else if (held.length > 0) {
+      found.set(name, { secret: formatOf(secret) ? secret : { ...secret, data: undefined }, held });
+    }
   };
 
   // The source is read by name, since someone who may not list secrets may still read it.
@@ -79,8 +81,9 @@ async function findSecrets({ facts, scan, source, retired, suspects }: TraceCont
     if (secret) visit(secret);
   }
   const scanned = suspects ? undefined : await tryRead(scan({ resource: secrets }, visit));
-  if (scanned instanceof Unreadable)
-    {unseen.push(notSeen('Secret', 'the secrets of all namespaces', scanned.message));}
+  if (scanned instanceof Unreadable) {
+    unseen.push(notSeen('Secret', 'the secrets of all namespaces', scanned.message));
+  }
   return { found: [...found.values()], unseen };
 }
 
