@@ -100,7 +100,11 @@ export async function floor(lab: Lab): Promise<Contestant> {
   const env = { SERVER: lab.plane.server, CA: lab.plane.identity.cert, TOKEN: await tokenFor(lab, 'floor') };
   await lab.admin.apply(secret('floor/pull-secret'));
   const start = async (): Promise<ChildProcess> => {
-    const started = fork(join(ROOT, 'bench/floor.js'), { env, execArgv: [] });
+    // With pullguard's own flags, without which its first rotation would pay for compiling the HTTP parser.
+    const started = fork(join(ROOT, 'bench/floor.js'), {
+      env,
+      execArgv: ['--no-wasm-tier-up', '--no-wasm-dynamic-tiering'],
+    });
     await once(started, 'message');
     return started;
   };

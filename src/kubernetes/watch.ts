@@ -16,6 +16,9 @@ const CRD_POLL_MS = 3000;
 const MOST_RESUMPTIONS = 3;
 /** How far from its time a watch may end, and still count as having run its course. */
 const ON_TIME_MS = 900;
+/** After a pause, a watch counts as caught up once it has been quiet for a moment, or after a second. */
+const QUIET_MS = 50;
+const CATCH_UP_MS = 1000;
 const NOT_LISTED = 'not listed yet';
 
 export interface WatchEvents<T> {
@@ -34,6 +37,9 @@ export class Watch<T extends KubeObject = KubeObject> {
   failingSince = Date.now();
   /** How far the objects are up to date. */
   resourceVersion?: string;
+  /** Pending from the start of a pause until what was missed has been heard. */
+  caughtUp?: Promise<void>;
+  #paused?: Promise<unknown>;
   #failures = 0;
   #stopped = false;
   #request?: AbortController;
@@ -55,6 +61,21 @@ export class Watch<T extends KubeObject = KubeObject> {
   stop(): void {
     this.#stopped = true;
     this.#request?.abort();
+  }
+
+  /** Hangs up, and later asks for what it missed. That arrives in bulk, which costs both sides far less. */
+  pause(ms: number): () => void {
+    const resumed = new AbortController();
+    this.#paused = sleep(ms, undefined, { signal: resumed.signal }).catch(() => undefined);
+    this.caughtUp = this.#paused.then(() => this.#untilQuiet());
+    this.#request?.abort();
+    return () => resumed.abort();
+  }
+
+  async #untilQuiet(): Promise<void> {
+    const deadline = Date.now() + CATCH_UP_MS;
+    do await sleep(QUIET_MS);
+    while (Date.now() - this.heardAt < QUIET_MS && Date.now() < deadline);
   }
 
   async #supervise(tried: () => void): Promise<void> {
@@ -118,9 +139,10 @@ export class Watch<T extends KubeObject = KubeObject> {
       try {
         await this.api.watch(this.scope, resourceVersion, seconds, onEvent, this.#request.signal);
       } catch (error) {
-        if (!(error instanceof HungUp) || ++this.#failures > MOST_RESUMPTIONS) throw error;
+        const isOurDoing = this.#request.signal.aborted;
+        if (!isOurDoing && (!(error instanceof HungUp) || ++this.#failures > MOST_RESUMPTIONS)) throw error;
         listAt = Math.min(listAt, Date.now() + periodMs);
-        await this.inTurn(() => sleep(retryDelay(1, error, LONGEST_RETRY_MS)));
+        await (isOurDoing ? this.#paused : this.inTurn(() => sleep(retryDelay(1, error, LONGEST_RETRY_MS))));
         continue;
       }
       const lastedMs = Date.now() - startedAt;

@@ -73,6 +73,10 @@ export class WatchedCluster implements Cluster {
     };
   }
 
+  pause(scope: Scope, ms: number): () => void {
+    return this.#registered.get(scopeName(scope))?.watch.pause(ms) ?? (() => undefined);
+  }
+
   /** Resolves once every watch has listed or failed to, those that are added meanwhile included. */
   async start(): Promise<void> {
     this.#firstLists = new Set();
@@ -158,6 +162,7 @@ export class WatchedCluster implements Cluster {
 
   async #list<T extends KubeObject>(scope: Scope<T>): Promise<readonly T[]> {
     const watch = this.#registered.get(scopeName(scope))?.watch;
+    await watch?.caughtUp;
     return watch && !watch.failure
       ? ([...watch.objects.values()] as T[])
       : (await this.api.list(scope, READ_TIMEOUT_MS)).items;

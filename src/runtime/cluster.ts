@@ -47,6 +47,11 @@ export interface Cluster {
   live(timeoutMs?: number): Facts;
   /** May be called at any time. Returns the way to stop watching. */
   watch<T extends KubeObject>(scope: Scope<T>, options?: WatchOptions<T>): () => void;
+  /**
+   * Puts off the events of this scope's watch, if it has one, for at most this long. None is lost. Meanwhile a cached
+   * `get` may be old, and a cached `list` waits. Returns the way to resume.
+   */
+  pause(scope: Scope, ms: number): () => void;
   /** Fails with 409 if the object exists. */
   create(resource: Resource, object: KubeObject & Patch): Promise<void>;
   /** Fails if the object is no longer the one that was seen: in its version, or only in its identity. */

@@ -23,7 +23,8 @@ import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 import { SEED } from '../support/seeded.js';
 
 const ROUNDS = Number(process.env.FAULT_ROUNDS ?? 16);
-const TEAMS = Array.from({ length: 10 }, (_, index) => `team-${index}`);
+// Enough for a fan-out to pause their watch.
+const TEAMS = Array.from({ length: 24 }, (_, index) => `team-${index}`);
 const PASSWORD = 'a-password-that-faults-must-not-spill';
 const BUILDER = workload('Deployment', 'ci/builder');
 const ACCOUNT = object('v1', 'ServiceAccount', 'ci/builder');

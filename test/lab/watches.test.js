@@ -48,31 +48,64 @@ test.each([
   },
 );
 
-test('an exception in a listener is reported as one, and costs no listener its event', async () => {
+/** Runs the work with a cache of its own, and what that cache reports. */
+async function withWatches(work) {
   const connection = await Connection.open({ kubeconfig: cluster.lab.plane.kubeconfig });
-  const [reports, heard] = [[], []];
+  const reports = [];
   const watched = new WatchedCluster(new Api(connection), 60, {
     health: (_, failure) => reports.push(failure),
     listenerFailed: (_, error) => reports.push(error.message),
   });
-  let mistakes = 2;
-  const listeners = {
-    faulty() {
-      if (mistakes-- > 0) throw new TypeError('a mistake');
-      heard.push('faulty');
-    },
-    sound: () => heard.push('sound'),
-  };
-  const stops = Object.values(listeners).map((onChange) =>
-    watched.watch({ resource: secrets, namespace: 'default', name: 'watched' }, { onChange }),
-  );
   try {
+    await work(watched, reports);
+  } finally {
+    for (const watch of watched.watches) watch.stop();
+    await connection.close();
+  }
+}
+
+test('an exception in a listener is reported as one, and costs no listener its event', () =>
+  withWatches(async (watched, reports) => {
+    const heard = [];
+    let mistakes = 2;
+    const listeners = {
+      faulty() {
+        if (mistakes-- > 0) throw new TypeError('a mistake');
+        heard.push('faulty');
+      },
+      sound: () => heard.push('sound'),
+    };
+    for (const onChange of Object.values(listeners)) {
+      watched.watch({ resource: secrets, namespace: 'default', name: 'watched' }, { onChange });
+    }
     await watched.start();
     must(await cluster.admin.create(secret('default/watched')));
     await eventually(() => expect(heard).toEqual(['sound', 'faulty']));
     expect(reports).toEqual(['a mistake', 'a mistake']);
-  } finally {
-    for (const stop of stops) stop();
-    await connection.close();
-  }
-});
+  }));
+
+test.each([
+  ['resumed', 60_000, (resume) => resume()],
+  ['out of time', 2000, () => undefined],
+])('a paused watch holds up a list, and hears what it missed once it is %s', (_, ms, end) =>
+  withWatches(async (watched, reports) => {
+    const [scope, heard] = [{ resource: secrets, name: `paused-${ms}` }, []];
+    const copy = secret(`default/${scope.name}`);
+    watched.watch(scope, { onChange: (_, gone) => heard.push(gone ? 'gone' : 'there') });
+    await watched.start();
+    must(await cluster.admin.create(copy));
+    await eventually(() => expect(heard).toEqual(['there']));
+
+    const resume = watched.pause(scope, ms);
+    let isListed = false;
+    void watched
+      .cached()
+      .list(scope)
+      .then(() => (isListed = true));
+    must(await cluster.admin.delete(copy));
+    await steadily(() => expect([heard, isListed]).toEqual([['there'], false]), 300);
+    end(resume);
+    await eventually(() => expect([heard, isListed]).toEqual([['there', 'gone'], true]));
+    expect([await watched.cached().list(scope), reports]).toEqual([[], []]);
+  }),
+);

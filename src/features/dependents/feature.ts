@@ -14,6 +14,7 @@ import { CopyReporter } from './copy-reporter.ts';
 import { pendingStamp, PendingWrites } from './core/pending-write.ts';
 import { FanOut } from './fan-out.ts';
 import { Scheduler } from './scheduler.ts';
+import { WatchPause } from './watch-pause.ts';
 import { DependentWatches } from './watches.ts';
 
 const MOST_FAN_OUT_WRITES = 128;
@@ -30,6 +31,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
   const pendingWrites = new PendingWrites();
   const [bySize, byNumber] = [sizeLimiter(), limiter(MOST_FAN_OUT_WRITES)];
   const fanOutWrites: SizeLimiter = (bytes, write) => bySize(bytes, () => byNumber(write));
+  const pause = new WatchPause(cluster);
   const reporter = new CopyReporter(runtime);
   const reconciler = new CopyReconciler(runtime, values, contention, pendingWrites, reporter);
   const schedule = new Scheduler(runtime, values, reconciler);
@@ -46,12 +48,14 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
         reporter.dedupKey = source.metadata.resourceVersion ?? '';
       }
       last = { ref, stored };
+      pause.sourceChanged();
       // Also when only the resourceVersion moved, which voids the fan-out's stamps.
       schedule.everything();
     },
     copy(ref, secret) {
       // A fan-out's own writes need no look until the source is stored, or their time is up.
       const graceMs = pendingWrites.graceLeft(pendingStamp(secret, last?.stored), performance.now());
+      if (graceMs > 0) pause.heard(ref.name);
       schedule.copy(ref, graceMs || undefined);
     },
     workload(ref, copy) {
