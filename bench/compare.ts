@@ -83,12 +83,13 @@ async function reviewRates(targets: readonly Target[]): Promise<number[]> {
   };
   const review = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
   const rates = targets.map((): number[] => []);
-  for (let round = 0; round < 3; round++) {
+  for (let round = 0; round < 5; round++) {
     for (const [index, target] of targets.entries()) {
       rates[index]?.push(await reviewsPerSecond(target, review, 1000));
     }
   }
-  return rates.map(median);
+  // The first two rounds are the warm-up.
+  return rates.map((each) => median(each.slice(2)));
 }
 
 async function printReviewRates(lab: Lab, peer: Rival): Promise<void> {

@@ -1,5 +1,5 @@
 /** Kept-alive connections to the API server. */
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { Type } from '@sinclair/typebox';
@@ -104,7 +104,10 @@ export class Connection {
   }
 
   async text(request: Request): Promise<string> {
-    return this.#send('requests', request, (body) => body.text());
+    const text = await this.#send('requests', request, (body) => body.text());
+    // undici frees a connection a turn after its reply. Until then, the caller's next request would open another.
+    await nextTurn();
+    return text;
   }
 
   /** The time limit covers the whole stream. */

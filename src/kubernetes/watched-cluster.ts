@@ -77,6 +77,11 @@ export class WatchedCluster implements Cluster {
     return this.#registered.get(scopeName(scope))?.watch.pause(ms) ?? (() => undefined);
   }
 
+  async keepOpen(connections: number): Promise<void> {
+    // Requests that are sent together each take a connection. OpenShift does not audit this one.
+    await Promise.allSettled(Array.from({ length: connections }, () => this.api.serverVersion()));
+  }
+
   /** Resolves once every watch has listed or failed to, those that are added meanwhile included. */
   async start(): Promise<void> {
     this.#firstLists = new Set();

@@ -52,6 +52,8 @@ export interface Cluster {
    * `get` may be old, and a cached `list` waits. Returns the way to resume.
    */
   pause(scope: Scope, ms: number): () => void;
+  /** Makes sure that so many connections to the API server stay open for the next minute. It never fails. */
+  keepOpen(connections: number): Promise<void>;
   /** Fails with 409 if the object exists. */
   create(resource: Resource, object: KubeObject & Patch): Promise<void>;
   /** Fails if the object is no longer the one that was seen: in its version, or only in its identity. */

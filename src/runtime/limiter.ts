@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 
-const CONCURRENCY = 32;
+export const CONCURRENCY = 32;
 const CEILING = 64;
 const SLOW_MS = 500;
 const LARGE_BYTES = 64 * 1024;

@@ -67,6 +67,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
   });
   watches.update(values.current());
   schedule.everything();
+  schedule.connections();
 
   return {
     fanOut: (write, arrivedAt) =>

@@ -1,4 +1,7 @@
+import { factOr } from '../../core/fact.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
+import { tryRead } from '../../runtime/facts.ts';
+import { CONCURRENCY } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { anyOrder, type Task } from '../../runtime/work-queue.ts';
@@ -9,6 +12,8 @@ import { reportMissingTargets } from './missing-targets.ts';
 import type { WorkloadRef } from './restart-facts.ts';
 import { reconcileWorkload } from './restarts.ts';
 import { failedForGoneNamespace } from './write-copy.ts';
+
+const KEEP_OPEN_EVERY_MS = 45_000;
 
 /** Puts the work on copies, and on what their entries name, into the queue. */
 export class Scheduler {
@@ -24,6 +29,17 @@ export class Scheduler {
 
   everything(): void {
     for (const name of new Set(this.#dependents.map((dependent) => dependent.name))) this.dependent(name);
+  }
+
+  /** Rotations are months apart, and opening connections would take a third of each. So a fan-out's stay open. */
+  connections(): void {
+    const { cluster, queue } = this.runtime;
+    queue.add('connections', async () => {
+      const facts = cluster.cached();
+      const copies = await Promise.all(this.#dependents.map((each) => tryRead(copiesOf(each, facts))));
+      await cluster.keepOpen(Math.min(copies.flatMap((each) => factOr(each, [])).length, CONCURRENCY));
+      return KEEP_OPEN_EVERY_MS;
+    });
   }
 
   dependent(name: string): void {
