@@ -29,10 +29,10 @@ import {
 import { startBareFastify, type Rival } from './rivals.ts';
 
 /** One size is drawn anew for each run, so that no tuning has seen it. */
-const SIZES = process.env.BENCH_SIZES?.split(',').map(Number) ?? [1, 10, 100, 300, randomInt(400, 700), 1000];
+const SIZES = process.env.BENCH_SIZES?.split(',').map(Number) ?? [1, 10, 100, randomInt(130, 270), 300, 1000];
 const IDLE_SIZE = 300;
 /** The API server closes an idle connection after 90 s, in either direction. */
-const IDLE_SECONDS = Number(process.env.BENCH_IDLE_SECONDS ?? 95);
+const IDLE_SECONDS = Number(process.env.BENCH_IDLE_SECONDS ?? 92);
 const FIRST_ROUNDS = 3;
 const WARM_ROUNDS = 7;
 
@@ -53,20 +53,26 @@ async function takeTurns(contestants: readonly Contestant[], count: number, lab?
   return results;
 }
 
-async function medians(rounds: number, round: (index: number) => Promise<number[]>): Promise<number[]> {
-  const all: number[][] = [];
-  for (let index = 0; index < rounds; index++) all.push(await round(index));
-  return (all[0] ?? []).map((_, column) => median(all.map((row) => row[column] ?? NaN)));
+type Round = readonly number[];
+
+async function repeat(count: number, round: (index: number) => Promise<Round>): Promise<Round[]> {
+  const rounds: Round[] = [];
+  for (let index = 0; index < count; index++) rounds.push(await round(index));
+  return rounds;
 }
 
-function printTimes(what: string, count: number, [ours = NaN, least = NaN, theirs]: readonly number[]): void {
+/** A machine's speed drifts, so each ratio is taken within a round. */
+function printTimes(what: string, count: number, rounds: readonly Round[]): void {
+  const over = (measure: (ours: number, least: number, theirs: number) => number) =>
+    median(rounds.map(([ours = NaN, least = NaN, theirs = NaN]) => measure(ours, least, theirs)));
+  const hasPepr = rounds[0]?.length === 3;
   printRow(
     `${what}, ${show(count)} dependent${count > 1 ? 's' : ''}, ms`,
-    show(ours),
-    theirs ? show(theirs) : '',
-    show(least),
-    theirs ? `${show(theirs / ours)}x as fast` : '',
-    `${(ours / least).toFixed(2)}x the time`,
+    show(over((ours) => ours)),
+    hasPepr ? show(over((_ours, _least, theirs) => theirs)) : '',
+    show(over((_ours, least) => least)),
+    hasPepr ? `${show(over((ours, _least, theirs) => theirs / ours))}x as fast` : '',
+    `${over((ours, least) => ours / least).toFixed(2)}x the time`,
   );
 }
 
@@ -85,7 +91,7 @@ async function reviewRates(targets: readonly Target[]): Promise<number[]> {
   const rates = targets.map((): number[] => []);
   for (let round = 0; round < 5; round++) {
     for (const [index, target] of targets.entries()) {
-      rates[index]?.push(await reviewsPerSecond(target, review, 1000));
+      rates[index]?.push(await reviewsPerSecond(target, review, 800));
     }
   }
   // The first two rounds are the warm-up.
@@ -125,7 +131,7 @@ export async function compare(dir: string): Promise<void> {
   printHeader('measure', 'pullguard', 'Pepr', 'floor', 'against Pepr', 'of the floor');
   for (const [index, count] of SIZES.entries()) {
     await growTo(count, lab, SIZES[index - 1]);
-    const first = await medians(FIRST_ROUNDS, (round) =>
+    const first = await repeat(FIRST_ROUNDS, (round) =>
       restartAll().then(() => takeTurns(all, count, round === 0 ? lab : undefined)),
     );
     printTimes('first rotation after a start', count, first);
@@ -141,12 +147,12 @@ export async function compare(dir: string): Promise<void> {
         [`memory of a replica, idle with ${count} dependents, MiB`, largest((pid) => memoryOf(pid))],
         ['processor, the same, millicores', millicores],
       );
-      printTimes(`first rotation after ${IDLE_SECONDS} s idle`, count, await takeTurns(all, count));
+      printTimes(`first rotation after ${IDLE_SECONDS} s idle`, count, [await takeTurns(all, count)]);
     }
     // Pepr's warm rounds would take most of the run at the largest sizes.
     const warm = count <= 100 ? all : [ours, least];
-    for (let round = 0; round < 2; round++) await takeTurns(warm, count);
-    printTimes('warm rotation', count, await medians(WARM_ROUNDS, () => takeTurns(warm, count)));
+    await takeTurns(warm, count);
+    printTimes('warm rotation', count, await repeat(WARM_ROUNDS, () => takeTurns(warm, count)));
   }
   footprint.push([
     `peak memory, ${show(SIZES.at(-1) ?? 0)} dependents, MiB`,

@@ -145,7 +145,8 @@ async function cluster(dir: string, factor: number): Promise<void> {
     ...data('first'),
     ...times(pools, (index) => [
       make.awsMachinePool(`capi/pool-${index}`),
-      make.machinePool(`capi/pool-${index}`),
+      // The pools of one cluster would roll one at a time.
+      make.machinePool(`capi/pool-${index}`, undefined, undefined, `cluster-${index}`),
     ]),
   ];
   const lab = await Lab.start({ dir, seed });

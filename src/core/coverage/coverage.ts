@@ -36,16 +36,18 @@ export const works = ({ state }: Pick<Endpoint, 'state'>): boolean =>
 export const isAnonymous = (repository: string, anonymous: Routes['anonymous']): boolean =>
   anonymous.some((scope) => isWithin(repository, scope));
 
+function stateOf(repository: string, credential: Endpoint['credential'], routes: Routes): Endpoint['state'] {
+  if (credential && (expiryOf(credential) ?? Infinity) > routes.now) return 'credential';
+  if (isAnonymous(repository, routes.anonymous)) return 'anonymous';
+  return credential ? 'expired' : 'none';
+}
+
 export function coverageOf(entries: Entries, image: Image, access: Access, routes: Routes): Coverage {
   const endpoints = endpointsOf(image.repository, access, routes.mirrors).map((repository): Endpoint => {
     const match = lookUp(entries, repository);
-    const credential = match?.entry.credential;
-    const endpoint = { repository, isMirror: repository !== image.repository, key: match?.key };
-    if (credential && (expiryOf(credential) ?? Infinity) > routes.now) {
-      return { ...endpoint, credential, state: 'credential' };
-    }
-    if (isAnonymous(repository, routes.anonymous)) return { ...endpoint, state: 'anonymous' };
-    return { ...endpoint, credential, state: credential ? 'expired' : 'none' };
+    const state = stateOf(repository, match?.entry.credential, routes);
+    const credential = state === 'anonymous' ? undefined : match?.entry.credential;
+    return { repository, isMirror: repository !== image.repository, key: match?.key, credential, state };
   });
   return { covered: endpoints.some(works), endpoints };
 }
