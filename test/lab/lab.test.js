@@ -31,7 +31,9 @@ test('npm run lab gets ready, restarts a replica that dies, and stops everything
       '{"stringData":{".dockerconfigjson":"{}"}}',
     );
     expect(stderr).toContain('Warning: [secret-unparseable]');
-    expect(readFileSync(join(dir, 'pullguard.log'), 'utf8')).toContain('"codes":["secret-unparseable","dependent-held"]');
+    expect(readFileSync(join(dir, 'pullguard.log'), 'utf8')).toContain(
+      '"codes":["secret-unparseable","dependent-held"]',
+    );
 
     const [first] = pids();
     process.kill(first, 'SIGKILL');

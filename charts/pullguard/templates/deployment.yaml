@@ -57,7 +57,7 @@ spec:
                 fieldRef: { fieldPath: status.podIP }
             # V8 would size its young generation for the node's memory, not for our work.
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=4
+              value: --max-semi-space-size=2
           ports:
             - { name: webhook, containerPort: 9443 }
             - { name: metrics, containerPort: 9090 }

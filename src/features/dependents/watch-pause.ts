@@ -21,8 +21,9 @@ export class WatchPause {
   heard(name: string): void {
     const count = (this.#heard.get(name) ?? 0) + 1;
     this.#heard.set(name, count);
-    if (count === BURST)
+    if (count === BURST) {
       this.#resumes.push(this.cluster.pause({ resource: secrets, name }, LONGEST_PAUSE_MS));
+    }
   }
 
   sourceChanged(): void {
