@@ -72,8 +72,13 @@ describe('reviews of 6 MiB', () => {
   const statusOf = async (body) => (await cluster.post(body)).status;
 
   test('a hundred at once are answered or refused, and the memory stays bounded', async () => {
-    const statuses = await Promise.all(Array.from({ length: 100 }, () => statusOf(LARGE)));
-    expect([...new Set(statuses)].sort()).toEqual([200, 429]);
+    // A refused sender that is still writing when its time is up is hung up on, and may never read the 429.
+    const refusedIfHungUp = (error) =>
+      ['EPIPE', 'ECONNRESET', 'UND_ERR_SOCKET'].includes(error.code) ? 429 : error;
+    const statuses = await Promise.all(
+      Array.from({ length: 100 }, () => statusOf(LARGE).catch(refusedIfHungUp)),
+    );
+    expect([...new Set(statuses)].filter((status) => status !== 408).sort()).toEqual([200, 429]);
     const peakKiB = /VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pids[0]}/status`, 'utf8'))[1];
     expect(peakKiB / 1024).toBeLessThan(300);
     expect(await statusOf(LARGE)).toBe(200);

@@ -272,15 +272,19 @@ test(
 );
 
 test('a roll whose reply is lost still has its one Event and audit line', async () => {
+  const data = (content) => bootstrapSecret('ci/unheard', cloudConfig('abcdef.0123456789abcdef', content));
   const told = async () => [
-    (await cluster.events('pool', 'PoolRolled')).length,
-    cluster.log({ action: 'pool-rolled' }).length,
+    (await cluster.events('unheard', 'PoolRolled')).length,
+    cluster.log({ action: 'pool-rolled', name: 'unheard' }).length,
   ];
-  // An Event of the rounds above may still wait to be retried, but its audit line is written.
-  await eventually(async () => expect(new Set(await told()).size).toBe(1), CONVERGE_MS);
-  const expected = (await told()).map((count) => count + 1);
-  proxy.fault = (url) => (url.includes('awsmachinepools/pool?fieldManager') ? 'lost reply' : undefined);
-  await cluster.admin.apply(bootstrap(0, 'changed unheard'));
-  await eventually(async () => expect(await told()).toEqual(expected), CONVERGE_MS);
-  await steadily(async () => expect(await told()).toEqual(expected));
+  await cluster.given(
+    data('first'),
+    awsMachinePool('ci/unheard'),
+    machinePool('ci/unheard', undefined, undefined, 'another-cluster'),
+  );
+  await eventually(async () => expect(await cluster.events('unheard', 'BootstrapRecorded')).toHaveLength(1));
+  proxy.fault = (url) => (url.includes('awsmachinepools/unheard?fieldManager') ? 'lost reply' : undefined);
+  await cluster.admin.apply(data('changed'));
+  await eventually(async () => expect(await told()).toEqual([1, 1]), CONVERGE_MS);
+  await steadily(async () => expect(await told()).toEqual([1, 1]));
 });
