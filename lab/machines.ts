@@ -52,8 +52,11 @@ export function settlePool(
   ]);
 }
 
-/** A new pod of the image service. Kubernetes records times to the second, so it starts in the next one. */
+/** Kubernetes records times to the second. */
+export const nextSecond = (): Promise<void> => sleep(1010 - (Date.now() % 1000));
+
+/** A new pod of the image service, which starts later than anything written so far. */
 export async function startImageService({ admin }: { admin: Admin }, name: string): Promise<void> {
-  await sleep(1010 - (Date.now() % 1000));
+  await nextSecond();
   await admin.apply(imageServicePod(name));
 }

@@ -2,9 +2,6 @@
 import { createReadStream } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { Unreadable } from '../core/fact.ts';
-import { parseDocuments } from './yaml.ts';
-
-export { parseDocuments };
 
 const MOST_BYTES = 64 * 1024 * 1024;
 

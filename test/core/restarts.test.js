@@ -4,7 +4,7 @@ import { fileFacts } from '../../src/cli/check/file-facts.ts';
 import { Unreadable } from '../../src/core/fact.ts';
 import { previewImageService } from '../../src/features/bare-metal/observation.ts';
 import { imageServiceStatus } from '../../src/features/bare-metal/status.ts';
-import { dependentsOf } from '../../src/features/dependents/copies.ts';
+import { dependentsOf } from '../../src/features/dependents/core/entry.ts';
 import { planRestart, publish } from '../../src/features/dependents/core/restart-plan.ts';
 import { previewRestarts } from '../../src/features/dependents/restart-facts.ts';
 import { parseValues } from '../../src/input/values.ts';

@@ -1,3 +1,4 @@
+import { nextSecond } from '../../lab/machines.ts';
 import {
   base64,
   globalSecret,
@@ -11,7 +12,7 @@ import {
   SAMPLE_LOGINS,
   secret,
 } from '../support/fixtures.js';
-import { eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { eventually, must, sampleCluster, steadily, useLab } from '../support/lab.js';
 import { pullguard } from '../support/programs.js';
 import { REFUSE, refusingWebhook } from '../support/other-webhook.js';
 
@@ -44,8 +45,6 @@ const history = async () =>
 const status = async () =>
   JSON.parse((await pullguard(['status', '-o', 'json', '--kubeconfig', cluster.lab.plane.kubeconfig])).stdout)
     .imageService;
-/** Kubernetes records times to the second. */
-const nextSecond = () => sleep(1010 - (Date.now() % 1000));
 const copyFollows = () =>
   eventually(async () => expect(await cluster.machineApiCopy()).toBe(await cluster.source()), 7000);
 

@@ -1,7 +1,8 @@
 /** Installs over what version 0.1 really stored. The fixture says how it was made. */
 import { readFileSync } from 'node:fs';
+import { nextSecond } from '../../lab/machines.ts';
 import { base64, bootstrapSecret, namespace, secret } from '../support/fixtures.js';
-import { decoded, eventually, must, sampleCluster, sleep, steadily, useLab } from '../support/lab.js';
+import { decoded, eventually, must, sampleCluster, steadily, useLab } from '../support/lab.js';
 
 const { values, objects } = JSON.parse(
   readFileSync(new URL('../fixtures/stored-by-0.1.json', import.meta.url)),
@@ -15,7 +16,7 @@ async function restore({ admin }) {
   for (const each of [...WORKLOADS, ...ofKind('AWSMachinePool', 'MachinePool')]) await admin.apply(each);
   const { uid } = (await admin.apply({ ...POD, metadata: { ...POD.metadata, uid: undefined } })).metadata;
   // The secrets were written later than the workloads, and Kubernetes records that to the second.
-  await sleep(1010 - (Date.now() % 1000));
+  await nextSecond();
   for (const each of ofKind('Secret')) {
     const history = decoded(each.data['image-service.json'])?.replace(POD.metadata.uid, uid);
     await admin.apply({

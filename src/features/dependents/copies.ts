@@ -6,10 +6,8 @@ import { selects } from '../../core/selector.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { namespaces, provisionings, secrets } from '../../runtime/resources.ts';
 import { copyIn, type Copy } from './core/copy.ts';
-import { candidatesIn, dependentsOf, type ResolvedDependent } from './core/entry.ts';
+import { candidatesIn, type ResolvedDependent } from './core/entry.ts';
 import { render, type Rendering } from './core/render.ts';
-
-export { dependentsOf };
 
 export const readProvisioning = async (facts: Facts) =>
   (await facts.list({ resource: provisionings })).find((provisioning) => !isBeingDeleted(provisioning));

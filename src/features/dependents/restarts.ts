@@ -28,8 +28,6 @@ import {
   type WorkloadRef,
 } from './restart-facts.ts';
 
-export type { WorkloadRef };
-
 const SWEEP_DELAY_MS = 500;
 
 /** A GitOps tool may strip the annotation as fast as we put it back. */

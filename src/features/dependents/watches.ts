@@ -12,7 +12,7 @@ import {
   type Resource,
 } from '../../runtime/resources.ts';
 import type { Declared, ResolvedDependent } from './core/entry.ts';
-import type { WorkloadRef } from './restarts.ts';
+import type { WorkloadRef } from './restart-facts.ts';
 
 /** They are given names and never entries, since a watch outlasts a change of the entry that asked for it. */
 export interface Listeners {

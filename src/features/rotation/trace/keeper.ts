@@ -12,7 +12,8 @@ import {
 import type { Secret } from '../../../core/objects.ts';
 import { someOf } from '../../../core/text.ts';
 import { secrets } from '../../../runtime/resources.ts';
-import { copyAt, dependentsOf } from '../../dependents/copies.ts';
+import { copyAt } from '../../dependents/copies.ts';
+import { dependentsOf } from '../../dependents/core/entry.ts';
 import { weCreated } from '../../dependents/core/copy.ts';
 import { heldIn, type OldCredential } from '../core/old-credentials.ts';
 import type { Holder, TraceContext } from './holder.ts';
