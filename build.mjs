@@ -5,17 +5,6 @@ import { build } from 'esbuild';
 
 const root = import.meta.dirname;
 
-// V8 keeps our source map in memory with the rest of the file. Giving each library a blank one saves 3 MB of it.
-const BLANK_MAP = btoa(JSON.stringify({ version: 3, sources: ['unmapped'], mappings: 'AAAA' }));
-const unmappedLibraries = {
-  name: 'unmapped-libraries',
-  setup(bundler) {
-    bundler.onLoad({ filter: /node_modules.*\.[cm]?js$/ }, async ({ path }) => ({
-      contents: `${await readFile(path, 'utf8')}\n//# sourceMappingURL=data:application/json;base64,${BLANK_MAP}`,
-    }));
-  },
-};
-
 const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: ['src/main.ts'],
@@ -23,10 +12,6 @@ const { outputFiles, metafile } = await build({
   platform: 'node',
   format: 'esm',
   target: 'node20',
-  plugins: [unmappedLibraries],
-  // The server's log uses it for stack traces.
-  sourcemap: 'inline',
-  sourcesContent: false,
   // V8 keeps the source in memory, at two bytes a character if a comment has one beyond ASCII.
   // Names stay, for the sake of stack traces.
   minifyWhitespace: true,

@@ -1,7 +1,6 @@
 import { hostname } from 'node:os';
 import { pino, type Logger } from 'pino';
 import { printable } from '../core/text.ts';
-import { withSourcePositions } from './stack-trace.ts';
 
 export type Log = Logger;
 
@@ -12,9 +11,6 @@ export function createLog(): Log {
       base: { replica: process.env.POD_NAME ?? hostname() },
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
-      serializers: {
-        stack: (stack: unknown) => (typeof stack === 'string' ? withSourcePositions(stack) : stack),
-      },
       // JSON escapes only some of what a terminal acts on.
       hooks: { streamWrite: (line) => `${printable(line.slice(0, -1))}\n` },
     },
