@@ -4,7 +4,8 @@ import type { Settings } from '../core/settings.ts';
 import { messageOf } from '../core/text.ts';
 import { parseValues, readValues, VALUES_CONFIG_MAP } from '../input/values.ts';
 import { Api } from '../kubernetes/api.ts';
-import { Connection, ImpersonationRefused, type ClusterChoice } from '../kubernetes/connection.ts';
+import { Connection, ImpersonationRefused } from '../kubernetes/connection.ts';
+import type { ClusterChoice } from '../kubernetes/kubeconfig.ts';
 import { failedWith } from '../runtime/cluster.ts';
 import { tryRead, type Facts } from '../runtime/facts.ts';
 import { configMaps, validatingWebhooks } from '../runtime/resources.ts';
@@ -37,7 +38,7 @@ export async function withInstallation<T>(
       );
     });
     const namespace =
-      options.namespace ?? webhooks?.webhooks?.[0]?.clientConfig.service?.namespace ?? 'pullguard';
+      options.namespace ?? webhooks?.webhooks?.[0]?.clientConfig?.service?.namespace ?? 'pullguard';
     return await use({ connection, api, facts, namespace });
   } finally {
     await connection.close();

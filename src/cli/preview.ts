@@ -76,7 +76,7 @@ export async function previewOf(
     return {
       metadata: { namespace: copy.namespace, name: copy.name },
       type,
-      data: { [key]: plan.toWrite ?? null },
+      data: { [key]: plan.toWrite ?? '' },
     };
   });
   // A MachineOSConfig may deliver a secret that is itself a copy.

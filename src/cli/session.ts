@@ -2,7 +2,7 @@
 import type { Ref } from '../core/names.ts';
 import { sourceOf, type Settings } from '../core/settings.ts';
 import { VALUES_CONFIG_MAP } from '../input/values.ts';
-import type { ClusterChoice } from '../kubernetes/connection.ts';
+import type { ClusterChoice } from '../kubernetes/kubeconfig.ts';
 import { tryRead } from '../runtime/facts.ts';
 import { configMaps } from '../runtime/resources.ts';
 import { settingsFor, withInstallation, type Installation } from './installation.ts';

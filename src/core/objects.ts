@@ -1,5 +1,30 @@
-/** The fields that pullguard reads from each kind of object: at once a type, and a schema for the edges. */
+/**
+ * The kinds of object. A built-in kind has client-node's type. For a custom one, the fields that pullguard reads are
+ * at once its type, and a schema for the edges.
+ */
+import type * as k8s from '@kubernetes/client-node';
 import { Type, type Static, type TProperties, type TSchema } from '@sinclair/typebox';
+
+/** As a manifest has it: any field may be missing, and a time is text. */
+type Json<T> = T extends Date
+  ? string
+  : T extends (infer Item)[]
+    ? Json<Item>[]
+    : string extends keyof T
+      ? T
+      : { [Key in keyof T]?: Json<T[Key]> };
+type Metadata = Json<k8s.V1ObjectMeta> & { name: string };
+type BuiltIn<T> = Omit<Json<T>, 'metadata'> & { metadata: Metadata };
+
+export type KubeObject = BuiltIn<k8s.KubernetesObject>;
+export type Secret = BuiltIn<k8s.V1Secret>;
+export type ConfigMap = BuiltIn<k8s.V1ConfigMap>;
+export type ServiceAccount = BuiltIn<k8s.V1ServiceAccount>;
+export type Pod = BuiltIn<k8s.V1Pod>;
+export type Deployment = BuiltIn<k8s.V1Deployment>;
+export type Workload = Deployment | BuiltIn<k8s.V1StatefulSet> | BuiltIn<k8s.V1DaemonSet>;
+export type ClusterRoleBinding = BuiltIn<k8s.V1ClusterRoleBinding>;
+export type WebhookConfiguration = BuiltIn<k8s.V1ValidatingWebhookConfiguration>;
 
 const text = Type.String();
 const flag = Type.Boolean();
@@ -9,65 +34,30 @@ const orNull = <T extends TSchema>(schema: T) => Type.Union([schema, Type.Null()
 const textMap = Type.Record(text, text);
 const named = some({ name: text });
 
-const metadata = Type.Object({
-  name: text,
-  ...some({
-    namespace: text,
-    uid: text,
-    resourceVersion: text,
-    generation: Type.Number(),
-    deletionTimestamp: orNull(text),
-    creationTimestamp: orNull(text),
-    labels: textMap,
-    annotations: textMap,
-    managedFields: list(some({ time: text, fieldsV1: Type.Record(text, Type.Unknown()) })),
-  }).properties,
-});
+const metadata = Type.Unsafe<Metadata>(
+  Type.Object(
+    { name: text, ...some({ namespace: text, labels: textMap, annotations: textMap }).properties },
+    { additionalProperties: Type.Unknown() },
+  ),
+);
 
 const object = <P extends TProperties>(body: P) =>
   Type.Object({ metadata, ...some({ apiVersion: text, kind: text }).properties, ...some(body).properties });
 
 export const KubeObject = object({});
-export type KubeObject = Static<typeof KubeObject>;
 
-export const Secret = object({ type: text, immutable: flag, data: Type.Record(text, orNull(text)) });
-export type Secret = Static<typeof Secret>;
-
-export const ConfigMap = object({ data: textMap });
-export const ServiceAccount = object({ imagePullSecrets: list(named) });
-export type ServiceAccount = Static<typeof ServiceAccount>;
-
-export const Pod = object({
-  status: some({
-    phase: text,
-    conditions: list(some({ type: text, status: text })),
-    containerStatuses: list(
-      some({ ready: flag, restartCount: Type.Number(), state: some({ running: some({ startedAt: text }) }) }),
-    ),
-  }),
-});
-export type Pod = Static<typeof Pod>;
-
-export const Workload = object({
+/** What is checked of a built-in object that comes from a file or a review, and not from the API server. */
+export const BuiltInShape = object({
+  type: text,
+  immutable: flag,
+  data: Type.Record(text, orNull(text)),
+  imagePullSecrets: list(named),
   spec: some({
-    replicas: Type.Number(),
-    paused: flag,
-    updateStrategy: some({ type: text }),
     template: some({
-      metadata: some({ annotations: textMap }),
       spec: some({ containers: list(some({ env: list(some({ name: text, value: text })) })) }),
     }),
   }),
-  status: some({ readyReplicas: Type.Number() }),
 });
-export type Workload = Static<typeof Workload>;
-
-export const WebhookConfiguration = object({
-  webhooks: list(
-    Type.Object({ name: text, clientConfig: some({ caBundle: text, service: some({ namespace: text }) }) }),
-  ),
-});
-export type WebhookConfiguration = Static<typeof WebhookConfiguration>;
 
 export const ClusterVersion = object({
   spec: some({ desiredUpdate: some({ version: text }) }),
@@ -86,21 +76,12 @@ export const MirrorSet = object({
 });
 export type MirrorSet = Static<typeof MirrorSet>;
 
-const labelSelector = some({
-  matchLabels: textMap,
-  matchExpressions: list(
-    Type.Object({
-      key: text,
-      operator: Type.Union(
-        (['In', 'NotIn', 'Exists', 'DoesNotExist'] as const).map((each) => Type.Literal(each)),
-      ),
-      values: Type.Optional(list(text)),
-    }),
-  ),
-});
-
 export const MachineConfigPool = object({
-  spec: some({ paused: flag, nodeSelector: labelSelector, configuration: named }),
+  spec: some({
+    paused: flag,
+    nodeSelector: Type.Unsafe<k8s.V1LabelSelector>(Type.Unknown()),
+    configuration: named,
+  }),
   status: some({
     configuration: named,
     machineCount: Type.Number(),

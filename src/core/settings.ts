@@ -1,9 +1,8 @@
 import type { Static } from '@sinclair/typebox';
 import { GLOBAL_SECRET, type Ref } from './names.ts';
-import { ServerValues } from './values-schema.ts';
+import type { ServerValues } from './values-schema.ts';
 
-type Immutable<T> = { readonly [Key in keyof T]: Immutable<T[Key]> };
-type Parsed = Immutable<Static<typeof ServerValues>>;
+type Parsed = Static<typeof ServerValues>;
 type Declared = Parsed['dependents'][number];
 
 /** A secret that follows the source. */

@@ -1,4 +1,5 @@
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+import { Unreadable } from '../core/fact.ts';
 
 export type LineReader = (line: string) => void;
 
@@ -19,7 +20,7 @@ export async function readLines(
     lines[0] = rest + (lines[0] ?? '');
     rest = lines.pop() ?? '';
     if (rest.length > LONGEST_LINE) {
-      throw new Error(`${name}: it has a line longer than 16 MiB, so it is not a log`);
+      throw new Unreadable(`${name}: it has a line longer than 16 MiB, so it is not a log`);
     }
     for (const line of lines) onLine(line);
   };

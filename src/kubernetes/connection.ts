@@ -1,21 +1,14 @@
 /** Kept-alive connections to the API server. */
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext } from 'node:tls';
-import { isDeepStrictEqual } from 'node:util';
 import { Type } from '@sinclair/typebox';
 import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
 import { parseAs } from '../core/json.ts';
 import { ApiError } from '../runtime/cluster.ts';
 import { retryDelay } from '../runtime/retry.ts';
 import { CredentialCache, type Credentials } from './credentials.ts';
+import { loadContext, withoutQuotes, type ClusterChoice } from './kubeconfig.ts';
 import { proxyOptions } from './proxy.ts';
-
-export interface ClusterChoice {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-  readonly as?: string;
-  readonly asGroup?: readonly string[];
-}
 
 export interface Request {
   readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
@@ -72,7 +65,8 @@ const warningIn = (header: string) => header.replace(/^299 - "|"$/g, '').replace
 const isThrottled = (error: unknown, { method }: Request): boolean =>
   error instanceof ApiError && (error.status === 429 || (method === 'GET' && error.retryAfterMs > 0));
 
-type Body = Dispatcher.ResponseData['body'];
+/** `failed` throws what went wrong with the connection as an ApiError. Any other exception is the reader's own. */
+type Reader<T> = (body: Dispatcher.ResponseData['body'], failed: (error: unknown) => never) => Promise<T>;
 
 interface Dispatchers {
   readonly tls: Credentials['tls'];
@@ -89,44 +83,56 @@ export class Connection {
 
   private constructor(
     private readonly credentials: CredentialCache,
+    tls: Credentials['tls'],
     private readonly retries: number,
   ) {
     const { origin, pathname } = credentials.context.server;
     this.#origin = origin;
     this.#prefix = pathname.replace(/\/$/, '');
     this.server = origin + this.#prefix;
-    this.#dispatchers = this.#dial(credentials.current().tls);
+    this.#dispatchers = this.#dial(tls);
   }
 
   /** `retries` is how often a throttled request is sent again. The server has none here: its work queue retries. */
-  static open(choice: ClusterChoice, { retries = 0 } = {}): Promise<Connection> {
-    return Promise.resolve().then(() => new Connection(new CredentialCache(choice), retries));
+  static async open(choice: ClusterChoice, { retries = 0 } = {}): Promise<Connection> {
+    try {
+      const context = loadContext(choice);
+      const credentials = new CredentialCache({ ...choice, context: context.name }, context);
+      return new Connection(credentials, (await credentials.current()).tls, retries);
+    } catch (error) {
+      throw withoutQuotes(error);
+    }
   }
 
   async text(request: Request): Promise<string> {
-    const text = await this.#send('requests', request, (body) => body.text());
+    const text = await this.#send('requests', request, (body, failed) => body.text().catch(failed));
     // undici frees a connection a turn after its reply. Until then, the caller's next request would open another.
     await nextTurn();
     return text;
   }
 
   /** The time limit covers the whole stream. */
-  async stream(request: Request, consume: (body: Body) => Promise<void>): Promise<void> {
-    return this.#send('streams', request, consume);
+  stream(request: Request, consume: (chunks: AsyncIterable<Buffer>) => Promise<void>): Promise<void> {
+    return this.#send('streams', request, (body, failed) => {
+      async function* chunks(): AsyncGenerator<Buffer> {
+        try {
+          yield* body;
+        } catch (error) {
+          failed(error);
+        }
+      }
+      return consume(chunks());
+    });
   }
 
   async close(): Promise<void> {
     await Promise.all([this.#dispatchers.requests.destroy(), this.#dispatchers.streams.destroy()]);
   }
 
-  async #send<T>(
-    kind: 'requests' | 'streams',
-    request: Request,
-    consume: (body: Body) => Promise<T>,
-  ): Promise<T> {
+  async #send<T>(kind: 'requests' | 'streams', request: Request, read: Reader<T>): Promise<T> {
     for (let failures = 1; ; failures++) {
       try {
-        return await this.#exchange(kind, request, consume);
+        return await this.#exchange(kind, request, read);
       } catch (error) {
         if (failures > this.retries || !isThrottled(error, request)) throw error;
         await sleep(retryDelay(failures, error, LONGEST_RETRY_DELAY_MS));
@@ -134,19 +140,14 @@ export class Connection {
     }
   }
 
-  async #exchange<T>(
-    kind: 'requests' | 'streams',
-    request: Request,
-    consume: (body: Body) => Promise<T>,
-  ): Promise<T> {
+  async #exchange<T>(kind: 'requests' | 'streams', request: Request, read: Reader<T>): Promise<T> {
     const { method, path, body, timeoutMs } = request;
-    const credentials = this.credentials.current();
+    const credentials = await this.credentials.current();
     let dispatchers = this.#dispatchers;
     const abort = new AbortController();
-    const timer = setTimeout(() => abort.abort(), timeoutMs);
-    try {
-      if (!isDeepStrictEqual(credentials.tls, dispatchers.tls)) dispatchers = this.#redial(credentials.tls);
-      const reply = await dispatchers[kind].request({
+    const send = async () => {
+      if (credentials.tls !== dispatchers.tls) dispatchers = this.#redial(credentials.tls);
+      return dispatchers[kind].request({
         origin: this.#origin,
         path: this.#prefix + path,
         method,
@@ -156,13 +157,8 @@ export class Connection {
         // Where only HTTP/1.1 is spoken, nothing may be pipelined behind a stream.
         reset: kind === 'streams' || undefined,
       });
-      for (const header of [reply.headers.warning ?? []].flat()) request.onWarning?.(warningIn(header));
-      if (typeof reply.headers.date === 'string') request.onDate?.(Date.parse(reply.headers.date));
-      if (reply.statusCode < 300) return await consume(reply.body);
-      if (reply.statusCode === 401) this.credentials.refused(credentials);
-      throw errorFrom(reply.statusCode, await reply.body.text(), reply.headers['retry-after']);
-    } catch (error) {
-      if (error instanceof ApiError) throw error;
+    };
+    const failed = (error: unknown): never => {
       if (abort.signal.aborted) {
         // Where one connection has gone silent, the idle ones beside it probably have too.
         if (dispatchers === this.#dispatchers) this.#redial(dispatchers.tls);
@@ -173,6 +169,16 @@ export class Connection {
       if (/CERT|SIGNATURE/.test(code)) this.credentials.expire();
       const Kind = code === 'UND_ERR_SOCKET' ? HungUp : ApiError;
       throw new Kind(`cannot reach the API server (${code})`, 0);
+    };
+
+    const timer = setTimeout(() => abort.abort(), timeoutMs);
+    try {
+      const reply = await send().catch(failed);
+      for (const header of [reply.headers.warning ?? []].flat()) request.onWarning?.(warningIn(header));
+      if (typeof reply.headers.date === 'string') request.onDate?.(Date.parse(reply.headers.date));
+      if (reply.statusCode < 300) return await read(reply.body, failed);
+      if (reply.statusCode === 401) this.credentials.expire(credentials);
+      throw errorFrom(reply.statusCode, await reply.body.text().catch(failed), reply.headers['retry-after']);
     } finally {
       clearTimeout(timer);
     }
@@ -183,12 +189,12 @@ export class Connection {
     const connect = {
       // As in Go, a CA that is trusted need not be a root.
       secureContext: createSecureContext({ ...tls, allowPartialTrustChain: true }),
-      servername: cluster['tls-server-name'],
-      rejectUnauthorized: !cluster['insecure-skip-tls-verify'],
+      servername: tls.servername,
+      rejectUnauthorized: tls.rejectUnauthorized,
       timeout: 5000,
     };
     const options = {
-      ...proxyOptions(server, cluster['proxy-url'], process.env),
+      ...proxyOptions(server, cluster.proxyUrl, process.env),
       connect,
       requestTls: connect,
       keepAliveTimeout: 60_000,

@@ -1,17 +1,20 @@
-/** What a request needs to trust the API server, and to be trusted by it. */
-import { existsSync } from 'node:fs';
+/** Has client-node supply what a request needs to trust the API server, and to be trusted by it. */
+import { existsSync, readFileSync } from 'node:fs';
+import type { RequestOptions } from 'node:https';
 import { rootCertificates } from 'node:tls';
-import { factOr, tryParse, Unreadable } from '../core/fact.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { Unreadable } from '../core/fact.ts';
 import { toBase64 } from '../core/json.ts';
-import type { ClusterChoice } from './connection.ts';
-import { loadContext, pemOf, readConfigFile, type Context, type User } from './kubeconfig.ts';
-import { askAuthProvider, runLoginPlugin, type Login } from './login.ts';
+import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
+import { askAuthProvider, runPlugin, type Login } from './login.ts';
 
 type Headers = Record<string, string | string[]>;
 
 export interface Credentials {
   readonly headers: Headers;
-  readonly tls: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  /** The same object for as long as it says the same. */
+  readonly tls: Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
 }
 
 /** The kubelet replaces a pod's token and CA in place, so the files are read again this often. */
@@ -27,107 +30,95 @@ const SYSTEM_CA_FILES = [
 function systemCas(): string {
   const { SSL_CERT_FILE = SYSTEM_CA_FILES.find(existsSync) ?? '', NODE_EXTRA_CA_CERTS = '' } = process.env;
   const files = [SSL_CERT_FILE, NODE_EXTRA_CA_CERTS].filter(existsSync);
-  return [...rootCertificates, ...files.map(readConfigFile)].join('\n');
+  return [...rootCertificates, ...files.map((file) => readFileSync(file))].join('\n');
 }
 
-function impersonation(user: User, choice: ClusterChoice): Headers {
-  const { as = user.as, asGroup = user['as-groups'] ?? [] } = choice;
+/** client-node can impersonate a user, but no group. */
+function impersonation({ user }: Context, choice: ClusterChoice): Headers {
+  const { as = user.impersonateUser, asGroup = user['as-groups'] ?? [] } = choice;
   if (!as && asGroup.length > 0) throw new Unreadable('--as-group needs --as');
   if (!as) return {};
-  const extras = Object.entries(user['as-user-extra'] ?? {});
-  const fields: [string, readonly string[]][] = [
+  const extras = Object.entries(user['as-user-extra'] ?? {}).map(
+    ([key, values]) => [`extra-${encodeURIComponent(key)}`, values] as const,
+  );
+  const fields = [
     ['user', [as]],
-    ['uid', user['as-uid'] ? [user['as-uid']] : []],
+    ['uid', [user['as-uid'] ?? []].flat()],
     ['group', asGroup],
-    ...extras.map(([key, values]): [string, string[]] => [`extra-${encodeURIComponent(key)}`, values]),
-  ];
+    ...extras,
+  ] as const;
   // A header is sent as Latin-1, and the API server reads it as UTF-8.
   const asBytes = (value: string) => Buffer.from(value).toString('latin1');
-  return Object.fromEntries(
-    fields
-      .filter(([, values]) => values.length > 0)
-      .map(([field, values]) => [`impersonate-${field}`, values.map(asBytes)]),
-  );
-}
-
-function tokenOf({ token, tokenFile }: User): string | undefined {
-  return tokenFile && (!token || existsSync(tokenFile)) ? readConfigFile(tokenFile).toString().trim() : token;
+  return Object.fromEntries(fields.map(([field, values]) => [`impersonate-${field}`, values.map(asBytes)]));
 }
 
 export class CredentialCache {
-  #context: Context;
-  #credentials: Credentials;
+  #current: Promise<Credentials>;
+  #last?: Credentials;
   #login?: Login;
-  #readAt = Date.now();
+  #dueAt = Date.now() + KEPT_MS;
 
-  constructor(private readonly choice: ClusterChoice) {
-    this.#context = loadContext(choice);
-    // A later `use-context` must not take a running command to another cluster.
-    this.choice = { ...choice, context: this.#context.name };
-    this.#credentials = this.#read();
+  /** A later `use-context` must not take a running command to another cluster, so `choice` names the context. */
+  constructor(
+    private readonly choice: ClusterChoice,
+    readonly context: Context,
+  ) {
+    this.#current = this.#read(context);
   }
 
-  get context(): Context {
-    return this.#context;
-  }
-
-  current(): Credentials {
-    if (Date.now() - this.#readAt < KEPT_MS && !this.#loginExpired()) return this.#credentials;
-    // A file may be halfway through being replaced. If what we hold is too old, the request will say so.
-    const context = factOr(
-      tryParse(() => loadContext(this.choice)),
-      this.#context,
-    );
-    if (context.server.href === this.#context.server.href) this.#context = context;
-    this.#credentials = factOr(
-      tryParse(() => this.#read()),
-      this.#credentials,
-    );
-    this.#readAt = Date.now();
-    return this.#credentials;
-  }
-
-  /** The next request reads the files again. */
-  expire(): void {
-    this.#readAt = 0;
-  }
-
-  /** The API server answered 401 to these, so the next request also logs in again. */
-  refused(credentials: Credentials): void {
-    if (credentials !== this.#credentials) return;
-    this.#login = undefined;
-    this.expire();
-  }
-
-  #loginExpired(): boolean {
-    return Date.parse(this.#login?.expirationTimestamp ?? '') <= Date.now();
-  }
-
-  #read(): Credentials {
-    const { server, cluster, user } = this.#context;
-    const headers = impersonation(user, this.choice);
-    // As kubectl does: no credential travels unencrypted.
-    if (server.protocol !== 'https:') return { headers, tls: {} };
-
-    const ca = pemOf(cluster, 'certificate-authority') ?? systemCas();
-    const own = {
-      token: tokenOf(user),
-      clientCertificateData: pemOf(user, 'client-certificate'),
-      clientKeyData: pemOf(user, 'client-key'),
-    };
-    const login: Login = own.token || own.clientCertificateData ? own : this.#logIn();
-    const { token, clientCertificateData: cert, clientKeyData: key } = login;
-    if (token) headers.authorization = `Bearer ${token}`;
-    else if (user.username) {
-      headers.authorization = `Basic ${toBase64(`${user.username}:${user.password ?? ''}`)}`;
+  current(): Promise<Credentials> {
+    if (Date.now() >= this.#dueAt) {
+      this.#dueAt = Date.now() + KEPT_MS;
+      const previous = this.#current;
+      // A file may be halfway through being replaced. If what we hold is too old, the request will say so.
+      this.#current = this.#readAgain().catch(() => previous);
     }
-    return { headers, tls: { ca, cert: cert ?? undefined, key: key ?? undefined } };
+    return this.#current;
   }
 
-  #logIn(): Login {
-    const { cluster, user } = this.#context;
-    if (this.#loginExpired()) this.#login = undefined;
-    if (user.exec) return (this.#login ??= runLoginPlugin(user.exec, cluster));
-    return user['auth-provider'] ? (this.#login ??= askAuthProvider(this.choice)) : {};
+  /** The next request reads the files again. If the API server refused these credentials, it also logs in again. */
+  expire(refused?: Credentials): void {
+    if (refused && refused !== this.#last) return;
+    if (refused) this.#login = undefined;
+    this.#dueAt = 0;
+  }
+
+  async #readAgain(): Promise<Credentials> {
+    const context = loadContext(this.choice);
+    return this.#read(context.server.href === this.context.server.href ? context : this.context);
+  }
+
+  async #read(context: Context): Promise<Credentials> {
+    const options: RequestOptions = { rejectUnauthorized: true };
+    // As kubectl does: no credential travels unencrypted.
+    if (context.server.protocol === 'https:') {
+      const config = new KubeConfig();
+      // Its agent would open a connection for each request, so ours does the proxying too.
+      config.loadFromClusterAndUser({ ...context.cluster, proxyUrl: undefined }, this.#loggedIn(context));
+      await config.applyToHTTPSOptions(options);
+    }
+    const { ca = systemCas(), cert, key, servername, rejectUnauthorized, auth } = options;
+    const tls = { ca, cert, key, servername, rejectUnauthorized };
+    const { Authorization: authorization = auth && `Basic ${toBase64(auth)}` } = (options.headers ??
+      {}) as Headers;
+    return (this.#last = {
+      headers: { ...(authorization && { authorization }), ...impersonation(context, this.choice) },
+      tls: this.#last && isDeepStrictEqual(this.#last.tls, tls) ? this.#last.tls : tls,
+    });
+  }
+
+  /** A pod's user is left to client-node. Any other gets a token or a certificate first. */
+  #loggedIn(context: Context): Context['user'] {
+    if (context.name === undefined) return context.user;
+    const user = { ...context.user, exec: undefined, authProvider: undefined };
+    if (user.tokenFile && (!user.token || existsSync(user.tokenFile))) {
+      return { ...user, token: readFileSync(user.tokenFile, 'utf8').trim() };
+    }
+    if (user.token || user.certData || user.certFile) return user;
+    if ((this.#login?.expiresAt ?? Infinity) <= Date.now()) this.#login = undefined;
+    if (context.user.exec) this.#login ??= runPlugin(context);
+    else if (context.user.authProvider) this.#login ??= askAuthProvider(this.choice);
+    this.#dueAt = Math.min(Date.now() + KEPT_MS, this.#login?.expiresAt ?? Infinity);
+    return { ...user, ...this.#login };
   }
 }

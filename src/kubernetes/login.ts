@@ -3,71 +3,75 @@
  * prompt and no request's time runs out while someone types.
  */
 import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
-import { Type, type Static } from '@sinclair/typebox';
+import { Type } from '@sinclair/typebox';
 import { Unreadable } from '../core/fact.ts';
 import { parseAs, toBase64 } from '../core/json.ts';
-import type { ClusterChoice } from './connection.ts';
-import { loadContext, pemOf, type Cluster, type Exec } from './kubeconfig.ts';
+import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
 
-const text = Type.Optional(Type.Union([Type.String(), Type.Null()]));
-const ExecCredential = Type.Object({
-  status: Type.Object({
-    token: text,
-    clientCertificateData: text,
-    clientKeyData: text,
-    expirationTimestamp: text,
-  }),
-});
-export type Login = Static<typeof ExecCredential>['status'];
+export type Login = Pick<Context['user'], 'token' | 'certData' | 'keyData'> & { readonly expiresAt?: number };
 
-function clusterInfo(cluster: Cluster): object {
-  const ca = pemOf(cluster, 'certificate-authority');
-  const { extensions = [], ...fields } = cluster;
-  return {
-    ...fields,
-    'certificate-authority': undefined,
-    'certificate-authority-data': ca && toBase64(ca),
-    config: extensions.find(({ name }) => name === 'client.authentication.k8s.io/exec')?.extension,
-  };
+interface Plugin {
+  readonly apiVersion?: string;
+  readonly command?: string;
+  readonly args?: string[];
+  readonly env?: { name: string; value: string }[];
+  readonly installHint?: string;
+  readonly provideClusterInfo?: boolean;
+  readonly interactiveMode?: string;
 }
 
-/** Kubernetes' ExecCredential protocol. */
-export function runLoginPlugin(exec: Exec, cluster: Cluster): Login {
-  const { apiVersion, command = '', args = [], env = [], interactiveMode, installHint } = exec;
-  const failure = (reason: string) => new Unreadable(`the login plug-in ${command} ${reason}`);
-  const interactive = interactiveMode !== 'Never' && isatty(0);
-  if (interactiveMode === 'Always' && !interactive) throw failure('needs a terminal on standard input');
+const ExecCredential = Type.Object({
+  status: Type.Record(Type.String(), Type.Union([Type.String(), Type.Null()])),
+});
 
-  const spec = { interactive, cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined };
+const clusterInfo = (cluster: Context['cluster']) => ({
+  server: cluster.server,
+  'tls-server-name': cluster.tlsServerName,
+  'insecure-skip-tls-verify': cluster.skipTLSVerify,
+  'certificate-authority-data': cluster.caFile ? readFileSync(cluster.caFile, 'base64') : cluster.caData,
+  'proxy-url': cluster.proxyUrl,
+  config: cluster.extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec')?.extension,
+});
+
+/** client-node would hide the plug-in's prompts, leave out KUBERNETES_EXEC_INFO, and run it for every request. */
+export function runPlugin({ cluster, user }: Context): Login {
+  const { command = '', args = [], env = [], ...plugin } = user.exec as Plugin;
+  const failure = (reason: string) => new Unreadable(`the login plug-in ${command} ${reason}`);
+  const interactive = plugin.interactiveMode !== 'Never' && isatty(0);
+  if (plugin.interactiveMode === 'Always' && !interactive)
+    throw failure('needs a terminal on standard input');
+
+  const spec = { interactive, cluster: plugin.provideClusterInfo ? clusterInfo(cluster) : undefined };
   const { error, status, stdout } = spawnSync(command, args, {
     env: {
       ...process.env,
-      ...Object.fromEntries(env.map(({ name = '', value = '' }) => [name, value])),
-      KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
+      ...Object.fromEntries(env.map(({ name, value }) => [name, value])),
+      KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion: plugin.apiVersion, spec }),
     },
     stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
     encoding: 'utf8',
   });
-  if (error) {
-    const { code = 'an error' } = error as NodeJS.ErrnoException;
-    throw failure(
-      `cannot be run (${code})${installHint ? `: ${installHint.trim().replace(/\s+/g, ' ')}` : ''}`,
-    );
-  }
+  const hint = plugin.installHint ? `: ${plugin.installHint.trim().replace(/\s+/g, ' ')}` : '';
+  if (error) throw failure(`cannot be run (${(error as NodeJS.ErrnoException).code ?? 'an error'})${hint}`);
   if (status !== 0) throw failure('failed');
-  const login = parseAs(ExecCredential, stdout)?.status;
-  if (!login?.token && !login?.clientCertificateData) throw failure('printed no credential');
-  return login;
+  const found = parseAs(ExecCredential, stdout)?.status;
+  if (!found?.token && !found?.clientCertificateData) throw failure('printed no credential');
+  return {
+    token: found.token ?? undefined,
+    certData: toBase64(found.clientCertificateData ?? ''),
+    keyData: toBase64(found.clientKeyData ?? ''),
+    expiresAt: Date.parse(found.expirationTimestamp ?? '') || undefined,
+  };
 }
 
-/** An `auth-provider` is code inside kubectl, which renews the token in the kubeconfig at any request. */
+/** client-node would use up the refresh token and not save the new one. kubectl saves it, at any request. */
 export function askAuthProvider(choice: ClusterChoice): Login {
-  const { kubeconfig, context = '' } = choice;
-  const args = ['get', '--raw=/version', '--request-timeout=30s', `--context=${context}`];
-  if (kubeconfig) args.push(`--kubeconfig=${kubeconfig}`);
+  const args = ['get', '--raw=/version', '--request-timeout=30s', `--context=${choice.context ?? ''}`];
+  if (choice.kubeconfig) args.push(`--kubeconfig=${choice.kubeconfig}`);
   // With neither program, the token that is there may still be good.
   ['oc', 'kubectl'].some((program) => spawnSync(program, args, { stdio: 'ignore' }).status === 0);
-  const { config } = loadContext(choice).user['auth-provider'] ?? {};
+  const { config } = loadContext(choice).user.authProvider as { config?: Record<string, string> };
   return { token: config?.['id-token'] ?? config?.['access-token'] };
 }

@@ -1,7 +1,9 @@
+import type { TSchema } from '@sinclair/typebox';
 import { Clean } from '@sinclair/typebox/value';
 import { memoOfRecent } from '../core/memo.ts';
-import type { KubeObject, Secret } from '../core/objects.ts';
-import { mutatingWebhooks, secrets, validatingWebhooks, type Resource } from '../runtime/resources.ts';
+import { IMAGE_SERVICE, sameRef } from '../core/names.ts';
+import { BuiltInShape, type KubeObject, type Secret, type Workload } from '../core/objects.ts';
+import { secrets, workloads, type Resource } from '../runtime/resources.ts';
 
 const shared = memoOfRecent((value) => value);
 
@@ -18,19 +20,18 @@ const writesOfData = ({ metadata }: Secret) =>
     ?.filter(({ fieldsV1 }) => fieldsV1 && 'f:data' in fieldsV1)
     .map(({ time }) => ({ time, fieldsV1: DATA_FIELD }));
 
-/** Keeps only what is read, so that memory follows the number of objects and not their size. */
+/** The pod's spec is most of a workload, and only the image service's is read. */
+function dropPodSpec({ metadata, spec }: Workload): void {
+  if (!sameRef(metadata, IMAGE_SERVICE)) delete spec?.template?.spec;
+}
+
+/** Drops the bulk that is not read, so that memory follows the number of objects and not their size. */
 export function trim<T extends KubeObject>(resource: Resource<T>, object: T): T {
   const { metadata } = object;
   delete metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'];
-  if (resource.kind === secrets.kind) {
-    metadata.managedFields = writesOfData(object);
-    shareContent(object);
-    return object;
-  }
-  metadata.managedFields = undefined;
-  // A list of webhooks is written back whole.
-  if (![validatingWebhooks.kind, mutatingWebhooks.kind].includes(resource.kind)) {
-    Clean(resource.schema, object);
-  }
+  metadata.managedFields = resource.kind === secrets.kind ? writesOfData(object) : undefined;
+  if (resource.kind === secrets.kind) shareContent(object);
+  else if (resource.kind in workloads) dropPodSpec(object);
+  else if (resource.schema !== (BuiltInShape as TSchema)) Clean(resource.schema, object);
   return object;
 }

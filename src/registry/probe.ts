@@ -64,13 +64,15 @@ const failure = (reply: Reply) => new Concluded(isRefusal(reply) ? 'refused' : '
 class Session {
   readonly #origin: string;
   readonly #path: string;
+  readonly #signal: AbortSignal;
   #challenge?: Challenge;
 
   constructor(
     private readonly probe: Probe,
     private readonly dispatcher: Dispatcher,
-    private readonly signal: AbortSignal,
+    private readonly timeoutMs: number,
   ) {
+    this.#signal = AbortSignal.timeout(timeoutMs);
     const host = hostOf(probe.scope);
     this.#origin = `https://${normaliseKey(host) === 'docker.io' ? 'registry-1.docker.io' : host}`;
     this.#path = probe.scope.slice(host.length + 1);
@@ -150,14 +152,20 @@ class Session {
 
   /** undici follows no redirect unless it is asked to. */
   async #send(url: string | URL, method: Dispatcher.HttpMethod, authorization?: string): Promise<Reply> {
-    const { dispatcher, signal } = this;
+    const [dispatcher, signal] = [this.dispatcher, this.#signal];
     const accept = String(url).includes('/manifests/') ? MANIFEST_TYPES : undefined;
-    const {
-      statusCode: status,
-      headers,
-      body,
-    } = await request(url, { method, dispatcher, signal, headers: { authorization, accept } });
-    const text = await body.text();
+    const { status, headers, text } = await request(url, {
+      method,
+      dispatcher,
+      signal,
+      headers: { authorization, accept },
+    })
+      .then(async ({ statusCode, headers, body }) => ({
+        status: statusCode,
+        headers,
+        text: await body.text(),
+      }))
+      .catch((error: unknown) => Promise.reject(this.#unreachable(error)));
     const { host } = new URL(url);
     if (status >= 300 && status < 400) {
       throw new Concluded('no verdict', `${host} redirected, and a credential never follows a redirect`);
@@ -166,6 +174,15 @@ class Session {
     const summary = `${host} answered ${status}${code ? ` ${code}` : ''}`;
     return { status, text, code, summary, challenge: parseChallenge(headers['www-authenticate']) };
   }
+
+  #unreachable(error: unknown): Concluded {
+    const { code = 'the connection failed' } = error as { code?: string };
+    if (this.#signal.aborted || code === 'UND_ERR_CONNECT_TIMEOUT') {
+      return new Concluded('no verdict', `no answer in ${this.timeoutMs / 1000} s`);
+    }
+    const hint = /CERT|VERIFY/.test(code) ? '; a private CA goes in --registry-ca' : '';
+    return new Concluded('no verdict', `${code}${hint}`);
+  }
 }
 
 export async function probeRegistry(
@@ -173,16 +190,10 @@ export async function probeRegistry(
   dispatcher: Dispatcher,
   timeoutMs: number,
 ): Promise<ProbeResult> {
-  const signal = AbortSignal.timeout(timeoutMs);
   try {
-    return await new Session(probe, dispatcher, signal).run();
+    return await new Session(probe, dispatcher, timeoutMs).run();
   } catch (error) {
     if (error instanceof Concluded) return { verdict: error.verdict, reason: error.message };
-    const { code = 'the connection failed' } = error as { code?: string };
-    if (signal.aborted || code === 'UND_ERR_CONNECT_TIMEOUT') {
-      return { verdict: 'no verdict', reason: `no answer in ${timeoutMs / 1000} s` };
-    }
-    const hint = /CERT|VERIFY/.test(code) ? '; a private CA goes in --registry-ca' : '';
-    return { verdict: 'no verdict', reason: `${code}${hint}` };
+    throw error;
   }
 }

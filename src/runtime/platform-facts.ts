@@ -4,7 +4,7 @@ import { mergeMirrors } from '../core/images/mirrors.ts';
 import { parseImage } from '../core/images/reference.ts';
 import { memo } from '../core/memo.ts';
 import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
-import type { Workload } from '../core/objects.ts';
+import type { Deployment } from '../core/objects.ts';
 import type { Platform } from '../core/platform.ts';
 import { releaseOf } from '../core/release.ts';
 import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/settings.ts';
@@ -15,11 +15,11 @@ const VERSION = { resource: resources.clusterVersions, name: 'version' };
 const INFRASTRUCTURE = { resource: resources.infrastructures, name: 'cluster' };
 const IMAGE_REGISTRY = { resource: resources.clusterOperators, name: 'image-registry' };
 const OS_IMAGES = { resource: resources.configMaps, namespace: MCO_NAMESPACE, name: OS_IMAGES_CONFIG_MAP };
-const AGENT = { resource: resources.workloads.Deployment, ...IMAGE_SERVICE };
+const AGENT = { resource: resources.deployments, ...IMAGE_SERVICE };
 
 const image = (reference: string | undefined) => (reference ? parseImage(reference) : undefined);
 
-const agentImageIn = (deployment: Workload | undefined) =>
+const agentImageIn = (deployment: Deployment | undefined) =>
   deployment?.spec?.template?.spec?.containers
     ?.flatMap(({ env = [] }) => env)
     .find(({ name }) => name === 'IRONIC_AGENT_IMAGE')?.value;

@@ -1,5 +1,6 @@
 import type { Static, TSchema } from '@sinclair/typebox';
 import * as objects from '../core/objects.ts';
+import type { WorkloadKind } from '../core/settings.ts';
 
 export interface Resource<T extends objects.KubeObject = objects.KubeObject> {
   readonly kind: string;
@@ -33,31 +34,37 @@ const clusterScoped = resourceIn('Cluster');
 export const apiVersionOf = ({ group, versions }: Resource, version = versions[0]): string =>
   group ? `${group}/${version}` : version;
 
-export const secrets = namespaced('Secret', '', objects.Secret);
-export const configMaps = namespaced('ConfigMap', '', objects.ConfigMap);
-export const serviceAccounts = namespaced('ServiceAccount', '', objects.ServiceAccount);
+const builtIn = <T extends objects.KubeObject>(kind: string, group = '', declare = namespaced) =>
+  declare(kind, group, objects.BuiltInShape) as Resource as Resource<T>;
+
+export const secrets = builtIn<objects.Secret>('Secret');
+export const configMaps = builtIn<objects.ConfigMap>('ConfigMap');
+export const serviceAccounts = builtIn<objects.ServiceAccount>('ServiceAccount');
+export const pods = builtIn<objects.Pod>('Pod');
 export const namespaces = clusterScoped('Namespace', '', objects.KubeObject);
 export const nodes = clusterScoped('Node', '', objects.KubeObject);
-export const pods = namespaced('Pod', '', objects.Pod);
 export const events = namespaced('Event', '', objects.KubeObject);
 
-export const workloads = {
-  Deployment: namespaced('Deployment', 'apps', objects.Workload),
-  StatefulSet: namespaced('StatefulSet', 'apps', objects.Workload),
-  DaemonSet: namespaced('DaemonSet', 'apps', objects.Workload),
+export const deployments = builtIn<objects.Deployment>('Deployment', 'apps');
+export const workloads: Record<WorkloadKind, Resource<objects.Workload>> = {
+  Deployment: deployments,
+  StatefulSet: builtIn('StatefulSet', 'apps'),
+  DaemonSet: builtIn('DaemonSet', 'apps'),
 };
 
-const ADMISSION = 'admissionregistration.k8s.io';
-export const validatingWebhooks = clusterScoped(
-  'ValidatingWebhookConfiguration',
-  ADMISSION,
-  objects.WebhookConfiguration,
+const RBAC = 'rbac.authorization.k8s.io';
+export const roles = namespaced('Role', RBAC, objects.KubeObject);
+export const roleBindings = namespaced('RoleBinding', RBAC, objects.KubeObject);
+export const clusterRoleBindings = builtIn<objects.ClusterRoleBinding>(
+  'ClusterRoleBinding',
+  RBAC,
+  clusterScoped,
 );
-export const mutatingWebhooks = clusterScoped(
-  'MutatingWebhookConfiguration',
-  ADMISSION,
-  objects.WebhookConfiguration,
-);
+
+const webhooks = (kind: string) =>
+  builtIn<objects.WebhookConfiguration>(kind, 'admissionregistration.k8s.io', clusterScoped);
+export const validatingWebhooks = webhooks('ValidatingWebhookConfiguration');
+export const mutatingWebhooks = webhooks('MutatingWebhookConfiguration');
 
 const CONFIG = 'config.openshift.io';
 export const clusterVersions = clusterScoped('ClusterVersion', CONFIG, objects.ClusterVersion);

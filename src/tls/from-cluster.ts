@@ -13,7 +13,7 @@ import { bundleIn, planRenewal } from './renewal.ts';
 const LONGEST_WAIT_MS = 60 * 60 * 1000;
 
 const hasBundle = (bundle: string, { webhooks = [] }: WebhookConfiguration) =>
-  webhooks.every(({ clientConfig }) => fromBase64(clientConfig.caBundle ?? '') === bundle);
+  webhooks.every(({ clientConfig }) => fromBase64(clientConfig?.caBundle ?? '') === bundle);
 
 function selfManage(runtime: Runtime, name: string, serving: () => Identity | undefined): () => void {
   const { cluster, queue, recorder, settings, namespace } = runtime;

@@ -213,8 +213,14 @@ test.each([
   ['no token file', () => ({ config: config({ tokenFile: 'token' }) }), '.kube/token: no such file'],
   [
     'a mistyped field',
-    () => ({ config: config({ token: ['hunter2'] }) }),
-    '/users/0/user/token: expected string',
+    () => ({ config: config({ token, 'client-key': ['hunter2'] }) }),
+    'a field that cannot be used',
+  ],
+  ['broken YAML', () => ({ config: 'users:\n- user: {token: hunter2' }), 'not valid YAML'],
+  [
+    'no CA file',
+    () => ({ config: config(undefined, { ...NO_CA, 'certificate-authority': 'ca' }) }),
+    '.kube/ca: no such file',
   ],
   [
     'no plug-in',
@@ -288,6 +294,34 @@ test("a command waits out a 429, and the server's connection leaves that to its 
     retryAfterMs: 1000,
   });
   await connection.close();
+});
+
+test("an exception in a stream's consumer is not blamed on the API server", async () => {
+  const connection = await Connection.open({ kubeconfig: cluster.lab.plane.kubeconfig });
+  const ours = new TypeError('a fault of ours');
+  const streaming = connection.stream(
+    { method: 'GET', path: '/version', timeoutMs: 5000 },
+    async (chunks) => {
+      for await (const chunk of chunks) if (chunk) throw ours;
+    },
+  );
+  await expect(streaming).rejects.toBe(ours);
+  await connection.close();
+});
+
+test('a plug-in is run again only when its credential has expired or is refused', async () => {
+  const runsWith = async (status) => {
+    const { cwd } = home({ config: config(exec()), login: plugin(status, 'echo >> "$0.runs"') });
+    const connection = await Connection.open({ kubeconfig: join(cwd, '.kube/config') });
+    for (let count = 0; count < 3; count++) {
+      await connection.text({ method: 'GET', path: '/api', timeoutMs: 5000 }).catch(() => undefined);
+    }
+    await connection.close();
+    return readFileSync(join(cwd, '.kube/login.runs')).length;
+  };
+  expect(await runsWith({ token })).toBe(1);
+  expect(await runsWith({ token, expirationTimestamp: '2020-01-01T00:00:00Z' })).toBeGreaterThan(3);
+  expect(await runsWith({ token: 'wrong' })).toBe(3);
 });
 
 test('a running command stays with its cluster when the current context changes', async () => {

@@ -1,5 +1,5 @@
 import { plural, printable } from '../../core/text.ts';
-import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import type { ClusterChoice } from '../../kubernetes/kubeconfig.ts';
 import type { Answer } from '../exit.ts';
 import { printLines, withProgress, type OutputChoice } from '../terminal.ts';
 import { showLine, type Line } from './line.ts';

@@ -1,10 +1,9 @@
 /** Where the audit log is read from: files, standard input, or the replicas' pods and the stored history. */
 import { factOr, Unreadable } from '../../core/fact.ts';
-import { messageOf } from '../../core/text.ts';
 import { HISTORY_CONFIG_MAP, parseHistory, type History } from '../../features/history/core/history.ts';
 import { displayName, readBytes } from '../../input/documents.ts';
 import { readLines, type LineReader } from '../../input/lines.ts';
-import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import type { ClusterChoice } from '../../kubernetes/kubeconfig.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import { tryRead } from '../../runtime/facts.ts';
 import { configMaps, pods } from '../../runtime/resources.ts';
@@ -42,7 +41,8 @@ async function readPodLogs(
       } catch (error) {
         // The kubelet answers 400 once it has removed the previous container.
         if (previous && failedWith(error, 400)) continue;
-        gaps.push(`the ${previous ? 'previous ' : ''}log of pod ${metadata.name}: ${messageOf(error)}`);
+        if (!(error instanceof Unreadable)) throw error;
+        gaps.push(`the ${previous ? 'previous ' : ''}log of pod ${metadata.name}: ${error.message}`);
       }
     }
   }

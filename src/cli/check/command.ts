@@ -4,7 +4,7 @@ import { sourceOf, type Settings } from '../../core/settings.ts';
 import { plural, printable } from '../../core/text.ts';
 import { rulesFor } from '../../features/rules.ts';
 import { readValues } from '../../input/values.ts';
-import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import type { ClusterChoice } from '../../kubernetes/kubeconfig.ts';
 import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Answer } from '../exit.ts';

@@ -1,6 +1,6 @@
 import { STATUS_SECTIONS } from '../../features/status-sections.ts';
 import { readValues } from '../../input/values.ts';
-import type { ClusterChoice } from '../../kubernetes/connection.ts';
+import type { ClusterChoice } from '../../kubernetes/kubeconfig.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import type { Answer } from '../exit.ts';
 import { settingsFor, withInstallation, type Installation } from '../installation.ts';

@@ -1,13 +1,12 @@
-import { Type, type Static } from '@sinclair/typebox';
 import { fromBase64 } from '../../core/json.ts';
 import type { Ref } from '../../core/names.ts';
-import type { WebhookConfiguration } from '../../core/objects.ts';
+import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
 import { sourceOf, type Settings } from '../../core/settings.ts';
 import { sh } from '../../core/text.ts';
 import type { Api } from '../../kubernetes/api.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import { secrets, workloads, type Resource } from '../../runtime/resources.ts';
+import { deployments, secrets } from '../../runtime/resources.ts';
 import type { StatusRow, StatusSection } from '../../runtime/status.ts';
 import { identityIn, isTrustedBy, tlsSecretName, WEBHOOKS, type Identity } from '../../tls/inspect.ts';
 
@@ -21,25 +20,8 @@ interface WebhookHealth {
   readonly problems: readonly string[];
 }
 
-const count = Type.Optional(Type.Number());
-const Rollout = Type.Object({
-  metadata: Type.Object({ name: Type.String(), namespace: Type.Optional(Type.String()), generation: count }),
-  spec: Type.Optional(Type.Object({ replicas: count })),
-  status: Type.Optional(
-    Type.Object({
-      observedGeneration: count,
-      replicas: count,
-      updatedReplicas: count,
-      readyReplicas: count,
-      conditions: Type.Optional(Type.Array(Type.Object({ reason: Type.Optional(Type.String()) }))),
-    }),
-  ),
-});
-type Rollout = Static<typeof Rollout>;
-const deployments: Resource<Rollout> = { ...workloads.Deployment, schema: Rollout };
-
 /** Until it is done, replicas with older values may be the ones that answer. */
-function whyRolloutIsUnfinished({ metadata, spec, status = {} }: Rollout): string | undefined {
+function whyRolloutIsUnfinished({ metadata, spec, status = {} }: Deployment): string | undefined {
   const { observedGeneration = 0, replicas = 0, updatedReplicas = 0, conditions = [] } = status;
   if (conditions.some(({ reason }) => reason === 'ProgressDeadlineExceeded')) {
     return 'its rollout has stalled';
@@ -75,7 +57,7 @@ function whyCertificateFails(
   if (identity.expiresAt < Date.now()) return 'its certificate has expired';
   const isTrusted = configurations
     .flatMap((found) => found?.webhooks ?? [])
-    .every(({ clientConfig }) => isTrustedBy(fromBase64(clientConfig.caBundle ?? ''), identity));
+    .every(({ clientConfig }) => isTrustedBy(fromBase64(clientConfig?.caBundle ?? ''), identity));
   return isTrusted ? undefined : 'a caBundle does not trust its certificate';
 }
 

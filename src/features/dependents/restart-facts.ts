@@ -74,7 +74,8 @@ export async function readRestartFacts(
 }
 
 /** With this strategy, a new pod template replaces no pod. */
-export const updatesOnDelete = ({ spec }: Workload): boolean => spec?.updateStrategy?.type === 'OnDelete';
+export const updatesOnDelete = ({ spec }: Workload): boolean =>
+  spec !== undefined && 'updateStrategy' in spec && spec.updateStrategy?.type === 'OnDelete';
 
 export interface RestartPreview {
   /** Such as `Deployment ci/builder`. */

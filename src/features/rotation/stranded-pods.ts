@@ -13,7 +13,7 @@ import type { Facts, Scan } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { pods, secrets } from '../../runtime/resources.ts';
-import { hasFinished, imagesOf, pullSecretsOf, type WholePod } from './core/pods.ts';
+import { hasFinished, imagesOf, pullSecretsOf } from './core/pods.ts';
 
 interface Pull {
   readonly namespace: string;
@@ -40,7 +40,7 @@ async function hasCredential(
 
 async function readPulls(scan: Scan): Promise<Pull[]> {
   const pulls = new Map<string, Pull>();
-  await scan({ resource: pods }, (pod: WholePod) => {
+  await scan({ resource: pods }, (pod) => {
     const { namespace = '' } = pod.metadata;
     const pullSecrets = pullSecretsOf(pod);
     for (const image of hasFinished(pod)

@@ -6,7 +6,7 @@ import {
   namespacedName,
   type Ref,
 } from '../../../core/names.ts';
-import { requirementsOf, type Selector } from '../../../core/selector.ts';
+import { requirementsOf } from '../../../core/selector.ts';
 import { sourceOf, type Dependent, type Settings } from '../../../core/settings.ts';
 
 /** The secrets that no entry may write or merge with, and why. */
@@ -26,7 +26,7 @@ const names = (dependent: Dependent, { namespace, name }: Ref) =>
   dependent.name === name && (dependent.namespaces?.includes(namespace) ?? false);
 
 /** Every namespace has the name label, so its mere existence selects nothing. */
-const asksForALabel = (selector: Selector) =>
+const asksForALabel = (selector: Dependent['namespaceSelector']) =>
   requirementsOf(selector).some(
     ({ key, operator }) =>
       operator === 'In' || (operator === 'Exists' && key !== 'kubernetes.io/metadata.name'),

@@ -155,7 +155,8 @@ export function planRestart({ workload, record: before, copies, now }: RestartFa
   if (changed.some(({ fresh }) => !fresh)) {
     return { record: { ...record, claim: known?.claim }, waitsFor: 'copy' };
   }
-  if (workload.spec?.paused) return { record: { ...record, claim: known?.claim }, waitsFor: 'resume' };
+  if (workload.spec && 'paused' in workload.spec && workload.spec.paused)
+    return { record: { ...record, claim: known?.claim }, waitsFor: 'resume' };
   return {
     record: { ...record, claim: claimOn(workload) },
     delayMs: takeoverDelay(known?.claim, workload),

@@ -26,10 +26,10 @@ export function nodesByPool(
   nodes: readonly KubeObject[],
 ): Map<string, KubeObject[]> {
   const selecting = pools
-    .filter(({ spec }) => requirementsOf(spec?.nodeSelector ?? {}).length > 0)
+    .filter(({ spec }) => requirementsOf(spec?.nodeSelector).length > 0)
     .sort((a, b) => precedence(a) - precedence(b));
   const poolOf = ({ metadata: { labels } }: KubeObject) =>
-    selecting.find(({ spec }) => selects(spec?.nodeSelector ?? {}, labels))?.metadata.name ?? '';
+    selecting.find(({ spec }) => selects(spec?.nodeSelector, labels))?.metadata.name ?? '';
   return groupBy(
     nodes.filter(({ metadata }) => metadata.labels?.['kubernetes.io/os'] !== 'windows'),
     poolOf,

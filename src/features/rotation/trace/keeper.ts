@@ -40,7 +40,7 @@ function operatorOf({ metadata }: Secret): string | undefined {
 const UNKEPT = 'multiclusterhub-operator-pull-secret';
 
 function ownerOf({ metadata }: Secret): string | undefined {
-  const [owner] = (metadata as { ownerReferences?: { kind: string; name: string }[] }).ownerReferences ?? [];
+  const [owner] = metadata.ownerReferences ?? [];
   return owner && metadata.name !== UNKEPT ? `${owner.kind} ${owner.name}` : undefined;
 }
 

@@ -104,10 +104,7 @@ export const layeredMergePlace: HidingPlace = {
     const config = settings.openshift
       ? await facts.get(controllerConfigs, { name: 'machine-config-controller' })
       : undefined;
-    const held = credentialsIn(
-      { data: { merge: config?.spec?.internalRegistryPullSecret ?? null } },
-      retired,
-    );
+    const held = credentialsIn({ data: { merge: config?.spec?.internalRegistryPullSecret ?? '' } }, retired);
     if (!config || held.length === 0) return [];
     return [
       {

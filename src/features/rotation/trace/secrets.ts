@@ -3,13 +3,13 @@ import { formatOf } from '../../../core/credentials/auth-file.ts';
 import { factOr, mapFact, tryParse, Unreadable, type Fact } from '../../../core/fact.ts';
 import { linkedSecrets } from '../../../core/links.ts';
 import { namespacedName } from '../../../core/names.ts';
-import type { KubeObject, Secret, ServiceAccount } from '../../../core/objects.ts';
+import type { KubeObject, Secret } from '../../../core/objects.ts';
 import { someOf } from '../../../core/text.ts';
 import { tryRead } from '../../../runtime/facts.ts';
 import { mapLimited } from '../../../runtime/limiter.ts';
 import { pods, secrets, serviceAccounts } from '../../../runtime/resources.ts';
 import type { OldCredential } from '../core/old-credentials.ts';
-import { hasFinished, secretsUsedBy, type WholePod } from '../core/pods.ts';
+import { hasFinished, secretsUsedBy } from '../core/pods.ts';
 import { credentialsIn } from '../core/search.ts';
 import { keysOf, notSeen, type HidingPlace, type Holder, type TraceContext } from './holder.ts';
 import { adviceFor } from './keeper.ts';
@@ -38,15 +38,13 @@ async function readUsers(found: readonly Found[], { scan }: TraceContext) {
   const namespaces = [...new Set(found.map(({ secret }) => secret.metadata.namespace))];
   for (const namespace of namespaces.length > MOST_NAMESPACES ? [undefined] : namespaces) {
     await Promise.all([
-      scan(
-        { resource: serviceAccounts, namespace },
-        (account: ServiceAccount & { secrets?: { name?: string }[] }) =>
-          note('serviceAccounts', account, [
-            ...linkedSecrets(account),
-            ...(account.secrets ?? []).flatMap(({ name }) => name ?? []),
-          ]),
+      scan({ resource: serviceAccounts, namespace }, (account) =>
+        note('serviceAccounts', account, [
+          ...linkedSecrets(account),
+          ...(account.secrets ?? []).flatMap(({ name }) => name ?? []),
+        ]),
       ),
-      scan({ resource: pods, namespace }, (pod: WholePod) =>
+      scan({ resource: pods, namespace }, (pod) =>
         note('pods', pod, hasFinished(pod) ? [] : secretsUsedBy(pod)),
       ),
     ]);
