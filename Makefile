@@ -35,7 +35,7 @@ lint: $(DEPENDENCIES)
 	shellcheck="$$(npm run --silent tool shellcheck)" && "$$shellcheck" .ci/run hack/*.sh lab/node/*.sh && \
 		"$$(npm run --silent tool actionlint)" -shellcheck "$$shellcheck"
 
-# Writes the chart's files that are derived from src/core/values-schema.ts.
+# Writes the chart's files that are derived from src/core/values/schema.ts.
 generate: $(DEPENDENCIES)
 	node --import tsx lab/chart-files.ts
 

@@ -1,8 +1,8 @@
-/** Writes the chart's files that are derived from src/core/values-schema.ts: `make generate`. */
+/** Writes the chart's files that are derived from src/core/values/schema.ts: `make generate`. */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
-import { Values } from '../src/core/values-schema.ts';
+import { Values } from '../src/core/values/schema.ts';
 import { CHART } from './lab.ts';
 import { valuesTable } from './values-table.ts';
 

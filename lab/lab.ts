@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import type { Ref } from '../src/core/names.ts';
-import { sourceOf, type Settings } from '../src/core/settings.ts';
+import { sourceOf, type Settings } from '../src/core/values/settings.ts';
 import { must, type Admin, type Manifest } from './admin.ts';
 import { startControlPlane, type ControlPlane } from './control-plane.ts';
 import { minimalCrds } from './crds.ts';

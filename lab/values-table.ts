@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { TSchema } from '@sinclair/typebox';
 import { load } from 'js-yaml';
-import { Values } from '../src/core/values-schema.ts';
+import { Values } from '../src/core/values/schema.ts';
 import { ROOT } from './tools.ts';
 
 type Defaults = Record<string, unknown> | undefined;

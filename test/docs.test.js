@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { ROOT } from '../lab/tools.ts';
 import { CATALOGUE } from '../src/core/findings.ts';
-import { parseValues } from '../src/input/values.ts';
+import { parseValues } from '../src/core/values/parse.ts';
 import { ACTIONS } from '../src/runtime/recorder.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');

@@ -1,6 +1,5 @@
-/** What the commands' definitions share. */
-import { InvalidArgumentError, Option } from 'commander';
-import { EXIT, type Answer } from './exit.ts';
+/** Parsers for the values of options. */
+import { InvalidArgumentError } from 'commander';
 
 const UNITS = new Map([
   ['s', 1000],
@@ -37,44 +36,11 @@ export function port(text: string): number {
   return Number(text);
 }
 
-export const outputOption = (...more: string[]): Option =>
-  new Option('-o, --output <format>', 'the output format').choices(['text', 'json', ...more]).default('text');
-
-export const valuesOption = (): Option =>
-  new Option(
-    '--values <file>',
-    "the chart's values (default: the installed ones, or else the chart's defaults)",
-  );
-
-export const installationOption = (): Option =>
-  new Option('-n, --namespace <name>', 'where pullguard is installed (default: where its webhook points)');
-
-export const verifyOption = (): Option =>
-  new Option(
-    '--verify',
-    'ask the registries whether the credentials work; nothing is sent to them without it',
-  );
-
-export const registryCaOption = (): Option =>
-  new Option('--registry-ca <file>', 'when verifying, a CA bundle to trust beside the usual ones');
-
-export const timeoutOption = (): Option =>
-  new Option(
-    '--timeout <duration>',
-    'when verifying, the time allowed for each credential (default: 10s)',
-  ).argParser(duration);
-
-/** The end of a command's --help. */
-export const usage = (examples: readonly string[], exits: Partial<Record<Answer, string>>): string =>
-  [
-    '',
-    'Examples:',
-    ...examples.map((line) => `  ${line}`),
-    '',
-    'Exit status:',
-    ...Object.entries(exits).map(([answer, meaning]) => `  ${EXIT[answer as Answer]}  ${meaning}`),
-  ].join('\n');
-
-export function exitWith(answer: Answer): void {
-  process.exitCode = EXIT[answer];
+export function version(text: string): string {
+  if (!/^v?\d+\.\d+(\.[\w.+-]+)?$/.test(text)) {
+    throw new InvalidArgumentError('Give a version, such as 4.21 or 4.21.3.');
+  }
+  return text.replace(/^v/, '');
 }
+
+export const repeated = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];

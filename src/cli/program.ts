@@ -1,29 +1,29 @@
-/** The command line. Each command is loaded when it is asked for, so that none pays for another's libraries. */
+import { basename } from 'node:path';
+import { parseArgs } from 'node:util';
+import addCompletion from '@bomb.sh/tab/commander';
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
+import type { Answer, Conclusion } from '../core/answer.ts';
 import { messageOf, printable } from '../core/text.ts';
-import { defineAudit } from './audit/define.ts';
-import { defineCheck } from './check/define.ts';
-import { defineClusterOptions } from './cluster-options.ts';
-import { EXIT } from './exit.ts';
-import { defineExplain } from './explain/define.ts';
-import { usage } from './options.ts';
-import { defineRotate } from './rotate/define.ts';
-import { defineServe } from './serve/define.ts';
-import { defineStatus } from './status/define.ts';
-import { defineTrace } from './trace/define.ts';
+import { CLUSTER_OPTIONS, COMMANDS, type Definition } from './commands.ts';
+import { labelled, printJson, render, write } from './terminal.ts';
 
-const COMMANDS = [
-  defineStatus,
-  defineRotate,
-  defineTrace,
-  defineExplain,
-  defineCheck,
-  defineAudit,
-  defineServe,
-];
+/** A command that could not run cannot tell. */
+const EXIT: Record<Answer, number> = { yes: 0, no: 1, 'cannot tell': 2 };
+
+/** The end of --help. */
+const usage = ({ examples, exits }: Pick<Definition, 'examples' | 'exits'>) =>
+  [
+    '\nExamples:',
+    ...examples.map((line) => `  pullguard ${line}`),
+    '\nExit status:',
+    ...Object.entries(exits).map(([answer, meaning]) =>
+      render(labelled(`  ${EXIT[answer as Answer]}  `, meaning)),
+    ),
+  ].join('\n');
 
 function define(): Command {
+  const examples = ['status', 'rotate new.json --wait', 'check manifests/', 'audit --since 24h'];
   const program = new Command('pullguard')
     .description('No machine boots with a stale or missing registry credential.')
     .version(manifest.version)
@@ -32,36 +32,53 @@ function define(): Command {
     .showHelpAfterError('Add --help to see how it is used.')
     .addHelpText(
       'after',
-      usage(
-        [
-          'pullguard status',
-          'pullguard rotate new.json --wait',
-          'pullguard check manifests/',
-          'pullguard audit --since 24h',
-        ],
-        {
-          yes: 'yes',
-          no: 'no',
-          'cannot tell': 'cannot tell, or could not run',
-        },
-      ),
+      usage({ examples, exits: { yes: 'yes', no: 'no', 'cannot tell': 'cannot tell, or could not run' } }),
     );
-  defineClusterOptions(program);
-  for (const defineCommand of COMMANDS) defineCommand(program);
+  for (const option of CLUSTER_OPTIONS) program.addOption(option);
+
+  for (const [name, definition] of Object.entries(COMMANDS)) {
+    const command = program
+      .command(name)
+      .description(definition.description)
+      .addHelpText('after', usage(definition));
+    if (definition.argument) command.argument(...definition.argument);
+    for (const option of definition.options) command.addOption(option);
+    command.action(async () => {
+      const loaded = await definition.load();
+      process.exitCode = EXIT[await loaded.run(command.args, command.optsWithGlobals())];
+    });
+  }
+  const completion = addCompletion(program, { completionCommandName: 'completion' });
+  // The library would forbid the shell to offer file names where it has nothing to offer itself.
+  Object.defineProperty(completion, 'directive', { get: () => 0, set: () => undefined });
   return program;
 }
 
-export async function run(argv: string[]): Promise<void> {
+function fail(error: unknown, args: string[]): void {
+  const reason = messageOf(error).replace(/^error: /, '');
+  // Commander has printed its own.
+  if (!(error instanceof CommanderError)) write(`pullguard: ${printable(reason)}\n`, process.stderr);
+  // Not from commander, which stops at the first bad option.
+  const { values } = parseArgs({ args, options: { output: { type: 'string', short: 'o' } }, strict: false });
+  if (values.output === 'json') printJson({ answer: 'cannot tell', reason } satisfies Conclusion);
+  process.exitCode = EXIT['cannot tell'];
+}
+
+export async function runProgram([, path = '', ...args]: string[]): Promise<never> {
   // `pullguard audit | head` is no error.
   process.stdout.on('error', (error: NodeJS.ErrnoException) =>
     process.exit(error.code === 'EPIPE' ? undefined : EXIT['cannot tell']),
   );
+  // oc and kubectl ask a program of this name to complete a plug-in's arguments.
+  const isCompleter = basename(path).endsWith('_complete-pullguard');
   try {
-    await define().parseAsync(argv);
+    await define().parseAsync(isCompleter ? ['complete', '--', ...args] : args, { from: 'user' });
   } catch (error) {
-    if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? EXIT.yes : EXIT['cannot tell']);
-    process.stderr.write(`pullguard: ${printable(messageOf(error))}\n`, () =>
-      process.exit(EXIT['cannot tell']),
-    );
+    if (!(error instanceof CommanderError) || error.exitCode !== 0) fail(error, args);
   }
+  // Open connections and watches would keep the process alive.
+  for (const stream of [process.stdout, process.stderr]) {
+    await new Promise((flushed) => stream.write('', flushed));
+  }
+  process.exit();
 }

@@ -1,48 +1,95 @@
+/** All that a command prints goes through here, where text is made printable, coloured and fitted to the terminal. */
 import { isatty } from 'node:tty';
 import picocolors from 'picocolors';
-import { denies, explain, type Finding } from '../core/findings.ts';
-import { printable } from '../core/text.ts';
+import wrapAnsi from 'wrap-ansi';
+import type { Answer, Conclusion } from '../core/answer.ts';
+import { printable, shorten } from '../core/text.ts';
+
+export type Colour = 'red' | 'yellow' | 'green' | 'magenta' | 'bold' | 'dim';
+type Span = string | { readonly text: string; readonly colour: Colour };
+
+export type Line =
+  | string
+  | {
+      /** The text wraps beside it. */
+      readonly label?: readonly Span[];
+      readonly text: readonly Span[];
+      /** Follows the text. It is there to be copied, so it is never wrapped. */
+      readonly command?: string;
+    };
 
 export interface OutputChoice {
-  readonly output: 'text' | 'json';
+  readonly output: 'text' | 'json' | 'sarif';
 }
 
 /** picocolors on its own would also colour a pipe when CI is set. */
-export const colour = picocolors.createColors(isatty(process.stdout.fd) && picocolors.isColorSupported);
+const colours = picocolors.createColors(isatty(process.stdout.fd) && picocolors.isColorSupported);
+const NARROWEST = 20;
 
-export function printLines(lines: readonly string[]): void {
-  process.stdout.write(lines.map((line) => `${line}\n`).join(''));
+const paint = (span: Span) =>
+  typeof span === 'string' ? printable(span) : colours[span.colour](printable(span.text));
+
+export const labelled = (label: string, text: string): Line => ({ label: [label], text: [text] });
+
+/** A pipe has no width, so that each row there is one line. */
+export function render(line: Line, { columns }: NodeJS.WriteStream = process.stdout): string {
+  const { label = [], text, command = '' } = typeof line === 'string' ? { text: [line] } : line;
+  const [head, body] = [label.map(paint).join(''), text.map(paint).join('')];
+  if (!columns) return head + body + printable(command);
+
+  const indent = label.reduce((sum, span) => sum + (typeof span === 'string' ? span : span.text).length, 0);
+  const wrapped = body
+    ? wrapAnsi(body, Math.max(NARROWEST, columns - indent), { hard: true }).split('\n')
+    : [];
+  return head + [...wrapped, ...(command ? [printable(command)] : [])].join(`\n${' '.repeat(indent)}`);
 }
 
-/** For what a person should see while standard output holds JSON. */
-export function printToStderr(lines: readonly string[]): void {
-  process.stderr.write(lines.map((line) => `${line}\n`).join(''));
+const QUIET_MS = 300;
+let showing: NodeJS.Timeout | undefined;
+let doing = '';
+
+/** Says what is being done, on a terminal and if it is slow, until the next thing is printed. */
+export function progress(text: string): void {
+  doing = text;
+  if (!process.stderr.isTTY) return;
+  const show = () =>
+    process.stderr.write(`\r\x1b[K${shorten(printable(doing), (process.stderr.columns || 80) - 4)}...`);
+  showing ??= setInterval(show, QUIET_MS);
 }
+
+/** For text that is printable already. */
+export function write(text: string, stream: NodeJS.WriteStream = process.stdout): void {
+  if (text === '') return;
+  if (showing) process.stderr.write('\r\x1b[K');
+  clearInterval(showing);
+  showing = undefined;
+  stream.write(text);
+}
+
+export const print = (lines: readonly Line[], stream?: NodeJS.WriteStream): void =>
+  write(lines.map((line) => `${render(line, stream)}\n`).join(''), stream);
+
+/** Where lines for a person go. Standard output may be taken by JSON. */
+export const screenOf = ({ output }: OutputChoice): NodeJS.WriteStream =>
+  output === 'text' ? process.stdout : process.stderr;
 
 /** JSON escapes only some of what a terminal acts on. */
 export const printJson = (value: unknown): void =>
-  printLines(JSON.stringify(value, null, 2).split('\n').map(printable));
+  write(`${JSON.stringify(value, null, 2).split('\n').map(printable).join('\n')}\n`);
 
-export function findingLines(found: Finding, prefix = ''): string[] {
-  const [first = '', ...fixes] = explain(found);
-  const severity = denies(found) ? colour.red('denied') : colour.yellow('warning');
-  return [`${printable(prefix)}${severity} ${first}`, ...fixes.map((fix) => colour.dim(`  ${fix}`))];
-}
+const ANSWER_COLOURS = { yes: 'green', no: 'red', 'cannot tell': 'yellow' } as const;
 
-/** Says what is being done now. */
-export type Progress = (text: string) => void;
+export const lastLine = ({ answer, reason }: Conclusion): Line => ({
+  text: [{ text: reason, colour: ANSWER_COLOURS[answer] }],
+});
 
-const QUIET_MS = 300;
-
-/** Shows a line while work is slow, on a terminal only. */
-export async function withProgress<T>(work: (progress: Progress) => Promise<T>): Promise<T> {
-  if (!process.stderr.isTTY) return work(() => undefined);
-  let latest = '';
-  const timer = setInterval(() => process.stderr.write(`\r\x1b[K${printable(latest)}...`), QUIET_MS);
-  try {
-    return await work((text) => (latest = text));
-  } finally {
-    clearInterval(timer);
-    process.stderr.write('\r\x1b[K');
-  }
+/** Ends a command. */
+export function report(
+  { output }: OutputChoice,
+  conclusion: Conclusion,
+  { lines, json }: { readonly lines: readonly Line[]; readonly json: object },
+): Answer {
+  if (output === 'text') print([...lines, lastLine(conclusion)]);
+  else printJson({ ...conclusion, ...json });
+  return conclusion.answer;
 }

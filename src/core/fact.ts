@@ -1,5 +1,5 @@
 /**
- * The one way in which a read fails. It is thrown, and `tryRead` turns it into a value for rules, which report
+ * Something could not be read. It is thrown, and `tryRead` turns it into a value for rules, which report
  * it as "not checked" and never deny on it. The message never quotes an object.
  */
 export class Unreadable extends Error {}
@@ -8,6 +8,14 @@ export type Fact<T> = T | Unreadable;
 
 export const factOr = <T, F>(fact: Fact<T>, fallback: F): T | F =>
   fact instanceof Unreadable ? fallback : fact;
+
+export function orThrow<T>(fact: Fact<T>): T {
+  if (fact instanceof Unreadable) throw fact;
+  return fact;
+}
+
+export const firstUnreadable = (...facts: unknown[]): Unreadable | undefined =>
+  facts.find((fact) => fact instanceof Unreadable);
 
 export const mapFact = <T, R>(fact: Fact<T>, map: (value: T) => R): Fact<R> =>
   fact instanceof Unreadable ? fact : map(fact);

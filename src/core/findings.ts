@@ -166,16 +166,20 @@ export function placeFixes(found: Finding, placeOf: (target: Target) => Place): 
   return { ...found, fixes: instructions.map(({ text }) => text), afterFix: instructions[0]?.then };
 }
 
-/** The long form, for denials and the CLI. */
-export function explain({ code, field, message, fixes = [], afterFix }: Finding): string[] {
-  const [first, ...others] = fixes.map(String);
-  return [
-    `[${code}] ${field ? `${field}: ` : ''}${message}`,
-    ...(first ? [`  fix: ${first}`] : []),
-    ...(afterFix ? [`  then ${afterFix}`] : []),
-    ...others.map((fix) => `   or: ${fix}`),
-  ].map(printable);
+export const headlineOf = ({ code, field, message }: Finding): string =>
+  `[${code}] ${field ? `${field}: ` : ''}${message}`;
+
+export function remediesOf({ fixes = [], afterFix }: Finding): [label: string, text: string][] {
+  const remedies = fixes.map((fix, index): [string, string] => [
+    index === 0 ? '  fix: ' : '   or: ',
+    String(fix),
+  ]);
+  return afterFix ? remedies.toSpliced(1, 0, ['  then ', afterFix]) : remedies;
 }
+
+/** The long form, for denials. */
+export const explain = (found: Finding): string[] =>
+  [headlineOf(found), ...remediesOf(found).map((remedy) => remedy.join(''))].map(printable);
 
 /** The short form, for warnings, which the API server may cut at 256 characters. */
 export const summarise = ({ code, message }: Finding): string =>

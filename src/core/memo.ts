@@ -7,14 +7,12 @@ export function memo<K extends object, V>(compute: (key: K) => V): (key: K) => V
   };
 }
 
-const RECENT = 4;
-
 /** The same for text, of which only the last few can be kept. */
-export function memoOfRecent<V>(compute: (key: string) => V): (key: string) => V {
+export function memoOfRecent<V>(compute: (key: string) => V, kept = 4): (key: string) => V {
   let recent: { key: string; result: V }[] = [];
   return (key) => {
     const found = recent.find((each) => each.key === key) ?? { key, result: compute(key) };
-    recent = [found, ...recent.filter((each) => each !== found)].slice(0, RECENT);
+    recent = [found, ...recent.filter((each) => each !== found)].slice(0, kept);
     return found.result;
   };
 }

@@ -16,6 +16,12 @@ export const NODE_PULL_SECRET = 'pullguard-node-pull';
 export const PULLER_ACCOUNT = 'machine-os-puller';
 export const OS_IMAGES_CONFIG_MAP = 'machine-config-osimageurl';
 
+/** The name of nearly every object that the chart makes. A cluster has one pullguard. */
+export const PULLGUARD = 'pullguard';
+
+/** On a dry run, it asks the webhook to show that it is reached. */
+export const SELF_TEST_LABEL = 'pullguard.dev/self-test';
+
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'pullguard' } as const;
 
 export const ANNOTATION = {
@@ -32,6 +38,7 @@ export const ANNOTATION = {
   restartedAt: 'pullguard.dev/restarted-at',
   bootstrapFingerprint: 'pullguard.dev/bootstrap-fingerprint',
   bootstrapState: 'pullguard.dev/bootstrap-state',
+  reason: 'pullguard.dev/reason',
   tlsStepAt: 'pullguard.dev/tls-step-at',
 } as const;
 
@@ -44,3 +51,14 @@ export const sameRef = (a: { namespace?: string; name: string }, b: Ref): boolea
   a.name === b.name && a.namespace === b.namespace;
 
 export const isObjectName = (name: string): boolean => /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/.test(name);
+
+export const refOf = ({ metadata }: { metadata: { namespace?: string; name: string } }): Ref => ({
+  namespace: metadata.namespace ?? '',
+  name: metadata.name,
+});
+
+/** The reverse of `namespacedName`. */
+export function parseRef(text: string): Ref {
+  const [namespace = '', name = ''] = text.split('/');
+  return { namespace, name };
+}

@@ -17,7 +17,8 @@ type Metadata = Json<k8s.V1ObjectMeta> & { name: string };
 type BuiltIn<T> = Omit<Json<T>, 'metadata'> & { metadata: Metadata };
 
 export type KubeObject = BuiltIn<k8s.KubernetesObject>;
-export type Secret = BuiltIn<k8s.V1Secret>;
+/** Go writes an empty value as null. */
+export type Secret = BuiltIn<Omit<k8s.V1Secret, 'data'> & { data?: Record<string, string | null> }>;
 export type ConfigMap = BuiltIn<k8s.V1ConfigMap>;
 export type ServiceAccount = BuiltIn<k8s.V1ServiceAccount>;
 export type Pod = BuiltIn<k8s.V1Pod>;
@@ -34,9 +35,13 @@ const orNull = <T extends TSchema>(schema: T) => Type.Union([schema, Type.Null()
 const textMap = Type.Record(text, text);
 const named = some({ name: text });
 
+const managedFields = list(some({ time: text, fieldsV1: Type.Object({}) }));
 const metadata = Type.Unsafe<Metadata>(
   Type.Object(
-    { name: text, ...some({ namespace: text, labels: textMap, annotations: textMap }).properties },
+    {
+      name: text,
+      ...some({ namespace: text, labels: textMap, annotations: textMap, managedFields }).properties,
+    },
     { additionalProperties: Type.Unknown() },
   ),
 );

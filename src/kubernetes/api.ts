@@ -2,10 +2,10 @@
 import { Unreadable } from '../core/fact.ts';
 import { namespacedName } from '../core/names.ts';
 import { KubeObject } from '../core/objects.ts';
-import { readLines } from '../input/lines.ts';
+import { readLines, type LineReader } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
 import type { Facts, Key, Scope } from '../runtime/facts.ts';
-import { apiVersionOf, configMaps, secrets, type Resource } from '../runtime/resources.ts';
+import { apiVersionOf, configMaps, pods, secrets, type Resource } from '../runtime/resources.ts';
 import { NotServed, type Connection, type Request } from './connection.ts';
 import { trim } from './trim.ts';
 
@@ -14,6 +14,7 @@ const GET_TIMEOUT_MS = 4000;
 const WRITE_TIMEOUT_MS = 15_000;
 const LIST_TIMEOUT_MS = 15_000;
 const SCAN_TIMEOUT_MS = 60_000;
+const POD_LOG_TIMEOUT_MS = 120_000;
 const PAGE_BYTES = 4 * 1024 * 1024;
 const FEWEST_ITEMS = 5;
 const MOST_ITEMS = 500;
@@ -208,6 +209,12 @@ export class Api {
       onWarning: (warning) => warnings.push(warning),
     });
     return warnings;
+  }
+
+  podLog(pod: Key, previous: boolean, onLine: LineReader): Promise<void> {
+    const path = `${pathOf(pods, 'v1', pod)}/log?container=pullguard&previous=${String(previous)}`;
+    const request = { method: 'GET', path, timeoutMs: POD_LOG_TIMEOUT_MS } as const;
+    return this.connection.stream(request, (body) => readLines(pod.name, body, onLine));
   }
 
   /** The API server's own clock, to the second. */

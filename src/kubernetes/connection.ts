@@ -125,10 +125,6 @@ export class Connection {
     });
   }
 
-  async close(): Promise<void> {
-    await Promise.all([this.#dispatchers.requests.destroy(), this.#dispatchers.streams.destroy()]);
-  }
-
   async #send<T>(kind: 'requests' | 'streams', request: Request, read: Reader<T>): Promise<T> {
     for (let failures = 1; ; failures++) {
       try {

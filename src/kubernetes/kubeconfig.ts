@@ -6,8 +6,8 @@ import type { Cluster, User } from '@kubernetes/client-node';
 // The package's index would also bundle its WebSocket and protobuf clients.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { Unreadable } from '../core/fact.ts';
-import { decodeText, fileError } from '../input/documents.ts';
-import { parseDocuments } from '../input/yaml.ts';
+import { parseDocuments } from '../core/yaml/parse.ts';
+import { decodeText, fileError } from '../input/files.ts';
 
 export interface ClusterChoice {
   readonly kubeconfig?: string;

@@ -35,13 +35,25 @@ const clusterInfo = (cluster: Context['cluster']) => ({
   config: cluster.extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec')?.extension,
 });
 
+function loginIn(output: string): Login {
+  const field = (name: string) => parseAs(ExecCredential, output)?.status[name] ?? '';
+  const [certData, keyData] = ['clientCertificateData', 'clientKeyData'].map((name) => toBase64(field(name)));
+  return {
+    token: field('token'),
+    certData,
+    keyData,
+    expiresAt: Date.parse(field('expirationTimestamp')) || undefined,
+  };
+}
+
 /** client-node would hide the plug-in's prompts, leave out KUBERNETES_EXEC_INFO, and run it for every request. */
 export function runPlugin({ cluster, user }: Context): Login {
   const { command = '', args = [], env = [], ...plugin } = user.exec as Plugin;
   const failure = (reason: string) => new Unreadable(`the login plug-in ${command} ${reason}`);
   const interactive = plugin.interactiveMode !== 'Never' && isatty(0);
-  if (plugin.interactiveMode === 'Always' && !interactive)
+  if (plugin.interactiveMode === 'Always' && !interactive) {
     throw failure('needs a terminal on standard input');
+  }
 
   const spec = { interactive, cluster: plugin.provideClusterInfo ? clusterInfo(cluster) : undefined };
   const { error, status, stdout } = spawnSync(command, args, {
@@ -56,14 +68,9 @@ export function runPlugin({ cluster, user }: Context): Login {
   const hint = plugin.installHint ? `: ${plugin.installHint.trim().replace(/\s+/g, ' ')}` : '';
   if (error) throw failure(`cannot be run (${(error as NodeJS.ErrnoException).code ?? 'an error'})${hint}`);
   if (status !== 0) throw failure('failed');
-  const found = parseAs(ExecCredential, stdout)?.status;
-  if (!found?.token && !found?.clientCertificateData) throw failure('printed no credential');
-  return {
-    token: found.token ?? undefined,
-    certData: toBase64(found.clientCertificateData ?? ''),
-    keyData: toBase64(found.clientKeyData ?? ''),
-    expiresAt: Date.parse(found.expirationTimestamp ?? '') || undefined,
-  };
+  const login = loginIn(stdout);
+  if (!login.token && !login.certData) throw failure('printed no credential');
+  return login;
 }
 
 /** client-node would use up the refresh token and not save the new one. kubectl saves it, at any request. */

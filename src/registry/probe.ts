@@ -2,27 +2,11 @@
 import { randomUUID } from 'node:crypto';
 import { Type } from '@sinclair/typebox';
 import { request, type Dispatcher } from 'undici';
-import type { Credential } from '../core/credentials/auth-file.ts';
 import { normaliseKey } from '../core/credentials/lookup.ts';
 import { hostOf } from '../core/images/reference.ts';
 import { parseAs } from '../core/json.ts';
+import type { Probe, ProbeResult } from '../features/verify/verifier.ts';
 import { parseChallenge, type Challenge } from './challenge.ts';
-
-export interface Probe {
-  /** A repository, or for a login a key of an auth file. */
-  readonly scope: string;
-  readonly action: 'login' | 'pull' | 'push';
-  /** A tag or a digest. */
-  readonly reference?: string;
-  /** Without one, the question is whether the registry needs any. */
-  readonly credential?: Credential;
-}
-
-export interface ProbeResult {
-  /** `open`: it worked, and no credential was sent. `missing`: access was granted, and the image is not there. */
-  readonly verdict: 'accepted' | 'open' | 'missing' | 'refused' | 'no verdict';
-  readonly reason?: string;
-}
 
 /** Ends a probe early. */
 class Concluded extends Error {
@@ -79,6 +63,7 @@ class Session {
   }
 
   async run(): Promise<ProbeResult> {
+    if (this.probe.scope.includes('*')) throw new Concluded('no verdict', 'a wildcard names no one registry');
     const ping = await this.#send(`${this.#origin}/v2/`, 'GET');
     // As in container tools, a credential is sent only to a registry that asks for one here.
     this.#challenge = ping.status === 401 ? ping.challenge : undefined;

@@ -39,7 +39,7 @@ export interface WatchOptions<T> {
   readonly essential?: boolean;
 }
 
-/** Every write is conditional, so two replicas need no leader. */
+/** A write names the object that it was planned from, so two replicas need no leader. */
 export interface Cluster {
   /** Answers from the watches, and asks the API server about whatever they do not cover. */
   cached(): Facts;

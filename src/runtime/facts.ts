@@ -30,6 +30,3 @@ export const tryRead = <T>(fact: Promise<T>): Promise<Fact<T>> =>
     if (error instanceof Unreadable) return error;
     throw error;
   });
-
-/** Visits objects one by one and keeps none, for kinds of which a cluster has too many to list. They come untrimmed. */
-export type Scan = <T extends KubeObject>(scope: Scope<T>, visit: (object: T) => void) => Promise<void>;

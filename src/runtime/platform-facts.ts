@@ -7,7 +7,7 @@ import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/name
 import type { Deployment } from '../core/objects.ts';
 import type { Platform } from '../core/platform.ts';
 import { releaseOf } from '../core/release.ts';
-import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/settings.ts';
+import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/values/settings.ts';
 import type { Cluster } from './cluster.ts';
 import { tryRead, type Facts, type Scope } from './facts.ts';
 

@@ -3,12 +3,10 @@
  * rewrites it. The table is gzipped to fit a Secret's 1 MiB, and changes that arrive together share one write.
  */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { gunzipSync, gzipSync } from 'node:zlib';
 import { Type, type Static, type TSchema } from '@sinclair/typebox';
-import { Check } from '@sinclair/typebox/value';
-import { parseAs } from '../core/json.ts';
+import { sameRecord } from '../core/claims.ts';
 import { memo } from '../core/memo.ts';
-import { sameRecord } from '../core/records.ts';
+import { StoredRecord } from '../core/stored-record.ts';
 import { ApiError, failedWith, type Cluster } from './cluster.ts';
 import { secrets } from './resources.ts';
 import type { Runtime } from './runtime.ts';
@@ -16,10 +14,8 @@ import { readState, type State } from './state.ts';
 
 const BATCH_MS = 10;
 const ATTEMPTS = 10;
-/** No one table may crowd the others out of the Secret. */
-const MOST_BYTES = 700 * 1024;
-
-const Stored = Type.Object({ version: Type.Literal(1), records: Type.Array(Type.Unknown()) });
+/** No one table may crowd the others out of the Secret: 700 KiB, in base64. */
+const LONGEST = (700 * 1024 * 4) / 3;
 
 export type Records<T> = ReadonlyMap<string, T>;
 
@@ -37,13 +33,9 @@ interface Waiting<T> extends RecordChange<T> {
   readonly reject: (error: unknown) => void;
 }
 
-/** A table that cannot be read is empty, which restarts and rolls nothing. */
-function unpack(encoded: string): unknown[] {
-  try {
-    return parseAs(Stored, gunzipSync(Buffer.from(encoded, 'base64')).toString())?.records ?? [];
-  } catch {
-    return [];
-  }
+interface Table<T> {
+  readonly version: 1;
+  readonly records: [string, T][];
 }
 
 export class RecordTable<S extends TSchema, T extends object = Static<S> & object> {
@@ -51,23 +43,22 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
     waiting: [],
     writing: false,
   }));
-  /** The Secret changes more often than any one table in it. */
-  #last: { encoded: string; records: Records<T> } = { encoded: '', records: new Map() };
+  readonly #index = memo(({ records }: Table<T>): Records<T> => new Map(records));
+  readonly stored;
 
-  constructor(
-    private readonly name: string,
-    private readonly schema: S,
-  ) {}
+  constructor(key: string, schema: S) {
+    const table = Type.Object({
+      version: Type.Literal(1),
+      records: Type.Array(Type.Tuple([Type.String(), schema])),
+    });
+    this.stored = new StoredRecord(key, Type.Unsafe<Table<T>>(table), 'gzip');
+  }
 
-  readonly in = memo(({ secret }: State): Records<T> => {
-    const encoded = secret.data?.[this.name] ?? '';
-    if (encoded !== this.#last.encoded) {
-      const pair = Type.Tuple([Type.String(), this.schema]);
-      const pairs = unpack(encoded).filter((each): each is [string, T] => Check(pair, each));
-      this.#last = { encoded, records: new Map(pairs) };
-    }
-    return this.#last.records;
-  });
+  /** Throws UnreadableRecord. */
+  in({ secret }: State): Records<T> {
+    const table = this.stored.in(secret);
+    return table ? this.#index(table) : new Map();
+  }
 
   /** Fails with 409 unless the stored record is still `from`. So a change to the same record confirms it. */
   update(runtime: Runtime, change: RecordChange<T>): Promise<void> {
@@ -105,7 +96,7 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
     }
     if ([...accepted].some(({ from, to }) => !sameRecord(from, to))) {
       try {
-        await cluster.patch(secrets, state.secret, { data: { [this.name]: this.#pack(records) } });
+        await cluster.patch(secrets, state.secret, { data: this.#pack(records) });
       } catch (error) {
         if (!failedWith(error, 409) || attempt === ATTEMPTS) throw error;
         // At random, so that the two replicas stop colliding.
@@ -119,13 +110,11 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
     }
   }
 
-  #pack(records: Records<T>): string {
-    const packed = gzipSync(JSON.stringify({ version: 1, records: [...records] }));
-    if (packed.length > MOST_BYTES) {
-      throw new Error(`pullguard-state has no room for ${records.size} records in ${this.name}`);
+  #pack(records: Records<T>) {
+    const data = this.stored.asData({ version: 1, records: [...records] });
+    if ((data[this.stored.key]?.length ?? 0) > LONGEST) {
+      throw new Error(`pullguard-state has no room for ${records.size} records in ${this.stored.key}`);
     }
-    const encoded = packed.toString('base64');
-    this.#last = { encoded, records };
-    return encoded;
+    return data;
   }
 }

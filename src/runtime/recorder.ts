@@ -35,6 +35,8 @@ export const ACTIONS = {
   'roll-by-provider': 'Normal',
   'pool-rolled': 'Normal',
   'roll-done': 'Normal',
+  'record-unreadable': 'Warning',
+  'record-repaired': 'Warning',
   'key-created': 'Normal',
   'certificate-changed': 'Normal',
   'ca-bundle-published': 'Normal',

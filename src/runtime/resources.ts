@@ -1,6 +1,6 @@
 import type { Static, TSchema } from '@sinclair/typebox';
 import * as objects from '../core/objects.ts';
-import type { WorkloadKind } from '../core/settings.ts';
+import type { WorkloadKind } from '../core/values/settings.ts';
 
 export interface Resource<T extends objects.KubeObject = objects.KubeObject> {
   readonly kind: string;

@@ -1,4 +1,4 @@
-import type { Settings } from '../core/settings.ts';
+import type { Settings } from '../core/values/settings.ts';
 import type { Cluster } from './cluster.ts';
 import type { Facts } from './facts.ts';
 import type { EventRecorder, Gauges } from './recorder.ts';

@@ -2,13 +2,14 @@
 import { randomBytes } from 'node:crypto';
 import type { Static, TSchema } from '@sinclair/typebox';
 import { digesterFor, type Digester } from '../core/digest.ts';
-import { Unreadable } from '../core/fact.ts';
-import { fromBase64, parseAs, toBase64 } from '../core/json.ts';
+import { tryParse, Unreadable } from '../core/fact.ts';
 import { memo, memoOfRecent } from '../core/memo.ts';
 import { MANAGED_BY } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
-import type { Cluster } from './cluster.ts';
+import { UnreadableRecord, type StoredRecord } from '../core/stored-record.ts';
+import type { CommandContext } from './command.ts';
 import type { Facts } from './facts.ts';
+import type { Action } from './recorder.ts';
 import { secrets } from './resources.ts';
 import { confirmed, type Runtime } from './runtime.ts';
 import type { Task } from './work-queue.ts';
@@ -30,7 +31,10 @@ const stateIn = memo((secret: Secret): State => ({ secret, digest: digesterOf(se
 const blankState = memo<Facts, State>(() => stateIn({ metadata: { name: NAME }, data: { key: newKey() } }));
 
 /** For the command line, which also reads clusters where pullguard has never run. */
-export async function readStateOrBlank(facts: Facts, namespace: string): Promise<State> {
+export async function readStateOrBlank({
+  facts,
+  installation: { namespace },
+}: CommandContext): Promise<State> {
   const secret = await facts.get(secrets, { namespace, name: NAME });
   return secret?.data?.key ? stateIn(secret) : blankState(facts);
 }
@@ -40,20 +44,6 @@ export async function readState(facts: Facts, namespace: string): Promise<State>
   if (!secret?.data?.key) throw new Unreadable(`secret ${namespace}/${NAME} has no key yet`);
   return stateIn(secret);
 }
-
-export const recordIn = <S extends TSchema>(
-  { secret }: State,
-  name: string,
-  schema: S,
-): Static<S> | undefined => parseAs(schema, fromBase64(secret.data?.[name] ?? ''));
-
-/** Fails if the state has changed since it was read. */
-export const saveRecord = (
-  cluster: Cluster,
-  { secret }: State,
-  name: string,
-  record: unknown,
-): Promise<void> => cluster.patch(secrets, secret, { data: { [name]: toBase64(JSON.stringify(record)) } });
 
 export function watchState({ cluster, namespace }: Runtime, onChange: (secret: Secret) => void): void {
   cluster.watch({ resource: secrets, namespace, name: NAME }, { onChange, essential: true });
@@ -84,4 +74,45 @@ export function keepState(runtime: Runtime): Task {
     queue.add('state', ensure, 0);
   });
   return ensure;
+}
+
+/**
+ * Reports a record that cannot be read. One from a later release is left alone. A damaged one is put back as this
+ * replica last saw it, or else as `rebuild` makes it.
+ */
+export function keepRecord<S extends TSchema>(
+  runtime: Runtime,
+  record: StoredRecord<S>,
+  rebuild?: (facts: Facts) => Promise<Static<S>>,
+): void {
+  const { cluster, queue, recorder, namespace } = runtime;
+  let last: Static<S> | undefined;
+
+  const mend = async () => {
+    const facts = cluster.live();
+    const { secret } = await readState(facts, namespace);
+    const fault = tryParse(() => record.in(secret));
+    if (!(fault instanceof UnreadableRecord)) return undefined;
+    const emit = (action: Action['action'], outcome: string, dedupKey = '') =>
+      recorder.emit(
+        { action, resource: secrets, object: secret, message: `In ${NAME}, ${fault.message}. ${outcome}` },
+        dedupKey,
+      );
+    if (fault.isNewer) {
+      emit(
+        'record-unreadable',
+        'What depends on it waits until that release runs again, or you remove that key',
+      );
+      return undefined;
+    }
+    const outcome = last ? 'Put it back as it last was' : 'Made it again from what the objects show';
+    await cluster.patch(secrets, secret, { data: record.asData(last ?? (await rebuild?.(facts))) });
+    emit('record-repaired', outcome, secret.metadata.resourceVersion);
+    return undefined;
+  };
+  watchState(runtime, (secret) => {
+    const found = tryParse(() => record.in(secret));
+    if (found instanceof Unreadable) queue.add(`record ${record.key}`, mend, 0);
+    else last = found;
+  });
 }

@@ -3,11 +3,11 @@
  * and new replicas want the same, and an upgrade whose pods cannot start still changes the dependents.
  */
 import { isDeepStrictEqual } from 'node:util';
-import { memoOfRecent } from '../core/memo.ts';
-import { namespacedName } from '../core/names.ts';
-import type { KubeObject } from '../core/objects.ts';
-import type { Settings } from '../core/settings.ts';
+import { namespacedName, PULLGUARD } from '../core/names.ts';
+import type { ConfigMap } from '../core/objects.ts';
 import { someOf } from '../core/text.ts';
+import { installedValuesIn, type InstalledValues } from '../core/values/parse.ts';
+import type { Settings } from '../core/values/settings.ts';
 import type { Values } from '../features/dependents/copy-reconciler.ts';
 import {
   ANY_NAMESPACE,
@@ -16,12 +16,10 @@ import {
   placesOf,
   type Declared,
 } from '../features/dependents/core/entry.ts';
-import { VALUES_CONFIG_MAP } from '../input/values.ts';
 import type { Facts } from '../runtime/facts.ts';
 import type { Action } from '../runtime/recorder.ts';
 import { configMaps } from '../runtime/resources.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { readStoredValues, type StoredValues } from './stored-values.ts';
 
 const MOST_NAMES = 10;
 
@@ -40,10 +38,15 @@ const leftBehind = (before: Declared, after: Declared) =>
       place.namespace === ANY_NAMESPACE ? `${place.name} (by selector)` : namespacedName(place),
     );
 
-function consequence(declared: Declared | undefined): string {
-  if (!declared) return 'It goes on keeping the dependents that it had';
-  if (declared.unreadable.length === 0) return 'It still keeps every dependent';
-  return `It keeps every dependent but ${someOf(declared.unreadable, MOST_NAMES)}, which newer pods must keep`;
+function consequence({ settings, unreadable }: InstalledValues): string {
+  if (!settings) return 'It goes on keeping the dependents that it had';
+  if (unreadable.length === 0) return 'It still keeps every dependent';
+  return `It keeps every dependent but ${someOf(unreadable, MOST_NAMES)}, which newer pods must keep`;
+}
+
+function declaredIn(configMap: ConfigMap): Declared | undefined {
+  const { settings, unreadable } = installedValuesIn(configMap);
+  return settings && declaredBy(settings, unreadable);
 }
 
 export class LiveValues implements Values {
@@ -51,12 +54,11 @@ export class LiveValues implements Values {
   isBehind = false;
   #declared: Declared;
   #isFollowing = false;
-  readonly #parse = memoOfRecent(readStoredValues);
   readonly #key;
 
   constructor(private readonly runtime: Runtime) {
     this.#declared = declaredBy(runtime.settings);
-    this.#key = { namespace: runtime.namespace, name: VALUES_CONFIG_MAP.name };
+    this.#key = { namespace: runtime.namespace, name: PULLGUARD };
   }
 
   current(): Declared {
@@ -65,7 +67,7 @@ export class LiveValues implements Values {
 
   async read(facts: Facts): Promise<Declared> {
     const configMap = this.#isFollowing ? await facts.get(configMaps, this.#key) : undefined;
-    return this.#storedIn(configMap?.data)?.declared ?? this.#declared;
+    return (configMap && declaredIn(configMap)) ?? this.#declared;
   }
 
   /** Until this is called, the values are the ones that the program was started with. */
@@ -79,41 +81,31 @@ export class LiveValues implements Values {
         onChange: (configMap, gone) => {
           // An uninstall deletes it a moment before the pods stop.
           if (gone) return;
-          const stored = this.#storedIn(configMap.data) ?? {
-            whyUnreadable: `it has no ${VALUES_CONFIG_MAP.key}`,
-          };
           const before = applied ?? declaredBy(this.runtime.settings);
-          this.#declared = stored.declared ?? before;
+          this.#declared = declaredIn(configMap) ?? before;
           if (!isDeepStrictEqual(before, this.#declared)) onChange();
-          this.#report(configMap, stored, applied);
+          this.#report(configMap, applied);
           applied = this.#declared;
         },
       },
     );
   }
 
-  #storedIn(data: Record<string, string> | undefined): StoredValues | undefined {
-    const text = data?.[VALUES_CONFIG_MAP.key];
-    return text === undefined ? undefined : this.#parse(text);
-  }
-
-  #report(
-    object: KubeObject,
-    { settings, whyUnreadable, declared }: StoredValues,
-    before: Declared | undefined,
-  ): void {
+  #report(object: ConfigMap, before: Declared | undefined): void {
     const emit = (action: Action['action'], message: string) =>
       this.runtime.recorder.emit(
         { action, resource: configMaps, object, message },
         object.metadata.resourceVersion ?? '',
       );
 
-    const pending = settings ? needNewPods(this.runtime.settings, settings) : [];
-    this.isBehind = !settings || pending.length > 0;
-    if (whyUnreadable !== undefined) {
+    const stored = installedValuesIn(object);
+    const [bad] = stored.leftOut;
+    const pending = stored.settings ? needNewPods(this.runtime.settings, stored.settings) : [];
+    this.isBehind = bad !== undefined || pending.length > 0;
+    if (bad) {
       emit(
         'values-unreadable',
-        `A replica cannot read these values (${whyUnreadable}). ${consequence(declared)}`,
+        `A replica cannot read these values (${bad.message}). ${consequence(stored)}`,
       );
     } else if (pending.length > 0) {
       emit('values-pending', `The change to ${pending.join(', ')} takes effect when the new pods are ready`);

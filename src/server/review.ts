@@ -4,8 +4,8 @@ import { denies, explain, summarise } from '../core/findings.ts';
 import { isRecord, nestsDeeperThan, toBase64 } from '../core/json.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { plural } from '../core/text.ts';
+import { ajv, describeErrors, parseObject } from '../core/validation.ts';
 import type { Decision, Write } from '../core/verdict.ts';
-import { ajv, describeErrors, parseObject } from '../input/schemas.ts';
 import type { Resource } from '../runtime/resources.ts';
 
 const name = Type.Optional(Type.String({ maxLength: 253 }));
@@ -61,7 +61,7 @@ export function writeIn<T extends KubeObject>(request: ReviewRequest, resource: 
       value.metadata.name ??= '';
       value.metadata.namespace ??= request.namespace || undefined;
     }
-    return parseObject(resource, value);
+    return parseObject(resource.schema, value);
   });
   return { before, after, dryRun: request.dryRun ?? false, user: request.userInfo?.username ?? '' };
 }

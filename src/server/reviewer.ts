@@ -1,10 +1,13 @@
 /** The one wrapper around every rule: it picks the rules, survives their failure, and audits their decision. */
+import { isDeepStrictEqual } from 'node:util';
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges } from '../core/credentials/changes.ts';
 import { factOr, tryParse, Unreadable } from '../core/fact.ts';
-import { notChecked } from '../core/findings.ts';
+import { finding, notChecked } from '../core/findings.ts';
+import { SELF_TEST_LABEL } from '../core/names.ts';
+import type { Secret } from '../core/objects.ts';
 import { shorten } from '../core/text.ts';
-import type { Write } from '../core/verdict.ts';
+import type { Decision, Write } from '../core/verdict.ts';
 import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
 import type { OnAdmittedWrite } from '../features/history/feature.ts';
 import { admit, ANSWER_BY_MS, type Rule } from '../runtime/admission.ts';
@@ -25,6 +28,17 @@ const unchecked = (reason: string): Outcome => ({
   findings: [notChecked('this write', new Unreadable(reason))],
 });
 
+/** Webhooks fail open, so silence proves nothing. `status` and `helm test` send this dry run, and look for the warning. */
+const isSelfTest = ({ before, after, dryRun }: Write<Secret>) =>
+  dryRun &&
+  after?.metadata.labels?.[SELF_TEST_LABEL] !== undefined &&
+  isDeepStrictEqual(before?.data, after.data);
+
+const REACHED: Decision = {
+  verdict: 'allowed',
+  findings: [finding('self-test', 'the API server reached pullguard')],
+};
+
 const registriesIn = ({ before, after }: Write) =>
   contentOf(before) === contentOf(after) ? undefined : registryChanges(entriesOf(before), entriesOf(after));
 
@@ -44,6 +58,10 @@ export class Reviewer {
     const resource = rules[0]?.resource;
     if (!resource) return admitted(request);
     const write = tryParse(() => writeIn(request, resource));
+    // It is nobody's write, so it is neither logged nor counted.
+    if (resource === secrets && !(write instanceof Unreadable) && isSelfTest(write)) {
+      return answer(request, REACHED);
+    }
     const decision =
       write instanceof Unreadable
         ? unchecked(shorten(write.message, 200))

@@ -1,6 +1,6 @@
 import type { Server } from 'node:https';
 import { fastify, type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
-import type { KeyPair } from '../tls/issue.ts';
+import type { KeyPair } from '../core/certificates.ts';
 import { parseReview } from './review.ts';
 import type { Reviewer } from './reviewer.ts';
 

@@ -1,11 +1,12 @@
 /** Serves whatever the TLS Secret holds. In self-managed mode, also keeps that Secret and the caBundles. */
+import { identityIn, tlsSecretName, type Identity } from '../core/certificates.ts';
 import { fromBase64, toBase64 } from '../core/json.ts';
-import { ANNOTATION, MANAGED_BY } from '../core/names.ts';
+import { ANNOTATION, MANAGED_BY, PULLGUARD } from '../core/names.ts';
 import type { WebhookConfiguration } from '../core/objects.ts';
-import { confirmed, type Runtime } from '../runtime/runtime.ts';
 import type { Facts } from '../runtime/facts.ts';
+import { WEBHOOKS } from '../runtime/installation.ts';
 import { secrets } from '../runtime/resources.ts';
-import { identityIn, serviceHost, tlsSecretName, WEBHOOKS, type Identity } from './inspect.ts';
+import { confirmed, type Runtime } from '../runtime/runtime.ts';
 import { issue } from './issue.ts';
 import { bundleIn, planRenewal } from './renewal.ts';
 
@@ -18,7 +19,7 @@ const hasBundle = (bundle: string, { webhooks = [] }: WebhookConfiguration) =>
 function selfManage(runtime: Runtime, name: string, serving: () => Identity | undefined): () => void {
   const { cluster, queue, recorder, settings, namespace } = runtime;
   const ref = { namespace, name };
-  const host = serviceHost(namespace);
+  const host = `${PULLGUARD}.${namespace}.svc`;
   const lifetimeMs = settings.tls.lifetimeSeconds * 1000;
 
   async function plan(facts: Facts) {

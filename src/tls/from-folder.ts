@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { certificatesIn, identityOf, type Identity } from './inspect.ts';
+import { certificatesIn, identityOf, type Identity } from '../core/certificates.ts';
 import { issue } from './issue.ts';
 
 /** For a run outside a cluster. Makes a certificate for localhost if the folder has none, and never overwrites one. */

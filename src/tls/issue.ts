@@ -1,12 +1,7 @@
 import { generateKeyPair, randomBytes } from 'node:crypto';
 import { isIP } from 'node:net';
 import { promisify } from 'node:util';
-
-/** In PEM. The certificate is followed by its CA's. */
-export interface KeyPair {
-  readonly cert: string;
-  readonly key: string;
-}
+import type { KeyPair } from '../core/certificates.ts';
 
 /** For clocks that run behind ours. */
 const BACKDATE_MS = 60 * 60 * 1000;

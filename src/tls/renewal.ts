@@ -2,11 +2,10 @@
  * Renews the self-managed certificate in three steps, an overlap apart, so that no request fails: add the next
  * CA to the bundle, serve the next certificate, drop the old CA. Each step is one conditional write to the Secret.
  */
+import { certificatesIn, identityIn, type Identity, type KeyPair } from '../core/certificates.ts';
 import { fromBase64, toBase64 } from '../core/json.ts';
 import { ANNOTATION } from '../core/names.ts';
 import { annotation, type Secret } from '../core/objects.ts';
-import { certificatesIn, identityIn, type Identity } from './inspect.ts';
-import type { KeyPair } from './issue.ts';
 
 export interface Situation {
   readonly secret?: Secret;

@@ -1,4 +1,4 @@
-import { parseValues } from '../../src/input/values.ts';
+import { parseValues } from '../../src/core/values/parse.ts';
 import { asText, render, template } from './render.js';
 
 const source = { namespace: 'infra', name: 'registry' };

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { CHART } from '../../lab/lab.ts';
 import { valuesTable } from '../../lab/values-table.ts';
-import { Values } from '../../src/core/values-schema.ts';
-import { parseValues } from '../../src/input/values.ts';
+import { Values } from '../../src/core/values/schema.ts';
+import { parseValues } from '../../src/core/values/parse.ts';
 import { ACCEPTED, REFUSED } from '../support/refused-values.js';
 import { asText, render, template } from './render.js';
 

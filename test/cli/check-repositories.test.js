@@ -1,6 +1,6 @@
 /** `check` on what repositories really hold. */
 import { readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { dump } from 'js-yaml';
 import { ROOT, tool } from '../../lab/tools.ts';
 import {
@@ -16,7 +16,7 @@ import {
   secret,
   workload,
 } from '../support/fixtures.js';
-import { folderWith, pullguard, run } from '../support/programs.js';
+import { folderWith, pullguard } from '../support/programs.js';
 
 const CASES = join(ROOT, 'test/fixtures/check');
 const yaml = (...objects) => objects.map((each) => dump(each, { skipInvalid: true })).join('---\n');
@@ -240,13 +240,11 @@ describe('a pull secret is judged, at its own line', () => {
 test.each([
   ['a Policy', (content) => policy({ 'object-templates': templates(globalSecret(content)) })],
   ['install-config.yaml', installConfig],
-])('the fix for a secret in %s mends that file', async (_, wrap) => {
-  const cwd = folderWith({ 'a.yaml': dump(wrap(UNPARSEABLE), { skipInvalid: true, lineWidth: -1 }) });
-  const [{ fixes }] = (await report(cwd)).findings;
-  const bin = folderWith({ podman: `#!/bin/sh\necho '${authFile({ 'quay.io': 'a:b' })}' > "$3"` });
-  const env = { PATH: `${bin}:${dirname(tool('jq'))}:${process.env.PATH}` };
-  expect(await run('sh', ['-c', fixes[0]], { cwd, env })).toMatchObject({ code: 0 });
-  expect(await report(cwd)).toMatchObject({ code: 0, results: [{ judged: true }] });
+])('the fix for a secret in %s names that file, and not the cluster', async (_, wrap) => {
+  const [{ fixes }] = (await report({ 'a.yaml': dump(wrap(UNPARSEABLE), { skipInvalid: true }) })).findings;
+  expect(fixes).toEqual([
+    expect.stringMatching(/^in the auth file of secret pull-secret in a.yaml, .*: podman login/),
+  ]);
 });
 
 test.each([

@@ -144,7 +144,7 @@ test.each([
   [['check'], 'missing required argument'],
   [['check', '-', '--values', 'typo'], 'pullSecrets is not a known key'],
   [['check', '-', '--values', 'mode'], 'pullSecret.mode must be one of enforce, warn, off'],
-  [['status', '--kubeconfig', 'broken'], 'cannot read the kubeconfig: it is not valid YAML'],
+  [['status', '--kubeconfig', 'broken'], 'the kubeconfig broken:1: not valid YAML'],
   [['status', '-o', 'xml'], 'text, json'],
   [['nonsense'], 'unknown command'],
 ])('%j could not run', async (args, reason) => {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { tool } from '../../lab/tools.ts';
-import { parseDocuments } from '../../src/input/yaml.ts';
+import { parseDocuments } from '../../src/core/yaml/parse.ts';
 import { run } from '../support/programs.js';
 import { anyJson, forAll } from '../support/seeded.js';
 

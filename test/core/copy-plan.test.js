@@ -1,6 +1,6 @@
 import { planCopy } from '../../src/features/dependents/copy-plan.ts';
 import { dependentsOf } from '../../src/features/dependents/core/entry.ts';
-import { parseValues } from '../../src/input/values.ts';
+import { parseValues } from '../../src/core/values/parse.ts';
 import { authFile, base64, globalSecret, namespace, object, secret } from '../support/fixtures.js';
 
 const [QUAY, OTHER, EXTRA] = [

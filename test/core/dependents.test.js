@@ -4,7 +4,7 @@ import { narrow, render } from '../../src/features/dependents/core/render.ts';
 import { selects } from '../../src/core/selector.ts';
 import { summarise } from '../../src/core/findings.ts';
 import { GLOBAL_SECRET } from '../../src/core/names.ts';
-import { Contention } from '../../src/features/dependents/contention.ts';
+import { Contention } from '../../src/runtime/contention.ts';
 import { PendingWrites } from '../../src/features/dependents/core/pending-write.ts';
 import { authFile, base64, globalSecret } from '../support/fixtures.js';
 

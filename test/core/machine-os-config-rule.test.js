@@ -123,7 +123,7 @@ test('the fixes for uncovered nodes are the ones that work on the release', asyn
   for (const version of ['4.20.0', '4.21.0']) {
     expect(await fixes(version)).not.toContain(NODE_PULL);
     expect(await fixes(version)).toMatch(
-      /podman login .* registry.example.com\/team\/os && .* oc -n openshift-config set data/,
+      /podman login .* registry.example.com\/team\/os && pullguard rotate/,
     );
   }
 });

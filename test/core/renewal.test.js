@@ -1,4 +1,4 @@
-import { certificatesIn, identityIn, identityOf } from '../../src/tls/inspect.ts';
+import { certificatesIn, identityIn, identityOf } from '../../src/core/certificates.ts';
 import { issue } from '../../src/tls/issue.ts';
 import { bundleIn, planRenewal } from '../../src/tls/renewal.ts';
 import { base64, object } from '../support/fixtures.js';

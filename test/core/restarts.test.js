@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { sampleCluster } from '../../lab/lab.ts';
-import { fileFacts } from '../../src/cli/check/file-facts.ts';
+import { fileFacts } from '../../src/features/check/file-facts.ts';
 import { Unreadable } from '../../src/core/fact.ts';
 import { previewImageService } from '../../src/features/bare-metal/observation.ts';
 import { imageServiceStatus } from '../../src/features/bare-metal/status.ts';
 import { dependentsOf } from '../../src/features/dependents/core/entry.ts';
 import { planRestart, publish } from '../../src/features/dependents/core/restart-plan.ts';
 import { previewRestarts } from '../../src/features/dependents/restart-facts.ts';
-import { parseValues } from '../../src/input/values.ts';
+import { parseValues } from '../../src/core/values/parse.ts';
 import { hosts, RESOURCES } from '../../src/runtime/resources.ts';
 import { readStateOrBlank } from '../../src/runtime/state.ts';
 import {
@@ -24,6 +24,7 @@ import {
 } from '../support/fixtures.js';
 import { forAll } from '../support/seeded.js';
 
+const installation = { namespace: 'pullguard' };
 const REVISIONS = 'pullguard.dev/credential-revisions';
 const RESTARTED_AT = 'pullguard.dev/restarted-at';
 
@@ -127,7 +128,7 @@ test.each([
   const context = {
     settings,
     dependents: dependentsOf(settings),
-    state: await readStateOrBlank(stored, 'pullguard'),
+    state: await readStateOrBlank({ facts: stored, installation }),
   };
   const found = [
     await previewImageService(context, stored, proposed),
@@ -140,8 +141,9 @@ test.each([
 
 describe("with no recorded history, the image service's status", () => {
   const healthIn = async (facts) => {
-    const readState = () => readStateOrBlank(facts, 'pullguard');
-    return (await imageServiceStatus.read({ settings, facts, readState })).rows.map(({ health }) => health);
+    return (await imageServiceStatus.read({ settings, facts, installation })).rows.map(
+      ({ health }) => health,
+    );
   };
 
   test.each([

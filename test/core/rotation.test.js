@@ -2,12 +2,9 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { entriesIn, parseAuthFile } from '../../src/core/credentials/auth-file.ts';
 import { kubeletLookUp } from '../../src/core/credentials/kubelet-lookup.ts';
-import { mergeAuthFiles } from '../../src/features/rotation/core/merge.ts';
-import {
-  compareWithSource,
-  keysKeepingOldPassword,
-} from '../../src/features/rotation/core/old-credentials.ts';
-import { credentialsIn } from '../../src/features/rotation/core/search.ts';
+import { mergeAuthFiles } from '../../src/features/rotation/merge.ts';
+import { compareWithSource, keysKeepingOldPassword } from '../../src/features/trace/core/old-credentials.ts';
+import { credentialsIn } from '../../src/features/trace/core/search.ts';
 import { authEntries, authFile, base64 } from '../support/fixtures.js';
 import { AWKWARD_KEYS, forAll } from '../support/seeded.js';
 

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { minimalCrd } from '../../lab/crds.ts';
-import { certificatesIn } from '../../src/tls/inspect.ts';
+import { certificatesIn } from '../../src/core/certificates.ts';
 import { issue } from '../../src/tls/issue.ts';
 import { base64, object } from '../support/fixtures.js';
 import { crdsFor, eventually, must, sleep, useLab } from '../support/lab.js';

@@ -13,7 +13,7 @@ import {
   secret,
 } from '../support/fixtures.js';
 import { sampleCluster, useLab } from '../support/lab.js';
-import { adminShell, pullguard } from '../support/programs.js';
+import { runFix, pullguard } from '../support/programs.js';
 import { startRegistry } from '../support/registry.js';
 import { readerKubeconfig } from '../support/users.js';
 
@@ -123,7 +123,7 @@ describe('status --upgrade-to', () => {
     expect(await json(['status'])).toMatchObject({ code: 0 });
     const report = await json(['status', '--upgrade-to', '4.21']);
     expect(report).toMatchObject(breaks('node-credential-missing'));
-    expect((await adminShell(cluster).sh(report.upgrade.findings[0].fixes[0])).code).toBe(0);
+    await runFix(cluster, report.upgrade.findings[0].fixes[0]);
     expect(await json(['status', '--upgrade-to', '4.21'])).toMatchObject({
       code: 0,
       upgrade: { findings: [] },

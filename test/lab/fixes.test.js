@@ -1,6 +1,5 @@
 /** Each kind of fix, pasted into a shell as it is printed. */
 import { readdirSync } from 'node:fs';
-import { dump } from 'js-yaml';
 import {
   authEntries,
   authFile,
@@ -19,7 +18,7 @@ import {
   secret,
 } from '../support/fixtures.js';
 import { eventually, must, useLab } from '../support/lab.js';
-import { adminShell } from '../support/programs.js';
+import { adminShell, runFix } from '../support/programs.js';
 
 const cluster = useLab();
 const SET_DATA = 'oc -n openshift-config set data secret/pull-secret --from-file=.dockerconfigjson=auth.json';
@@ -76,6 +75,35 @@ describe('the fix for a denied rotation mends the file, and the leaked password 
     await succeeds(sh(SET_DATA));
     expect(JSON.parse(await cluster.source())).toEqual({ auths: { ...mended, ...others } });
   });
+});
+
+test('a write that only forgot an entry can be merged in', async () => {
+  const files = { 'auth.json': authFile({ 'new.example.com': 'a:b' }) };
+  const { stderr } = await adminShell(cluster, files).sh(SET_DATA);
+  await runFix(cluster, /merge the file in: (.*)/.exec(stderr)[1], files);
+  expect(JSON.parse(await cluster.source()).auths).toEqual(
+    authEntries({ ...SAMPLE_LOGINS, 'quay.io': 'release:leaked', 'new.example.com': 'a:b' }),
+  );
+});
+
+test.each([
+  ['a missing credential', { auths: {} }],
+  ['a refused field', { auths: { 'quay.io': { ...LOGGED_IN, serveraddress: 'quay.io' } } }],
+  ['no auths', { 'quay.io': LOGGED_IN }],
+  ['a broken entry under a URL', { auths: { 'https://quay.io': { auth: '!' } } }],
+])('the fix for a stored source with %s is a rotation, which keeps a backup', async (name, file) => {
+  const stored = globalSecret(JSON.stringify(file));
+  const metadata = { annotations: { 'pullguard.dev/override': name } };
+  must(await cluster.admin.patch(stored, { metadata, data: stored.data }));
+  const { sh, home } = adminShell(cluster);
+  const [fix] = JSON.parse((await sh('pullguard status -o json')).stdout).pullSecret.findings[0].fixes;
+  expect(fix.length).toBeLessThan(180);
+
+  await succeeds(sh(fix, { env: { MORE_FLAGS: '--no-verify --yes' } }));
+  expect(Object.entries(JSON.parse(await cluster.source()).auths)).toEqual([
+    [expect.stringMatching(/^quay.io/), LOGGED_IN],
+  ]);
+  await succeeds(sh(`grep -qxF '${JSON.stringify(file)}' ${home}/.local/state/pullguard/*`));
 });
 
 describe('the fix for a stored secret keeps all else that it has, and touches no file', () => {
@@ -144,7 +172,7 @@ describe('the fix for nodes that could not pull a MachineOSConfig whose create w
   beforeEach(() => cluster.given(secret(`${MCO}/push`, { 'registry.example.com': 'push:pw' })));
 
   test('on 4.20 is one that lasts into 4.21', async () => {
-    await succeeds(adminShell(cluster).sh(firstFix((await cluster.admin.create(config())).message)));
+    await runFix(cluster, firstFix((await cluster.admin.create(config())).message));
     await cluster.given(clusterVersion('4.21.0'));
     expect(await cluster.admin.create(config(), { dryRun: true })).toMatchObject({
       status: 201,
@@ -176,7 +204,7 @@ test("status's fixes mend a stored MachineOSConfig, and unpause a pool", async (
     'push-spec-invalid',
     'node-credential-missing',
   ]);
-  for (const { fixes } of await findings()) await succeeds(sh(fixes[0]));
+  for (const { fixes } of await findings()) await runFix(cluster, fixes[0]);
   expect(await findings()).toEqual([]);
 
   await cluster.given(pool);
@@ -189,35 +217,7 @@ test("status's fixes mend a stored MachineOSConfig, and unpause a pool", async (
   expect((await cluster.read(pool)).spec.paused).toBe(false);
 });
 
-describe('the fix that check prints mends the file, and leaves the cluster alone', () => {
-  const config = dump(machineOSConfig('worker', 'quay.io/acme/os:1', 'in-file'), { skipInvalid: true });
-  const content = authFile({ 'kept.example.com': 'a:b' });
-  const manifest = (body) =>
-    `# Mine.\napiVersion: v1\nkind: Secret\nmetadata: {name: in-file, namespace: ${MCO}}\ntype: kubernetes.io/dockerconfigjson\n${body}\n---\n${config}`;
-
-  test.each([
-    ['base64', manifest(`data:\n  .dockerconfigjson: ${base64(content)} # Mine too.`)],
-    ['quoted text', manifest(`stringData:\n  .dockerconfigjson: '${content}'`)],
-    [
-      'a block, with CRLF',
-      manifest(`stringData:\n  .dockerconfigjson: |\n    ${content}`).replaceAll('\n', '\r\n'),
-    ],
-  ])('a manifest that holds %s', async (_, text) => {
-    const { sh, read } = adminShell(cluster, { "it's mine.yaml": text });
-    const check = () => sh('pullguard check --cluster *.yaml');
-    await succeeds(sh(firstFix((await check()).stdout)));
-
-    await succeeds(check());
-    const changed = read("it's mine.yaml")
-      .split('\n')
-      .filter((line, index) => line !== text.split('\n')[index]);
-    expect(changed).toHaveLength(1);
-    expect(
-      changed[0].endsWith(text.includes('\r') ? '\r' : text.includes('too') ? ' # Mine too.' : "'"),
-    ).toBe(true);
-    expect(await cluster.read(secret(`${MCO}/in-file`))).toBeUndefined();
-  });
-
+describe('the fix that check prints mends the file', () => {
   test('an auth file with no auth', async () => {
     const file = authFile({ ...SAMPLE_LOGINS, 'new.example.com': { username: 'a', password: 'b' } });
     const { sh, read } = adminShell(cluster, { 'new.json': file });

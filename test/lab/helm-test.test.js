@@ -25,11 +25,9 @@ async function runTestPod() {
   return run(command[0], [...command.slice(1), ...args], { env });
 }
 
-test('it passes while pullguard answers, and stores nothing', async () => {
+test('it passes while pullguard answers, and stores and logs nothing', async () => {
   expect(await runTestPod()).toMatchObject({ code: 0, stdout: expect.stringContaining('Admission works') });
-  expect(cluster.log({ type: 'decision', name: 'pullguard-state' })).toMatchObject([
-    { dryRun: true, codes: ['self-test'] },
-  ]);
+  expect(cluster.log({ type: 'decision', name: 'pullguard-state' })).toEqual([]);
   const { metadata } = await cluster.read(object('v1', 'Secret', 'pullguard/pullguard-state'));
   expect(metadata.labels).not.toHaveProperty(['pullguard.dev/self-test']);
 });

@@ -293,7 +293,6 @@ test("a command waits out a 429, and the server's connection leaves that to its 
     status: 429,
     retryAfterMs: 1000,
   });
-  await connection.close();
 });
 
 test("an exception in a stream's consumer is not blamed on the API server", async () => {
@@ -306,7 +305,6 @@ test("an exception in a stream's consumer is not blamed on the API server", asyn
     },
   );
   await expect(streaming).rejects.toBe(ours);
-  await connection.close();
 });
 
 test('a plug-in is run again only when its credential has expired or is refused', async () => {
@@ -316,7 +314,6 @@ test('a plug-in is run again only when its credential has expired or is refused'
     for (let count = 0; count < 3; count++) {
       await connection.text({ method: 'GET', path: '/api', timeoutMs: 5000 }).catch(() => undefined);
     }
-    await connection.close();
     return readFileSync(join(cwd, '.kube/login.runs')).length;
   };
   expect(await runsWith({ token })).toBe(1);
@@ -331,7 +328,6 @@ test('a running command stays with its cluster when the current context changes'
   await expect(ask()).rejects.toMatchObject({ status: 401 });
   writeFileSync(kubeconfig, config(undefined, {}, { 'current-context': 'other' }));
   expect(await ask()).toContain('APIVersions');
-  await connection.close();
 });
 
 test("the server trusts an intermediate CA, and reads the CA's file again when it is replaced", async () => {

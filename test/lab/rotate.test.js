@@ -230,6 +230,28 @@ test('--wait prints plain lines until it is safe, and interrupting it loses noth
   expect(stdout).not.toMatch(/\r/);
 });
 
+test('the fix for a credential that the registry refuses works as it is printed', async () => {
+  must(await cluster.rotate(authFile({ [registry.host]: 'leaked:wrong' })));
+  const { sh, json } = admin();
+  const [fix] = (await json('pullguard status --verify')).pullSecret.findings[0].fixes;
+  expect(await sh(fix, { input: 'y\n', env: { PODMAN_LOGIN: 'fresh:right' } })).toMatchObject({ code: 0 });
+  expect(await cluster.source()).toBe(authFile({ [registry.host]: 'fresh:right' }));
+});
+
+test("the README's commands print what it shows, as they are typed there", async () => {
+  const [, session] = /```console\n([^`]*)```/.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'));
+  const steps = session.split(/^\$ /m).slice(1);
+  const { sh } = admin();
+  await cluster.given(secret('ci/by-hand', { [registry.host]: 'leaked:right' }));
+  expect(steps).toHaveLength(3);
+  for (const [command, ...shown] of steps.map((step) => step.trim().split('\n'))) {
+    const { stdout } = await sh(command, { input: 'y\n' });
+    for (const line of shown.filter((each) => each !== '…')) {
+      expect(stdout.replaceAll(registry.host, 'quay.io')).toContain(line.replace(/ ?…$/, ''));
+    }
+  }
+});
+
 describe('the runbook', () => {
   /** Runs its commands one by one, with the nodes catching up after each. */
   async function follow(title, files) {

@@ -2,7 +2,7 @@
 import { gzipSync } from 'node:zlib';
 import { minimalCrd } from '../../lab/crds.ts';
 import { applyAll } from '../../lab/manifests.ts';
-import { parseValues } from '../../src/input/values.ts';
+import { parseValues } from '../../src/core/values/parse.ts';
 import { controllerConfigs } from '../../src/runtime/resources.ts';
 import {
   authFile,

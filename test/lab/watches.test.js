@@ -60,7 +60,6 @@ async function withWatches(work) {
     await work(watched, reports);
   } finally {
     for (const watch of watched.watches) watch.stop();
-    await connection.close();
   }
 }
 

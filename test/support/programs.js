@@ -53,8 +53,9 @@ export function adminShell(cluster, files) {
   const cwd = folderWith(files);
   const home = folderWith({
     'bin/podman': PODMAN,
-    'bin/pullguard': `#!/bin/sh\nexec "${process.execPath}" "${BUNDLE}" "$@"\n`,
+    'bin/pullguard': `#!/bin/sh\nexec "${process.execPath}" "${BUNDLE}" "$@" $MORE_FLAGS\n`,
   });
+  symlinkSync('pullguard', join(home, 'bin/kubectl-pullguard'));
   for (const name of ['oc', 'jq']) symlinkSync(tool(name), join(home, 'bin', name));
   const env = {
     KUBECONFIG: cluster?.lab.plane.kubeconfig ?? '/nonexistent',
@@ -72,7 +73,9 @@ export function adminShell(cluster, files) {
   };
 }
 
-/** Runs a suggested command as an admin who pastes it would. */
+/** Runs a suggested command as an admin who pastes it would. Its `rotate` asks neither them nor a fixture's registry. */
 export async function runFix(cluster, command, files) {
-  expect(await adminShell(cluster, files).sh(command)).toMatchObject({ code: 0 });
+  expect(
+    await adminShell(cluster, files).sh(command, { env: { MORE_FLAGS: '--no-verify --yes' } }),
+  ).toMatchObject({ code: 0 });
 }

@@ -11,7 +11,7 @@ import { gzipSync } from 'node:zlib';
 import { hashSync } from 'bcryptjs';
 import { end, freePort, launch, until } from '../../lab/processes.ts';
 import { registryTool, tool } from '../../lab/tools.ts';
-import { certificatesIn } from '../../src/tls/inspect.ts';
+import { certificatesIn } from '../../src/core/certificates.ts';
 import { issue } from '../../src/tls/issue.ts';
 import { folderWith, run } from './programs.js';
 

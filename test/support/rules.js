@@ -1,7 +1,7 @@
 /** Runs the rules on a cluster that is only a list of objects, as `pullguard check` does. */
 import { sampleCluster } from '../../lab/lab.ts';
-import { fileFacts } from '../../src/cli/check/file-facts.ts';
-import { parseValues } from '../../src/input/values.ts';
+import { fileFacts } from '../../src/features/check/file-facts.ts';
+import { parseValues } from '../../src/core/values/parse.ts';
 import { RESOURCES } from '../../src/runtime/resources.ts';
 import { base64 } from './fixtures.js';
 

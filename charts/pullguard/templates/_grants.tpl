@@ -3,7 +3,8 @@ Everything that pullguard may do, as JSON: the rules for each namespace, and und
 docs/security.md gives the reason for each.
 */}}
 {{- define "pullguard.grants" -}}
-{{- $grants := dict }}
+{{- /* The ClusterRoleBinding is made even if it grants nothing, since it tells the commands where pullguard is. */}}
+{{- $grants := dict "*" list }}
 {{- $read := "get list watch" }}
 {{- $keep := "get list watch create patch" }}
 {{- $own := .Release.Namespace }}

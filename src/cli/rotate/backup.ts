@@ -1,7 +1,7 @@
 import { mkdir, open } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { fileError } from '../../input/documents.ts';
+import { fileError } from '../../input/files.ts';
 
 const stateFolder = () => join(process.env.XDG_STATE_HOME || join(homedir(), '.local/state'), 'pullguard');
 

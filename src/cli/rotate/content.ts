@@ -4,42 +4,28 @@ import { contentOf, formatOf } from '../../core/credentials/auth-file.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import { fromBase64, toBase64 } from '../../core/json.ts';
 import type { Secret } from '../../core/objects.ts';
-import { BadFile, mergeAuthFiles } from '../../features/rotation/core/merge.ts';
-import { decodeText, displayName, readBytes } from '../../input/documents.ts';
+import { BadFile, mergeAuthFiles } from '../../features/rotation/merge.ts';
+import { decodeText, displayName, readWhole } from '../../input/files.ts';
 
 export interface ContentOptions {
   readonly remove?: readonly string[];
   readonly replace?: boolean;
 }
 
-export interface Input {
+export interface NewFile {
   readonly path?: string;
   readonly bytes?: Buffer;
   /** Where a fix for the new content is made. */
   readonly place: Place;
 }
 
-/** The API server takes no larger Secret. */
-const MOST_BYTES = 1024 * 1024;
+/** Twice what a Secret holds, for UTF-16. */
+const MOST_MIB = 2;
 
-async function readLimited(path: string): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of readBytes(path)) {
-    // Twice the limit, for UTF-16.
-    if ((size += chunk.length) > 2 * MOST_BYTES) {
-      throw new Error(`${displayName(path)}: it is larger than a Secret's 1 MiB`);
-    }
-    chunks.push(chunk);
-  }
-  if (size === 0) throw new Error(`${displayName(path)}: it is empty`);
-  return Buffer.concat(chunks);
-}
-
-export async function readInput(
+export async function readNewFile(
   file: string | undefined,
   { remove = [], replace }: ContentOptions,
-): Promise<Input> {
+): Promise<NewFile> {
   if (replace && remove.length > 0) {
     throw new Error('--replace writes a whole file, so it cannot go with --remove');
   }
@@ -47,7 +33,8 @@ export async function readInput(
   if (file === undefined && process.stdin.isTTY) throw new Error('give an auth file, or a key to --remove');
 
   const path = file ?? '-';
-  const bytes = await readLimited(path);
+  const bytes = await readWhole(path, MOST_MIB);
+  if (bytes.length === 0) throw new Error(`${displayName(path)}: it is empty`);
   const isFile = path !== '-' && (await stat(path)).isFile();
   if (replace) return { path, bytes, place: isFile ? { in: 'auth file', file: path } : { in: 'request' } };
   // A fix that edits the file needs jq to read it, and must not add a key that is being removed.
@@ -58,7 +45,7 @@ export async function readInput(
 /** In base64, as the API takes it. */
 export function newContent(
   stored: Secret,
-  { path, bytes }: Input,
+  { path, bytes }: NewFile,
   { remove = [], replace }: ContentOptions,
 ): string {
   if (replace && bytes) return bytes.toString('base64');

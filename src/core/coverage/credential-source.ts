@@ -9,7 +9,7 @@ import {
 } from '../credentials/auth-file.ts';
 import { Unreadable, type Fact } from '../fact.ts';
 import { asWarning, finding, notChecked, type Finding } from '../findings.ts';
-import { addCredential, changeType, createSecret } from '../fixes.ts';
+import { addCredential, changeType, createSecret } from '../fixes/commands.ts';
 import type { Fix } from '../fixes/fix.ts';
 import { isObjectName, namespacedName, type Ref } from '../names.ts';
 import { annotation, type Secret } from '../objects.ts';

@@ -4,10 +4,10 @@ import { isShowable, showKey } from '../credentials/keys.ts';
 import { normaliseKey } from '../credentials/lookup.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
 import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';
-import { addCredential, overrideWithContent } from '../fixes.ts';
+import { addCredential, mergeInstead, overrideWithContent } from '../fixes/commands.ts';
 import type { Fix } from '../fixes/fix.ts';
 import { groupBy } from '../group-by.ts';
-import { namespacedName, type Ref } from '../names.ts';
+import { GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import {
   describeGap,
@@ -89,6 +89,7 @@ function aboutLosses(losses: readonly [Loss, ...Loss[]], ref: Ref, proposed: Sec
 }
 
 const waysOut = (ref: Ref, proposed: Secret): Fix[] => [
+  ...(sameRef(ref, GLOBAL_SECRET) ? [mergeInstead(ref)] : []),
   "to move to a mirror, add the mirror's credential, apply the mirror sets, and only then remove this one; to leave a mirror, delete its sets first",
   'if the registry needs no credential, list it in the Helm value anonymousRegistries',
   overrideWithContent(ref, dataKeyOf(proposed)),

@@ -6,7 +6,7 @@ import { trailingNewline } from '../credentials/newline.ts';
 import { expiryOf } from '../credentials/token-expiry.ts';
 import { Unreadable } from '../fact.ts';
 import { asWarning, distinct, finding, notChecked, type Code, type Finding } from '../findings.ts';
-import { addCredential, allowAnonymous } from '../fixes.ts';
+import { addCredential, allowAnonymous } from '../fixes/commands.ts';
 import type { Fix } from '../fixes/fix.ts';
 import { groupBy } from '../group-by.ts';
 import type { Access } from '../images/mirrors.ts';

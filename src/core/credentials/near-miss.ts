@@ -35,7 +35,7 @@ const NEAR_MISSES: readonly [(key: string, repository: string) => boolean, strin
   [(key, repo) => key.includes('/') && repo.startsWith(key), 'ends in the middle of a path segment'],
 ];
 
-export function whyUnusable({ flaw, fields }: Entry): string {
+export function whyNoCredential({ flaw, fields }: Entry): string {
   if (flaw) return `has an "auth" that ${flaw}`;
   if (fields.get('auth')) return 'has an empty user name';
   if (fields.get('username')) {
@@ -50,7 +50,7 @@ export function nearMiss(entries: Entries, repository: string): string | undefin
   if (match) {
     const hidden = lookUp(new Map([...entries].filter(([, entry]) => entry.credential)), repository);
     const hides = hidden ? `, and hides the good entry "${showKey(hidden.key)}"` : '';
-    return `the entry "${showKey(match.key)}" ${whyUnusable(match.entry)}${hides}`;
+    return `the entry "${showKey(match.key)}" ${whyNoCredential(match.entry)}${hides}`;
   }
   for (const [misses, reason] of NEAR_MISSES) {
     const key = [...entries.keys()].find((each) => misses(normaliseKey(each), repository));

@@ -2,12 +2,12 @@
  * Commands that change one secret's auth file. They work in a temporary folder, so that they overwrite none of
  * the user's files, and they log in apart from the file, since `podman login` drops the fields that it does not know.
  */
-import { dataKeyOf, formatOf, FORMATS, type AuthFile } from '../credentials/auth-file.ts';
+import { dataKeyOf, entriesOf, formatOf, FORMATS, type AuthFile } from '../credentials/auth-file.ts';
 import { normaliseKey } from '../credentials/lookup.ts';
-import type { Ref } from '../names.ts';
+import { GLOBAL_SECRET, sameRef, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import { sh } from '../text.ts';
-import { Edit, type ContentLine } from './fix.ts';
+import { Edit } from './fix.ts';
 
 export interface AuthFileEdit {
   /** For jq. After a login, `$login` is the new entry. */
@@ -64,18 +64,6 @@ const inFile = (file: string): Access => ({
   write: sh`cat "$d/new" > ${file}`,
 });
 
-/** Every other byte of the manifest stays, comments included. */
-function inLine(file: string, { number, before, after, base64 }: ContentLine): Access {
-  const take = `NR == ${number} { print substr($0, ${before + 1}, length($0) - ${before + after}) }`;
-  const put = `NR == ${number} { getline value < "/dev/stdin"; $0 = substr($0, 1, ${before}) value substr($0, length($0) - ${after} + 1) } 1`;
-  return {
-    read:
-      sh`cat < ${file} > "$d/manifest" && awk ${take} "$d/manifest"` +
-      `${base64 ? ' | base64 -d' : ''} > "$d/old"`,
-    write: sh`jq -r ${base64 ? 'tojson | @base64' : 'tojson'} "$d/new" | awk ${put} "$d/manifest" > "$d/mended" && cat "$d/mended" > ${file}`,
-  };
-}
-
 function commandFor({ read, write }: Access, { filter, login, afresh, loses }: AuthFileEdit): string {
   const input = afresh ? '-n' : '"$d/old"';
   const edit = login
@@ -88,25 +76,44 @@ function commandFor({ read, write }: Access, { filter, login, afresh, loses }: A
   return [TEMPORARY, ...(afresh && !loses ? [] : [read]), ...edit, write, end].join(' && ');
 }
 
+/** For the stored source. `rotate` also previews the change, tries the credential and keeps a backup. */
+function withRotate(
+  { namespace, name }: Ref,
+  secret: Secret,
+  { filter, login, afresh }: AuthFileEdit,
+): string {
+  if (login === undefined) {
+    const read = sh`oc -n ${namespace} extract ${`secret/${name}`} --keys=${dataKeyOf(secret)} --to=-`;
+    return `${read} | ${sh`jq ${filter}`} | pullguard rotate --replace`;
+  }
+  // The login is saved under the plain spelling of the key.
+  const respelt = login !== normaliseKey(login) && entriesOf(secret).has(login) ? sh` --remove ${login}` : '';
+  return [
+    TEMPORARY,
+    loginTo(login),
+    `pullguard rotate "$d/login"${afresh ? ' --replace' : respelt}`,
+    CLEAN_UP,
+  ].join(' && ');
+}
+
 export function editAuthFile(ref: Ref, secret: Secret, edit: AuthFileEdit): Edit {
   return new Edit({ kind: 'Secret', ...ref }, (place) => {
-    if (place.in === 'cluster') return { text: commandFor(inCluster(ref, secret), edit) };
-    if (place.in === 'auth file') return { text: commandFor(inFile(place.file), edit) };
+    if (place.in === 'cluster') {
+      const canRotate =
+        (place.isSource || sameRef(ref, GLOBAL_SECRET)) && formatOf(secret) && !secret.immutable;
+      return { text: canRotate ? withRotate(ref, secret, edit) : commandFor(inCluster(ref, secret), edit) };
+    }
     if (place.in === 'request') {
       const then = `write it again. ${REQUEST_FILE} stands for the file that you are writing to the secret`;
       return { text: commandFor(inFile(REQUEST_FILE), edit), then };
     }
-    if (place.in === 'manifest' && place.content) {
-      return { text: commandFor(inLine(place.file, place.content), edit) };
-    }
-    if (place.in === 'rotation' && place.file) return { text: commandFor(inFile(place.file), edit) };
+    if (place.in !== 'manifest' && place.file) return { text: commandFor(inFile(place.file), edit) };
     const how = edit.login
       ? `add the entry that this writes to login.json: ${sh`podman login --authfile login.json ${normaliseKey(edit.login)}`}`
       : `change it as this jq filter does: ${edit.filter}`;
-    const where =
-      place.in === 'manifest'
-        ? `the auth file of secret ${ref.name} in ${place.file}`
-        : 'the file that you rotate with';
+    const where = place.file
+      ? `the auth file of secret ${ref.name} in ${place.file}`
+      : 'the file that you rotate with';
     return { text: `in ${where}, ${how}` };
   });
 }

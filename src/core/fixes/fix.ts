@@ -1,21 +1,13 @@
 /** A fix changes an object, and the command for that depends on where the object is. */
 
-/** One line of a file that holds an auth file whole, between so many other characters. */
-export interface ContentLine {
-  readonly number: number;
-  readonly before: number;
-  readonly after: number;
-  readonly base64: boolean;
-}
-
 export type Place =
-  | { readonly in: 'cluster' }
+  /** Stored. `isSource` says that `rotate` can write it, which goes without saying for the global pull secret. */
+  | { readonly in: 'cluster'; readonly isSource?: boolean }
   /** The write that is being judged. It came from a file whose name we do not know. */
   | { readonly in: 'request' }
   /** What `rotate` would write. The file, if there is one, holds only a part of it. */
   | { readonly in: 'rotation'; readonly file?: string }
-  | { readonly in: 'auth file'; readonly file: string }
-  | { readonly in: 'manifest'; readonly file: string; readonly content?: ContentLine };
+  | { readonly in: 'auth file' | 'manifest'; readonly file: string };
 
 export const IN_CLUSTER: Place = { in: 'cluster' };
 
@@ -49,3 +41,12 @@ export class Edit {
 
 /** Plain text is the same wherever the objects are. */
 export type Fix = Edit | string;
+
+const COMMAND =
+  /(?<=^|[^"]: )((oc|kubectl|helm|podman|printf) |pullguard (rotate|trace) |\(?\w+=\$\(mktemp|\{")/;
+
+/** A fix is advice, or a command, or advice that ends in a colon and then a command. */
+export function splitFix(fix: string): { advice: string; command: string } {
+  const start = COMMAND.exec(fix)?.index ?? fix.length;
+  return { advice: fix.slice(0, start), command: fix.slice(start) };
+}

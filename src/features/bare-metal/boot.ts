@@ -71,7 +71,7 @@ export async function prepareBoot(
 }
 
 /** The annotations that the mutating webhook sets on this write, if any. */
-export async function stampFor(
+export async function hostStamp(
   write: Write<Host>,
   cluster: Cluster,
 ): Promise<Record<string, string> | undefined> {

@@ -3,14 +3,14 @@ import type { Host } from '../../core/objects.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { OnAdmitted } from '../../runtime/admission.ts';
 import { watchPlatform } from '../../runtime/platform-facts.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
-import { watchState } from '../../runtime/state.ts';
-import type { Task } from '../../runtime/work-queue.ts';
 import { hosts, provisionings, secrets } from '../../runtime/resources.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { keepRecord, watchState } from '../../runtime/state.ts';
+import type { Task } from '../../runtime/work-queue.ts';
 import type { DependentsFeature } from '../dependents/feature.ts';
-import { prepareBoot, stampFor } from './boot.ts';
+import { hostStamp, prepareBoot } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
-import { containerOf, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
+import { containerOf, HISTORY_RECORD, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
 
 export interface BareMetalFeature {
   readonly prepareBoot: OnAdmitted<Host>;
@@ -52,6 +52,7 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   cluster.watch({ resource: provisionings }, { onChange });
   watchPlatform(settings, cluster, onChange);
   watchState(runtime, onChange);
+  keepRecord(runtime, HISTORY_RECORD);
   return sightings;
 }
 
@@ -63,6 +64,6 @@ export function bareMetalFeature(
   return {
     prepareBoot: (write, arrivedAt) => prepareBoot({ runtime, refreshCopy, sightings }, write, arrivedAt),
     firstLook: () => reconcileImageService(runtime, sightings),
-    stamp: (write) => stampFor(write, runtime.cluster),
+    stamp: (write) => hostStamp(write, runtime.cluster),
   };
 }

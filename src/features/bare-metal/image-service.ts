@@ -5,9 +5,9 @@ import type { Host } from '../../core/objects.ts';
 import { plural, sh } from '../../core/text.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import { hosts, pods } from '../../runtime/resources.ts';
+import { hosts, pods, secrets } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
-import { readState, saveRecord } from '../../runtime/state.ts';
+import { readState } from '../../runtime/state.ts';
 import { containerOf, HISTORY_RECORD, observeImageService, type ImageService } from './observation.ts';
 
 export const recoveryAdvice = ({ metadata: { namespace = '', name } }: Host): string =>
@@ -59,7 +59,7 @@ export async function reconcileImageService(
   emitEvents(runtime, service);
   // The history goes first. If this replica dies next, the other still finds the pod marked as stale.
   if (!isDeepStrictEqual(service.record, service.recorded)) {
-    await saveRecord(cluster, service.state, HISTORY_RECORD, service.record);
+    await cluster.patch(secrets, service.state.secret, { data: HISTORY_RECORD.asData(service.record) });
   }
   const { restart, policy } = service;
   if (!policy) return;

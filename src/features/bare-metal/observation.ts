@@ -14,17 +14,18 @@ import {
 } from '../../core/names.ts';
 import { dataWrittenAt, isBeingDeleted, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
-import { guardsHosts, type Settings } from '../../core/settings.ts';
+import { StoredRecord } from '../../core/stored-record.ts';
+import { guardsHosts, type Settings } from '../../core/values/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, pods, secrets } from '../../runtime/resources.ts';
-import { recordIn, type State } from '../../runtime/state.ts';
+import type { State } from '../../runtime/state.ts';
 import { readProvisioning } from '../dependents/copies.ts';
 import { agentStartedAt, isRunningAgent, isServedHost } from './core/agent-boot.ts';
 import { assess, EMPTY_HISTORY, ImageServiceHistory, type Assessment } from './core/image-service-history.ts';
 import { watchesAllNamespaces } from './rule.ts';
 
-export const HISTORY_RECORD = 'image-service.json';
+export const HISTORY_RECORD = new StoredRecord('image-service.json', ImageServiceHistory);
 
 export const IMAGE_SERVICE_PODS = {
   resource: pods,
@@ -92,8 +93,8 @@ export async function readBusyHosts(facts: Facts): Promise<Host[]> {
 export interface Sources {
   readonly state: State;
   readonly facts: Facts;
-  /** For the agent image and the hosts, which may be thousands. */
-  readonly background: Facts;
+  /** For the agent image and the hosts, which may be thousands. By default, `facts`. */
+  readonly background?: Facts;
   /** In place of reading the hosts. */
   readonly busyHosts?: readonly Host[];
   /** The copy's content when each container was first seen running. */
@@ -115,7 +116,7 @@ export async function observeImageService(
   settings: Settings,
   sources: Sources,
 ): Promise<ImageService | undefined> {
-  const { state, facts, background, sightings } = sources;
+  const { state, facts, background = facts, sightings } = sources;
   if (!(await readProvisioning(background))) return undefined;
   // Pods before the copy: whatever a listed container read was written before this read of the copy.
   const active = (await facts.list(IMAGE_SERVICE_PODS)).filter(isActive);
@@ -131,7 +132,7 @@ export async function observeImageService(
 
   const { digest } = state;
   const stored = holdingOf(storedContent, source, platform, digest);
-  const found = recordIn(state, HISTORY_RECORD, ImageServiceHistory);
+  const found = HISTORY_RECORD.in(state.secret);
   const recorded = found?.stored && sameKey(found.stored.content, stored.content) ? found : EMPTY_HISTORY;
   const whyHeld = whyUnusable(source);
   const assessment = assess(recorded, {
@@ -169,7 +170,7 @@ export async function previewImageService(
 ): Promise<{ workload: string; when: string } | undefined> {
   if (!guardsHosts(settings)) return undefined;
   const [service, before, after, platform] = await Promise.all([
-    observeImageService(settings, { state, facts: stored, background: stored, busyHosts: [] }),
+    observeImageService(settings, { state, facts: stored, busyHosts: [] }),
     stored.get(secrets, GLOBAL_SECRET),
     proposed.get(secrets, GLOBAL_SECRET),
     readPlatform(settings, proposed),

@@ -3,11 +3,11 @@ import { coverageOf, describeGap, keyToMend, pullAccess } from '../../core/cover
 import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { Unreadable } from '../../core/fact.ts';
 import { asWarning, denies, finding, notChecked, softenExisting, type Finding } from '../../core/findings.ts';
-import { addCredential, allowAnonymous } from '../../core/fixes.ts';
+import { addCredential, allowAnonymous } from '../../core/fixes/commands.ts';
 import { GLOBAL_SECRET, isObjectName } from '../../core/names.ts';
 import { isBeingDeleted, type Host } from '../../core/objects.ts';
 import { routesOf } from '../../core/platform.ts';
-import type { Settings } from '../../core/settings.ts';
+import type { Settings } from '../../core/values/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';

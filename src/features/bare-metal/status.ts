@@ -1,10 +1,13 @@
+import type { Health } from '../../core/answer.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
 import { IMAGE_SERVICE, namespacedName } from '../../core/names.ts';
 import type { Pod } from '../../core/objects.ts';
-import { guardsHosts } from '../../core/settings.ts';
 import { plural } from '../../core/text.ts';
+import { guardsHosts } from '../../core/values/settings.ts';
+import type { CommandContext } from '../../runtime/command.ts';
 import { tryRead } from '../../runtime/facts.ts';
-import type { Health, StatusContext, StatusRow, StatusSection } from '../../runtime/status.ts';
+import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
+import { readStateOrBlank } from '../../runtime/state.ts';
 import { STALENESS, type RestartPolicy } from './core/restart-policy.ts';
 import { recoveryAdvice } from './image-service.ts';
 import { observeImageService, readBusyHosts, type ImageService } from './observation.ts';
@@ -39,12 +42,13 @@ function stateOfService({ staleness, pods, waitingPods, whyHeld }: ImageService)
   };
 }
 
-async function describeImageService({ settings, facts, readState }: StatusContext) {
-  const state = await readState();
+async function describeImageService(context: CommandContext) {
+  const { settings, facts } = context;
+  const state = await readStateOrBlank(context);
   // Whether the service is stale does not depend on the hosts.
   const hosts = await tryRead(readBusyHosts(facts));
   const busyHosts = factOr(hosts, []);
-  const service = await observeImageService(settings, { state, facts, background: facts, busyHosts });
+  const service = await observeImageService(settings, { state, facts, busyHosts });
   if (!service) return undefined;
   const { policy, record } = service;
   const atRisk = new Set(record.hostsAtRisk);
@@ -60,14 +64,13 @@ async function describeImageService({ settings, facts, readState }: StatusContex
   return { ...stateOfService(service), restart: policy && timing(policy), hostsAtRisk, hostsNotChecked };
 }
 
-export const imageServiceStatus: StatusSection = {
-  key: 'imageService',
+export const imageServiceStatus: Section = {
   title: 'Image service',
   async read(context) {
     const service = guardsHosts(context.settings) ? await describeImageService(context) : undefined;
     if (!service) return { rows: [] };
     const { state, reason, restart, hostsAtRisk, hostsNotChecked } = service;
-    const hosts = hostsAtRisk.map(({ name, advice }): StatusRow => ({
+    const hosts = hostsAtRisk.map(({ name, advice }): Row => ({
       health: 'failing',
       state: 'at risk',
       name,
@@ -75,11 +78,11 @@ export const imageServiceStatus: StatusSection = {
       fix: advice,
     }));
     if (hostsNotChecked) {
-      hosts.push({ health: 'unknown', state: 'unknown', name: 'hosts', detail: hostsNotChecked });
+      hosts.push(unknownRow('hosts', hostsNotChecked));
     }
     return {
       rows: [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail: reason }, ...hosts],
-      json: service,
+      json: { imageService: service },
       wouldChange: restart ? [`restart the image service ${restart}`] : [],
     };
   },

@@ -1,13 +1,15 @@
 /** Tells how each copy is doing, in the metric and in Events. */
-import { namespacedName, type Ref } from '../../core/names.ts';
+import { factOr } from '../../core/fact.ts';
+import { namespacedName, PULLGUARD, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { messageOf } from '../../core/text.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import { tryRead } from '../../runtime/facts.ts';
-import { secrets } from '../../runtime/resources.ts';
+import { releaseNameOf, restoreRelease } from '../../runtime/installation.ts';
+import { configMaps, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { CopyPlan } from './copy-plan.ts';
-import { restoreRoles, ROLE_LOST } from './core/fixes.ts';
+import { ROLE_LOST } from './core/fixes.ts';
 import { describeProblem, type Problem } from './core/problems.ts';
 
 const PASSING_FAILURES = 3;
@@ -44,7 +46,9 @@ export class CopyReporter {
     if (failedWith(error, 403) && performance.now() < this.#rolesDueAt) return;
     // A write may be refused by a quota or a webhook, but a read only for want of the right.
     if (failedWith(error, 403) && failedWith(await tryRead(cluster.live().get(secrets, ref)), 403)) {
-      this.announce(ref, seen, [{ trouble: 'failed', detail: ROLE_LOST }], restoreRoles(namespace));
+      const values = await tryRead(cluster.cached().get(configMaps, { namespace, name: PULLGUARD }));
+      const fix = restoreRelease({ namespace, release: releaseNameOf(factOr(values, undefined)) });
+      this.announce(ref, seen, [{ trouble: 'failed', detail: ROLE_LOST }], fix);
     } else if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
       // A refusal will last. Anything else is news only once it has.
       this.announce(ref, seen, [{ trouble: 'failed', detail: messageOf(error) }]);

@@ -3,17 +3,19 @@ import { contentOf } from '../../core/credentials/auth-file.ts';
 import { MACHINE_API_COPY, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { OnAdmitted } from '../../runtime/admission.ts';
+import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { limiter, sizeLimiter, type SizeLimiter } from '../../runtime/limiter.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { logSourceChange } from '../pull-secret/source-log.ts';
-import { Contention } from './contention.ts';
+import { keepRecord } from '../../runtime/state.ts';
 import type { CopyPlan } from './copy-plan.ts';
 import { CopyReconciler, type Values } from './copy-reconciler.ts';
 import { CopyReporter } from './copy-reporter.ts';
 import { pendingStamp, PendingWrites } from './core/pending-write.ts';
 import { FanOut } from './fan-out.ts';
+import { WORKLOAD_RECORDS } from './restart-facts.ts';
 import { Scheduler } from './scheduler.ts';
+import { logSourceChange } from './source-log.ts';
 import { WatchPause } from './watch-pause.ts';
 import { DependentWatches } from './watches.ts';
 
@@ -65,6 +67,8 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
     },
     dependent: (name) => schedule.dependent(name),
   });
+  // With no record, a workload's own annotation says what it holds.
+  keepRecord(runtime, WORKLOAD_RECORDS.stored);
   watches.update(values.current());
   schedule.everything();
   schedule.connections();

@@ -1,7 +1,7 @@
 /** The ServiceAccounts and workloads that an entry names, and that do not exist. */
 import { finding, type Finding } from '../../core/findings.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
-import type { Settings } from '../../core/settings.ts';
+import type { Settings } from '../../core/values/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { serviceAccounts, workloads, type Resource } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';

@@ -1,7 +1,7 @@
 /** Gathers what the restart plan needs for one workload, for the reconciler and for previews. */
 import { namespacedName, type Ref } from '../../core/names.ts';
 import { isBeingDeleted, type Workload } from '../../core/objects.ts';
-import type { Dependent, WorkloadKind } from '../../core/settings.ts';
+import type { Dependent, WorkloadKind } from '../../core/values/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { RecordTable } from '../../runtime/record-table.ts';

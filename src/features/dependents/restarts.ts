@@ -1,17 +1,17 @@
 /** Restarts a workload once for each stored change of the copies that list it. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sameRecord } from '../../core/claims.ts';
 import { memo } from '../../core/memo.ts';
 import { ANNOTATION } from '../../core/names.ts';
 import type { Workload } from '../../core/objects.ts';
-import { sameRecord } from '../../core/records.ts';
-import type { Dependent, WorkloadKind } from '../../core/settings.ts';
+import type { Dependent, WorkloadKind } from '../../core/values/settings.ts';
 import type { Cluster } from '../../runtime/cluster.ts';
+import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import type { Action } from '../../runtime/recorder.ts';
 import { workloads } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import { Contention } from './contention.ts';
 import {
   changedCopies,
   isPublishedOn,

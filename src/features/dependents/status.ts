@@ -1,20 +1,24 @@
+import type { Health } from '../../core/answer.ts';
 import { formatOf } from '../../core/credentials/auth-file.ts';
+import { Unreadable } from '../../core/fact.ts';
 import { finding, type Finding } from '../../core/findings.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
-import { MANAGED_BY, namespacedName, type Ref } from '../../core/names.ts';
+import { MANAGED_BY, namespacedName, PULLGUARD, refOf, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
+import type { Settings } from '../../core/values/settings.ts';
+import type { CommandContext } from '../../runtime/command.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
+import { restoreRelease } from '../../runtime/installation.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
-import { secrets, serviceAccounts } from '../../runtime/resources.ts';
-import type { Health, StatusContext, StatusRow, StatusSection } from '../../runtime/status.ts';
+import type { Row, Section } from '../../runtime/report.ts';
+import { roleBindings, roles, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { copiesOf, copyAt, isNamespaceGone } from './copies.ts';
 import { planCopy, type CopyPlan } from './copy-plan.ts';
 import { weCreated, type Copy } from './core/copy.ts';
 import { dependentsOf } from './core/entry.ts';
-import { deleteCopy, restoreRoles, ROLE_LOST } from './core/fixes.ts';
+import { deleteCopy, ROLE_LOST } from './core/fixes.ts';
 import { describeProblem } from './core/problems.ts';
-import { namespacesWithoutRole } from './lost-roles.ts';
 import { missingTargets } from './missing-targets.ts';
 
 const OUR_SECRETS = { resource: secrets, label: Object.entries(MANAGED_BY).flat().join('=') };
@@ -34,6 +38,19 @@ const accountsLinking = async ({ namespace, name }: Ref, facts: Facts) =>
     .filter((account) => linkedSecrets(account).includes(name))
     .map(({ metadata }) => metadata.name);
 
+/** Where the installed release should have a Role, and has none. A user who may not read Roles goes without. */
+async function namespacesWithoutRole({ facts, installation }: CommandContext): Promise<ReadonlySet<string>> {
+  const without = new Set<string>();
+  const named = installation.settings.dependents.flatMap(({ namespaces = [] }) => namespaces);
+  for (const resource of named.length > 0 ? [roles, roleBindings] : []) {
+    const found = await tryRead(facts.list({ resource, name: PULLGUARD }));
+    if (found instanceof Unreadable) break;
+    const present = new Set(found.map(({ metadata }) => metadata.namespace));
+    for (const namespace of named) if (!present.has(namespace)) without.add(namespace);
+  }
+  return without;
+}
+
 interface CopyStatus {
   readonly name: string;
   readonly state: string;
@@ -43,7 +60,7 @@ interface CopyStatus {
   readonly wouldChange: readonly string[];
 }
 
-async function tooWide(copy: Copy, { seen, state, problems }: CopyPlan, { settings, facts }: StatusContext) {
+async function tooWide(copy: Copy, { seen, state, problems }: CopyPlan, { settings, facts }: CommandContext) {
   const problem = problems.find(({ trouble }) => trouble === 'too-wide');
   if (!problem || !seen) return [];
   // An adopted secret is someone else's, and is narrowed in place as soon as it can be.
@@ -59,7 +76,7 @@ async function tooWide(copy: Copy, { seen, state, problems }: CopyPlan, { settin
 async function describeCopy(
   copy: Copy,
   withoutRole: ReadonlySet<string>,
-  context: StatusContext,
+  context: CommandContext,
 ): Promise<CopyStatus> {
   const { settings, facts } = context;
   const name = namespacedName(copy);
@@ -74,7 +91,7 @@ async function describeCopy(
   const unlinked = plan.links
     .filter(({ linked }) => linked)
     .map(({ account }) => namespacedName(account.metadata));
-  const lostRole = finding('dependent-failed', ROLE_LOST, { fixes: [restoreRoles(context.namespace)] });
+  const lostRole = finding('dependent-failed', ROLE_LOST, { fixes: [restoreRelease(context.installation)] });
   return {
     name,
     state: plan.stamp ? 'rotating' : (plan.state ?? 'unknown'),
@@ -104,18 +121,17 @@ function healthOf({ state, notes, findings }: CopyStatus): Health {
   return notes.length + findings.length > 0 ? 'note' : 'ok';
 }
 
-function rowOf(copy: CopyStatus): StatusRow {
+function rowOf(copy: CopyStatus): Row {
   const { name, state, notes, findings } = copy;
   return { health: healthOf(copy), state, name, detail: notes.join('; '), findings };
 }
 
-export const dependentsStatus: StatusSection = {
-  key: 'dependents',
+export const dependentsStatus: Section = {
   title: 'Dependents',
   async read(context) {
     const { settings, facts } = context;
     const dependents = dependentsOf(settings);
-    if (dependents.length === 0) return { rows: [], json: [] };
+    if (dependents.length === 0) return { rows: [], json: { dependents: [] } };
     // One request for all of our own copies, which the reads below then find answered.
     const [withoutRole] = await Promise.all([
       namespacesWithoutRole(context),
@@ -125,29 +141,40 @@ export const dependentsStatus: StatusSection = {
     const found = await mapLimited(copies.flat(), (copy) => describeCopy(copy, withoutRole, context));
     return {
       rows: found.map(rowOf),
-      json: found.map(({ name, state, notes, findings }) => ({ name, state, notes, findings })),
+      json: {
+        dependents: found.map(({ name, state, notes, findings }) => ({ name, state, notes, findings })),
+      },
       wouldChange: found.flatMap(({ wouldChange }) => wouldChange),
     };
   },
 };
 
-async function describeLeftBehind(secret: Secret, { settings, facts }: StatusContext): Promise<StatusRow[]> {
-  const ref = { namespace: secret.metadata.namespace ?? '', name: secret.metadata.name };
-  if (await copyAt(ref, dependentsOf(settings), facts)) return [];
+async function describeLeftBehind(secret: Secret, { settings, facts }: CommandContext): Promise<Row> {
+  const ref = refOf(secret);
   const row = { health: 'note', state: 'unkept', name: namespacedName(ref) } as const;
   // The Machine API's copy is the only one of another type, and hosts cannot boot without it.
-  if (!formatOf(secret)) return [{ ...row, detail: 'pullguard no longer keeps it' }];
+  if (!formatOf(secret)) return { ...row, detail: 'pullguard no longer keeps it' };
   const detail = 'no dependent asks for it, so whatever it holds is more than the values allow';
-  return [{ ...row, detail, fix: deleteCopy(settings, ref, await accountsLinking(ref, facts)) }];
+  return { ...row, detail, fix: deleteCopy(settings, ref, await accountsLinking(ref, facts)) };
 }
 
 /** Copies that we made and that no entry asks for any more. Without its entry, we have no right to delete one. */
-export const leftBehindStatus: StatusSection = {
-  key: 'leftBehind',
+export const leftBehindStatus: Section = {
   title: 'Left behind',
   async read(context) {
-    const ours = (await context.facts.list(OUR_SECRETS)).filter(weCreated);
-    const rows = (await mapLimited(ours, (secret) => describeLeftBehind(secret, context))).flat();
-    return { rows, json: rows.map(({ name }) => name) };
+    const { settings, facts, installation } = context;
+    // The fix deletes, so no copy is listed that the installed values keep, or may.
+    const ours = installation.notChecked.length > 0 ? [] : (await facts.list(OUR_SECRETS)).filter(weCreated);
+    const described = await mapLimited(ours, async (secret) => {
+      const isKeptBy = (values: Settings) => copyAt(refOf(secret), dependentsOf(values), facts);
+      if (await isKeptBy(settings)) return [];
+      const isLive = installation.state !== 'absent' && (await isKeptBy(installation.settings));
+      return isLive
+        ? `stop keeping secret ${namespacedName(secret.metadata)}`
+        : describeLeftBehind(secret, context);
+    });
+    const rows = described.flat().filter((each) => typeof each !== 'string');
+    const wouldChange = described.filter((each) => typeof each === 'string');
+    return { rows, json: { leftBehind: rows.map(({ name }) => name) }, wouldChange };
   },
 };

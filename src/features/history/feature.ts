@@ -13,7 +13,7 @@ import { READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
 import { tryRead } from '../../runtime/facts.ts';
 import { secrets, type Resource } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { withEntry, withSourceChange, type HistoryEntry, type SourceChange } from './core/history.ts';
+import { withEntry, withSourceChange, type HistoryEntry, type SourceChange } from './history.ts';
 import { historyWriter, type HistoryChange } from './writer.ts';
 
 export type OnAdmittedWrite = (

@@ -1,10 +1,10 @@
 /** Applies changes to the stored history. Both replicas do, and every write is conditional. */
 import type { Digester } from '../../core/digest.ts';
-import { MANAGED_BY, namespacedName } from '../../core/names.ts';
+import { MANAGED_BY } from '../../core/names.ts';
 import { configMaps } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import { HISTORY_CONFIG_MAP, parseHistory, type History } from './core/history.ts';
+import { HISTORY, HISTORY_CONFIG_MAP, type History } from './history.ts';
 
 export type HistoryChange = (history: History, digest: Digester) => History;
 
@@ -14,7 +14,7 @@ const BATCH_MS = 500;
 const MOST_WAITING = 200;
 
 export function historyWriter({ cluster, queue, namespace }: Runtime): (change: HistoryChange) => void {
-  const metadata = { namespace, name: HISTORY_CONFIG_MAP.name, labels: MANAGED_BY };
+  const metadata = { namespace, name: HISTORY_CONFIG_MAP, labels: MANAGED_BY };
   let waiting: HistoryChange[] = [];
 
   async function flush(): Promise<undefined> {
@@ -24,16 +24,12 @@ export function historyWriter({ cluster, queue, namespace }: Runtime): (change: 
       facts.get(configMaps, metadata),
       readState(facts, namespace),
     ]);
-    const stored = parseHistory(seen?.data);
-    if (!stored && seen?.data?.[HISTORY_CONFIG_MAP.key]) {
-      throw new Error(
-        `ConfigMap ${namespacedName(metadata)} is not a history that this release can read; save it and delete it`,
-      );
-    }
+    // One that cannot be read is evidence, so it stays until someone saves and deletes it.
+    const stored = HISTORY.in(seen);
     const empty: History = { version: 1, since: new Date().toISOString(), entries: [] };
     const history = [...changes].reduce((result, change) => change(result, digest), stored ?? empty);
     if (history !== stored) {
-      const data = { [HISTORY_CONFIG_MAP.key]: JSON.stringify(history) };
+      const data = HISTORY.asData(history);
       await (seen
         ? cluster.patch(configMaps, seen, { data })
         : cluster.create(configMaps, { metadata, data }));

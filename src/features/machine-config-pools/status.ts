@@ -1,12 +1,12 @@
 /** Whether each pool's machines hold the stored credentials. A pool's own `Updated` condition lags, so it is not believed. */
 import { entriesOf, type Entries } from '../../core/credentials/auth-file.ts';
 import { haveSameLogins } from '../../core/credentials/changes.ts';
-import { Unreadable, type Fact } from '../../core/fact.ts';
+import { firstUnreadable, Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import { plural } from '../../core/text.ts';
+import type { Row, Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
-import type { StatusRow, StatusSection } from '../../runtime/status.ts';
 import { whyBehind } from './core/pool.ts';
 import { readMachineConfigPools, type MachineConfigPoolFacts } from './facts.ts';
 
@@ -21,10 +21,10 @@ const NEW_MACHINES = {
 function describePool(facts: MachineConfigPoolFacts, holds: (entries: Fact<Entries>) => Holds) {
   const { pool, desired, current, forNewMachines, nodes } = facts;
   const all = [desired, current, ...nodes.map(({ entries }) => entries)];
-  const unreadable = all.find((entries) => entries instanceof Unreadable);
+  const unreadable = firstUnreadable(...all);
   const nodesCurrent = nodes.filter(({ entries }) => holds(entries) === 'stored').length;
   const newMachines = holds(forNewMachines);
-  const outcome: Pick<StatusRow, 'health' | 'state' | 'fix'> = all.some((entries) => holds(entries) === 'old')
+  const outcome: Pick<Row, 'health' | 'state' | 'fix'> = all.some((entries) => holds(entries) === 'old')
     ? { health: 'failing', ...whyBehind(pool, holds(desired) === 'old') }
     : unreadable
       ? { health: 'unknown', state: 'unknown' }
@@ -42,18 +42,19 @@ function describePool(facts: MachineConfigPoolFacts, holds: (entries: Fact<Entri
   };
 }
 
-export const machineConfigPoolsStatus: StatusSection = {
-  key: 'machineConfigPools',
+export const machineConfigPoolsStatus: Section = {
   title: 'Nodes',
   async read({ settings, facts }) {
     const pools = settings.openshift ? await readMachineConfigPools(facts) : [];
-    if (pools.length === 0) return { rows: [], json: [] };
-    const stored = entriesOf(await facts.get(secrets, GLOBAL_SECRET));
+    const stored = entriesOf(pools.length > 0 ? await facts.get(secrets, GLOBAL_SECRET) : undefined);
     const holds = memo((entries: Fact<Entries>): Holds => {
       if (entries instanceof Unreadable) return 'unknown';
       return haveSameLogins(entries, stored) ? 'stored' : 'old';
     });
     const described = pools.map((pool) => describePool(pool, holds));
-    return { rows: described.map(({ row }) => row), json: described.map(({ json }) => json) };
+    return {
+      rows: described.map(({ row }) => row),
+      json: { machineConfigPools: described.map(({ json }) => json) },
+    };
   },
 };

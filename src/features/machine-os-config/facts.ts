@@ -15,7 +15,7 @@ import {
 } from '../../core/names.ts';
 import type { MachineOSConfig, Secret } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
-import { guardsMachineOSConfigs, type Settings } from '../../core/settings.ts';
+import { guardsMachineOSConfigs, type Settings } from '../../core/values/settings.ts';
 import { tryRead, type Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';

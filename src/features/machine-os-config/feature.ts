@@ -1,12 +1,13 @@
 import { FORMATS } from '../../core/credentials/auth-file.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE, NODE_PULL_SECRET } from '../../core/names.ts';
-import { watchPlatform } from '../../runtime/platform-facts.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
 import type { Scope } from '../../runtime/facts.ts';
+import { watchPlatform } from '../../runtime/platform-facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { keepRecord } from '../../runtime/state.ts';
 import { deliver } from './delivery.ts';
 import { PULLER } from './facts.ts';
-import { rejudge } from './verdicts.ts';
+import { CODES_BY_UID, rejudge } from './verdicts.ts';
 
 export function machineOSConfigFeature(runtime: Runtime): void {
   const { cluster, queue, settings } = runtime;
@@ -24,4 +25,5 @@ export function machineOSConfigFeature(runtime: Runtime): void {
   ];
   for (const scope of inputs) cluster.watch(scope, { onChange });
   watchPlatform(settings, cluster, onChange);
+  keepRecord(runtime, CODES_BY_UID);
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { denies, softenExisting } from '../../core/findings.ts';
 import { ANNOTATION, MCO_NAMESPACE } from '../../core/names.ts';
 import { annotation, type MachineOSConfig } from '../../core/objects.ts';
-import type { Settings } from '../../core/settings.ts';
+import type { Settings } from '../../core/values/settings.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import { machineOSConfigs } from '../../runtime/resources.ts';
 import { judgeConfig } from './facts.ts';

@@ -1,32 +1,31 @@
 import type { ImageRequirement, Role } from '../../core/coverage/requirement.ts';
 import { denies, isUndecided, type Finding } from '../../core/findings.ts';
 import { MCO_NAMESPACE, namespacedName, NODE_PULL_SECRET } from '../../core/names.ts';
-import { guardsMachineOSConfigs } from '../../core/settings.ts';
+import { guardsMachineOSConfigs } from '../../core/values/settings.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
+import { healthOf, type Section } from '../../runtime/report.ts';
 import { machineOSConfigs } from '../../runtime/resources.ts';
-import { healthOf, type StatusContext, type StatusSection } from '../../runtime/status.ts';
+import type { VerifyingContext } from '../verify/verifier.ts';
 import { planDelivery } from './delivery.ts';
 import { judgeConfig } from './facts.ts';
 
-function roleState(uses: readonly ImageRequirement[], role: Role): 'ok' | 'failing' | 'doubtful' {
-  const own = uses.filter((use) => use.role === role);
-  if (own.some(({ required, coverage }) => required && coverage?.covered === false)) return 'failing';
-  return own.length > 0 && own.every(({ coverage }) => coverage?.covered) ? 'ok' : 'doubtful';
+function roleState(
+  uses: readonly ImageRequirement[],
+  verified: readonly Finding[],
+): 'ok' | 'failing' | 'doubtful' {
+  if (verified.some(denies)) return 'failing';
+  if (verified.some(isUndecided)) return 'doubtful';
+  if (uses.some(({ required, coverage }) => required && coverage?.covered === false)) return 'failing';
+  return uses.length > 0 && uses.every(({ coverage }) => coverage?.covered) ? 'ok' : 'doubtful';
 }
 
-async function describeConfigs({ settings, facts, verifier }: StatusContext) {
+async function describeConfigs({ settings, facts, verifier }: VerifyingContext) {
   return mapLimited(await facts.list({ resource: machineOSConfigs }), async (config) => {
     const { requirements, findings } = await judgeConfig(config, settings, facts);
     const role = async (name: Role) => {
-      const verified = (await verifier?.requirements(requirements.filter((use) => use.role === name))) ?? [];
-      return {
-        state: verified.some(denies)
-          ? ('failing' as const)
-          : verified.some(isUndecided)
-            ? ('doubtful' as const)
-            : roleState(requirements, name),
-        verified,
-      };
+      const uses = requirements.filter((use) => use.role === name);
+      const verified = (await verifier?.requirements(uses)) ?? [];
+      return { state: roleState(uses, verified), verified };
     };
     const [push, base, node] = await Promise.all([role('push'), role('base'), role('node')]);
     return {
@@ -47,8 +46,7 @@ function healthOfConfig(roles: readonly string[], findings: readonly Finding[]):
     : health;
 }
 
-export const machineOSConfigsStatus: StatusSection = {
-  key: 'machineOSConfigs',
+export const machineOSConfigsStatus: Section<VerifyingContext> = {
   title: 'MachineOSConfigs',
   async read(context) {
     const configs = guardsMachineOSConfigs(context.settings) ? await describeConfigs(context) : [];
@@ -57,23 +55,22 @@ export const machineOSConfigsStatus: StatusSection = {
       name,
       detail: `push ${roles.push}, base pull ${roles.base}, node pull ${roles.node}`,
     }));
-    return { rows, json: configs };
+    return { rows, json: { machineOSConfigs: configs } };
   },
 };
 
 /** A MachineOSConfig is judged as if its delivery were made, so one that is not has to show here. */
-export const nodeDeliveryStatus: StatusSection = {
-  key: 'dependents',
+export const nodeDeliveryStatus: Section = {
   title: 'Dependents',
   async read({ settings, facts }) {
     const due = guardsMachineOSConfigs(settings) ? await planDelivery(facts) : undefined;
-    if (!due) return { rows: [], json: [] };
+    if (!due) return { rows: [] };
     const name = namespacedName({ namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET });
     const state = due.seen ? 'stale' : 'missing';
     const detail = 'the nodes do not have what the MachineOSConfigs ask for';
     return {
       rows: [{ health: 'failing', state, name, detail }],
-      json: [{ name, state, notes: [detail] }],
+      json: { dependents: [{ name, state, notes: [detail] }] },
       wouldChange: [`deliver node credentials in secret ${name}`],
     };
   },

@@ -1,22 +1,25 @@
 /** Judges stored MachineOSConfigs again as their inputs change, and reports each change of verdict once. */
 import { Type } from '@sinclair/typebox';
 import { denies, summarise } from '../../core/findings.ts';
+import { StoredRecord } from '../../core/stored-record.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import { machineOSConfigs } from '../../runtime/resources.ts';
+import { machineOSConfigs, secrets } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
-import { readState, recordIn, saveRecord } from '../../runtime/state.ts';
+import { readState } from '../../runtime/state.ts';
 import { judgeConfig } from './facts.ts';
 
 /** Kept in our state, since the right to annotate a MachineOSConfig is the right to change the nodes' OS. */
-const RECORD = 'failing-configs.json';
-const CodesByUid = Type.Record(Type.String(), Type.String());
+export const CODES_BY_UID = new StoredRecord(
+  'failing-configs.json',
+  Type.Record(Type.String(), Type.String()),
+);
 
 /** Tokens expire with no event to say so. */
 const RECHECK_MS = 30_000;
 
 async function plan({ settings, namespace }: Runtime, facts: Facts) {
   const state = await readState(facts, namespace);
-  const recorded = new Map(Object.entries(recordIn(state, RECORD, CodesByUid) ?? {}));
+  const recorded = new Map(Object.entries(CODES_BY_UID.in(state.secret) ?? {}));
   const configs = await facts.list({ resource: machineOSConfigs });
   const verdicts = await Promise.all(
     configs.map(async (config) => {
@@ -50,7 +53,8 @@ export async function rejudge(runtime: Runtime): Promise<number> {
   for (const { uid } of failing) gauges.failingConfigs.add(uid);
   if (!outdated) return RECHECK_MS;
 
-  await saveRecord(cluster, state, RECORD, Object.fromEntries(failing.map(({ uid, is }) => [uid, is])));
+  const data = CODES_BY_UID.asData(Object.fromEntries(failing.map(({ uid, is }) => [uid, is])));
+  await cluster.patch(secrets, state.secret, { data });
   for (const { config, problems } of changes) {
     recorder.emit(
       {

@@ -4,15 +4,15 @@ import { tryParse } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { MachinePool, Secret } from '../../core/objects.ts';
-import type { Settings } from '../../core/settings.ts';
+import type { Settings } from '../../core/values/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { RecordTable } from '../../runtime/record-table.ts';
 import { capiClusters, secrets } from '../../runtime/resources.ts';
 import type { State } from '../../runtime/state.ts';
 import { AWS_PROVIDERS } from './aws.ts';
 import { fingerprintOf } from './core/fingerprint.ts';
-import { migratedRecord, PoolRecord, rollingPeer } from './core/pool-record.ts';
 import { isPaused, referencesOf } from './core/pool.ts';
+import { migratedRecord, PoolRecord, rollingPeer } from './core/pool-record.ts';
 import type { PoolFacts } from './core/roll-plan.ts';
 import type { PoolProvider, ProviderPool } from './provider.ts';
 

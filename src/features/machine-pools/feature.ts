@@ -4,9 +4,9 @@ import type { Scope } from '../../runtime/facts.ts';
 import type { Records } from '../../runtime/record-table.ts';
 import { capiClusters, machinePools, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { readState, watchState } from '../../runtime/state.ts';
-import type { PoolRecord } from './core/pool-record.ts';
+import { keepRecord, readState, watchState } from '../../runtime/state.ts';
 import { referencesOf } from './core/pool.ts';
+import { publishedRecord, type PoolRecord } from './core/pool-record.ts';
 import { POOL_RECORDS, PROVIDERS } from './facts.ts';
 import { PoolReconciler } from './reconciler.ts';
 
@@ -66,5 +66,16 @@ function watchNamespace(runtime: Runtime, namespace: string): void {
 }
 
 export function machinePoolsFeature(runtime: Runtime): void {
-  for (const namespace of runtime.settings.machinePools.namespaces) watchNamespace(runtime, namespace);
+  const { namespaces } = runtime.settings.machinePools;
+  for (const namespace of namespaces) watchNamespace(runtime, namespace);
+  keepRecord(runtime, POOL_RECORDS.stored, async (facts) => {
+    const pools = await Promise.all(
+      namespaces.map((namespace) => facts.list({ resource: machinePools, namespace })),
+    );
+    const records = pools.flat().flatMap((pool): [string, PoolRecord][] => {
+      const record = publishedRecord(pool, { isCopy: true });
+      return record ? [[namespacedName(pool.metadata), record]] : [];
+    });
+    return { version: 1 as const, records };
+  });
 }

@@ -1,17 +1,17 @@
 /** Takes the next step of one pool's roll plan. */
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sameRecord } from '../../core/claims.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
 import { annotation, isBeingDeleted, type MachinePool } from '../../core/objects.ts';
-import { sameRecord } from '../../core/records.ts';
+import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import type { Records } from '../../runtime/record-table.ts';
 import { machinePools } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import { Contention } from '../dependents/contention.ts';
-import { annotationsOf, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
 import { isOptedIn, whyFrozen } from './core/pool.ts';
+import { annotationsOf, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
 import { planRoll, type PoolEvent, type Step } from './core/roll-plan.ts';
 import { POOL_RECORDS, readPool } from './facts.ts';
 import type { ProviderPool } from './provider.ts';

@@ -1,12 +1,15 @@
+import type { Health } from '../../core/answer.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { MachinePool } from '../../core/objects.ts';
+import type { CommandContext } from '../../runtime/command.ts';
 import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
+import type { Section } from '../../runtime/report.ts';
 import { machinePools } from '../../runtime/resources.ts';
-import type { Health, StatusContext, StatusSection } from '../../runtime/status.ts';
-import { countReplaced, type Roll } from './core/pool-record.ts';
+import { readStateOrBlank } from '../../runtime/state.ts';
 import { isOptedIn, whyFrozen } from './core/pool.ts';
+import { countReplaced, type Roll } from './core/pool-record.ts';
 import { planRoll } from './core/roll-plan.ts';
 import { readPool, type PoolReading } from './facts.ts';
 
@@ -60,11 +63,8 @@ function describe(reading: PoolReading): PoolStatus {
   return { state: 'current', note: record.rollDone ? 'its last roll is done' : undefined };
 }
 
-async function describePools({
-  settings,
-  facts,
-  readState,
-}: StatusContext): Promise<(PoolStatus & { name: string })[]> {
+async function describePools(context: CommandContext): Promise<(PoolStatus & { name: string })[]> {
+  const { settings, facts } = context;
   const isListed = ({ metadata }: MachinePool) =>
     settings.machinePools.namespaces.includes(metadata.namespace ?? '');
   const describePool = async (pool: MachinePool): Promise<PoolStatus> => {
@@ -72,7 +72,7 @@ async function describePools({
     if (!isListed(pool)) {
       return { state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
     }
-    const reading = await tryRead(readPool(pool, await readState(), settings, facts));
+    const reading = await tryRead(readPool(pool, await readStateOrBlank(context), settings, facts));
     if (reading instanceof Unreadable) return { state: 'unknown', note: reading.message };
     const [status, frozen] = [describe(reading), whyFrozen(pool)];
     return frozen
@@ -88,8 +88,7 @@ async function describePools({
   }));
 }
 
-export const machinePoolsStatus: StatusSection = {
-  key: 'machinePools',
+export const machinePoolsStatus: Section = {
   title: 'Machine pools',
   async read(context) {
     const pools = await describePools(context);
@@ -101,7 +100,7 @@ export const machinePoolsStatus: StatusSection = {
         detail: note,
         fix,
       })),
-      json: pools,
+      json: { machinePools: pools },
     };
   },
 };

@@ -5,7 +5,7 @@ import { Unreadable } from '../../core/fact.ts';
 import { notChecked } from '../../core/findings.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { MirrorSet } from '../../core/objects.ts';
-import type { Settings } from '../../core/settings.ts';
+import type { Settings } from '../../core/values/settings.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import { tryRead } from '../../runtime/facts.ts';
 import { withObject } from '../../runtime/overlay.ts';

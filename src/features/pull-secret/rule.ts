@@ -17,7 +17,7 @@ import { memo } from '../../core/memo.ts';
 import { GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
-import type { Settings } from '../../core/settings.ts';
+import type { Settings } from '../../core/values/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import type { Facts } from '../../runtime/facts.ts';

@@ -1,39 +1,24 @@
-import { purposesOf, type ImageRequirement, type Judgement } from '../../core/coverage/requirement.ts';
+import { purposesOf } from '../../core/coverage/requirement.ts';
 import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { newTrailingNewlines } from '../../core/credentials/newline.ts';
 import { judgeFields } from '../../core/credentials/refused-fields.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
-import { distinct, finding, notChecked, onePerEntry } from '../../core/findings.ts';
+import { factOr, firstUnreadable } from '../../core/fact.ts';
+import { distinct, finding, notChecked, onePerEntry, placeFixes } from '../../core/findings.ts';
 import { formatImage } from '../../core/images/reference.ts';
-import { GLOBAL_SECRET, namespacedName, type Ref } from '../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
-import { sourceOf } from '../../core/settings.ts';
 import { sh } from '../../core/text.ts';
+import { sourceOf } from '../../core/values/settings.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
+import { healthOf, type Row, type Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
-import {
-  healthOf,
-  type StatusContext,
-  type StatusRow,
-  type StatusSection,
-  type Verifier,
-} from '../../runtime/status.ts';
 import { storedModels } from '../machine-os-config/facts.ts';
+import type { VerifyingContext } from '../verify/verifier.ts';
 import { contentField, entriesWithoutAuth, isAboutWholeFile, judgeSyntax } from './core/content.ts';
 import { decodesGlobalStrictly, platformRequirements } from './core/openshift.ts';
 
-/** The platform's images that have no usable credential, and that no registry was seen to serve without one. */
-async function uncoveredImages(
-  { requirements }: Judgement,
-  verifier?: Verifier,
-): Promise<ImageRequirement[]> {
-  const uncovered = requirements.filter(({ coverage }) => coverage?.covered === false);
-  const open = await Promise.all(uncovered.map(async (each) => verifier?.isOpen(each)));
-  return uncovered.filter((_, index) => !open[index]);
-}
-
-async function judgeGlobalSecret({ settings, facts, verifier }: StatusContext, secret: Secret) {
+async function judgeGlobalSecret({ settings, facts, verifier }: VerifyingContext, secret: Secret) {
   const [platform, models] = await Promise.all([
     readPlatform(settings, facts),
     storedModels(settings, facts),
@@ -46,10 +31,11 @@ async function judgeGlobalSecret({ settings, facts, verifier }: StatusContext, s
   const syntax = judgeSyntax(query);
   if (syntax.some(isAboutWholeFile)) return { findings: syntax, uncovered: [] };
 
-  const images = platformRequirements(secret, platform, Date.now());
-  const uncovered = await uncoveredImages(images, verifier);
+  const images = platformRequirements(secret, platform);
+  const lacking = images.requirements.filter(({ coverage }) => coverage?.covered === false);
+  const uncovered = (await verifier?.notOpen(lacking)) ?? lacking;
   const strict = platform.hosted !== true && decodesGlobalStrictly(platform, factOr(models, []));
-  const unreadable = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unreadable);
+  const unreadable = firstUnreadable(platform.release, platform.hasImageRegistry);
   const fields = judgeFields({ ref: GLOBAL_SECRET, secret, strict, field: contentField(secret) });
   const findings = [
     ...syntax,
@@ -64,7 +50,7 @@ async function judgeGlobalSecret({ settings, facts, verifier }: StatusContext, s
   return { findings, uncovered };
 }
 
-async function judgeSource(context: StatusContext, ref: Ref) {
+async function judgeSource(context: VerifyingContext, ref: Ref) {
   const { settings, facts, verifier } = context;
   const secret = await facts.get(secrets, ref);
   if (!secret) {
@@ -88,18 +74,22 @@ async function judgeSource(context: StatusContext, ref: Ref) {
   };
 }
 
-export const pullSecretStatus: StatusSection = {
-  key: 'pullSecret',
+export const pullSecretStatus: Section<VerifyingContext> = {
   title: 'Pull secret',
   async read(context) {
     const ref = sourceOf(context.settings);
     if (!ref) return { rows: [] };
-    const { findings, uncovered } = await judgeSource(context, ref);
-    const row: StatusRow = { ...healthOf(findings), name: namespacedName(ref) };
+    const { uncovered, ...judged } = await judgeSource(context, ref);
+    // `rotate` knows the source from the installed values.
+    const isInstalled = sameRef(ref, sourceOf(context.installation.settings) ?? GLOBAL_SECRET);
+    const findings = judged.findings.map((found) =>
+      placeFixes(found, () => ({ in: 'cluster', isSource: isInstalled })),
+    );
+    const row: Row = { ...healthOf(findings), name: namespacedName(ref) };
     const detail = `no usable credential for ${purposesOf(uncovered)}`;
     return {
       rows: [uncovered.length > 0 ? { ...row, health: 'failing', state: 'failing', detail } : row],
-      json: { findings, uncovered: uncovered.map(({ image }) => formatImage(image)) },
+      json: { pullSecret: { findings, uncovered: uncovered.map(({ image }) => formatImage(image)) } },
     };
   },
 };

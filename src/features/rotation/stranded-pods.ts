@@ -7,13 +7,14 @@ import { groupBy } from '../../core/group-by.ts';
 import { commonScope, hostOf, parseImage, type Image } from '../../core/images/reference.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { routesOf } from '../../core/platform.ts';
-import type { Settings } from '../../core/settings.ts';
+import { hasFinished, imagesOf, pullSecretsOf } from '../../core/pods.ts';
 import { plural, someOf } from '../../core/text.ts';
-import type { Facts, Scan } from '../../runtime/facts.ts';
+import type { Settings } from '../../core/values/settings.ts';
+import type { CommandContext, UserApi } from '../../runtime/command.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { pods, secrets } from '../../runtime/resources.ts';
-import { hasFinished, imagesOf, pullSecretsOf } from './core/pods.ts';
 
 interface Pull {
   readonly namespace: string;
@@ -38,14 +39,13 @@ async function hasCredential(
   return coverageOf(entriesOf(global), image, pullAccess(image), routes).covered;
 }
 
-async function readPulls(scan: Scan): Promise<Pull[]> {
+async function readPulls(api: UserApi): Promise<Pull[]> {
   const pulls = new Map<string, Pull>();
-  await scan({ resource: pods }, (pod) => {
+  await api.scan({ resource: pods }, (pod) => {
     const { namespace = '' } = pod.metadata;
     const pullSecrets = pullSecretsOf(pod);
-    for (const image of hasFinished(pod)
-      ? []
-      : imagesOf(pod).flatMap((reference) => parseImage(reference) ?? [])) {
+    const images = hasFinished(pod) ? [] : imagesOf(pod).flatMap((reference) => parseImage(reference) ?? []);
+    for (const image of images) {
       const key = [
         pullSecrets.length > 0 && namespace,
         pullSecrets,
@@ -62,12 +62,10 @@ async function readPulls(scan: Scan): Promise<Pull[]> {
 
 /** `proposed` has the new source, and the copies as they would follow it. */
 export async function strandedPods(
-  settings: Settings,
-  scan: Scan,
-  stored: Facts,
+  { settings, api, facts: stored }: CommandContext,
   proposed: Facts,
 ): Promise<Finding[]> {
-  const losing = await mapLimited(await readPulls(scan), async (pull) =>
+  const losing = await mapLimited(await readPulls(api), async (pull) =>
     !(await hasCredential(pull, settings, proposed)) && (await hasCredential(pull, settings, stored))
       ? [pull]
       : [],

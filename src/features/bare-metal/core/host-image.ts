@@ -5,7 +5,7 @@ import { showKey } from '../../../core/credentials/keys.ts';
 import { normaliseKey } from '../../../core/credentials/lookup.ts';
 import type { Fact } from '../../../core/fact.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
-import { addCredential } from '../../../core/fixes.ts';
+import { addCredential } from '../../../core/fixes/commands.ts';
 import { hostOf } from '../../../core/images/reference.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
 import type { Host, Secret } from '../../../core/objects.ts';

@@ -13,7 +13,7 @@ import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
 import { isWithin } from '../../../core/images/reference.ts';
 import { fromBase64 } from '../../../core/json.ts';
 import type { Secret } from '../../../core/objects.ts';
-import type { Dependent } from '../../../core/settings.ts';
+import type { Dependent } from '../../../core/values/settings.ts';
 import { contentIn } from './copy.ts';
 import { encode, isReadable, type Rendering } from './render.ts';
 

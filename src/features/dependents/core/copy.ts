@@ -1,7 +1,7 @@
 /** One copy: a dependent in one namespace. */
 import { ANNOTATION, namespacedName, type Ref } from '../../../core/names.ts';
 import { annotation, type Secret } from '../../../core/objects.ts';
-import type { Dependent } from '../../../core/settings.ts';
+import type { Dependent } from '../../../core/values/settings.ts';
 import type { ResolvedDependent } from './entry.ts';
 import { shapeOf } from './render.ts';
 

@@ -2,7 +2,7 @@
 import { groupBy } from '../../../core/group-by.ts';
 import { memo } from '../../../core/memo.ts';
 import { GLOBAL_SECRET, MACHINE_API_COPY, type Ref } from '../../../core/names.ts';
-import { guardsHosts, sourceOf, type Dependent, type Settings } from '../../../core/settings.ts';
+import { guardsHosts, sourceOf, type Dependent, type Settings } from '../../../core/values/settings.ts';
 
 export interface ResolvedDependent extends Dependent {
   /** Absent if it consists of `mergeWith` alone. */

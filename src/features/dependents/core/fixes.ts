@@ -1,7 +1,7 @@
 /** The commands that are suggested for a copy. Each is meant to be pasted as it stands. */
 import type { Ref } from '../../../core/names.ts';
-import type { Settings } from '../../../core/settings.ts';
 import { sh } from '../../../core/text.ts';
+import type { Settings } from '../../../core/values/settings.ts';
 
 const clientIn = ({ openshift }: Settings, namespace: string) =>
   sh`${openshift ? 'oc' : 'kubectl'} -n ${namespace}`;
@@ -24,9 +24,3 @@ export const createAccount = (settings: Settings, { namespace, name }: Ref): str
 
 export const ROLE_LOST =
   'pullguard has lost its Role in this namespace, as happens when a namespace is recreated';
-
-/** A rollback to the current revision puts back what is missing, and needs neither the chart nor the values. */
-export function restoreRoles(ownNamespace: string): string {
-  const helm = sh`helm -n ${ownNamespace}`;
-  return `${helm} rollback pullguard "$(${helm} status pullguard -o json | jq .version)"`;
-}

@@ -18,7 +18,7 @@ import { isWithin } from '../../../core/images/reference.ts';
 import { toBase64 } from '../../../core/json.ts';
 import { namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
-import type { Dependent } from '../../../core/settings.ts';
+import type { Dependent } from '../../../core/values/settings.ts';
 import type { ResolvedDependent } from './entry.ts';
 
 export const shapeOf = ({ format }: Dependent): { type: string; key: string } =>

@@ -3,11 +3,11 @@
  * the workload come and go with exports, rollbacks and GitOps tools, so they decide only where we have no record.
  */
 import { Type, type Static } from '@sinclair/typebox';
+import { claimOn, takeoverDelay } from '../../../core/claims.ts';
 import { Digest, sameKey } from '../../../core/digest.ts';
 import { parseAs } from '../../../core/json.ts';
 import { ANNOTATION } from '../../../core/names.ts';
 import { annotation, dataWrittenAt, type Secret, type Workload } from '../../../core/objects.ts';
-import { claimOn, takeoverDelay } from '../../../core/records.ts';
 
 const Revision = Type.Object({
   /** The copy's name. */
@@ -155,8 +155,9 @@ export function planRestart({ workload, record: before, copies, now }: RestartFa
   if (changed.some(({ fresh }) => !fresh)) {
     return { record: { ...record, claim: known?.claim }, waitsFor: 'copy' };
   }
-  if (workload.spec && 'paused' in workload.spec && workload.spec.paused)
+  if (workload.spec && 'paused' in workload.spec && workload.spec.paused) {
     return { record: { ...record, claim: known?.claim }, waitsFor: 'resume' };
+  }
   return {
     record: { ...record, claim: claimOn(workload) },
     delayMs: takeoverDelay(known?.claim, workload),

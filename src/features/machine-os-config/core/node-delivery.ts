@@ -4,7 +4,7 @@ import { sameCredential, type Entries } from '../../../core/credentials/auth-fil
 import { lookUp } from '../../../core/credentials/lookup.ts';
 import { factOr } from '../../../core/fact.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
-import { setField } from '../../../core/fixes.ts';
+import { setField } from '../../../core/fixes/commands.ts';
 import type { Edit } from '../../../core/fixes/fix.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import type { Image } from '../../../core/images/reference.ts';

@@ -14,7 +14,7 @@ import {
 import { formatOf } from '../../../core/credentials/auth-file.ts';
 import { factOr, Unreadable } from '../../../core/fact.ts';
 import { finding, notChecked, type Finding } from '../../../core/findings.ts';
-import { addCredential, createSecret } from '../../../core/fixes.ts';
+import { addCredential, createSecret } from '../../../core/fixes/commands.ts';
 import { Edit, type Fix } from '../../../core/fixes/fix.ts';
 import { hostOf, INTERNAL_REGISTRY, isInternalRegistry, type Image } from '../../../core/images/reference.ts';
 import { ANNOTATION, GLOBAL_SECRET, MCO_NAMESPACE, PULLER_ACCOUNT } from '../../../core/names.ts';

@@ -6,7 +6,7 @@ import {
   type Judgement,
 } from '../../../core/coverage/requirement.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
-import { setField } from '../../../core/fixes.ts';
+import { setField } from '../../../core/fixes/commands.ts';
 import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
 import { formatImage, parseImage } from '../../../core/images/reference.ts';
 import { routesOf } from '../../../core/platform.ts';

@@ -64,13 +64,19 @@ export const identityOfPool = ({ metadata: { uid = '', namespace }, spec }: Mach
   cluster: namespacedName({ namespace, name: spec?.clusterName ?? '' }),
 });
 
-/** Version 0.1 kept the record in the annotation alone. One that is a copy may be from any old export. */
-export function migratedRecord(pool: MachinePool): PoolRecord | undefined {
+/**
+ * Version 0.1 kept the record in the annotation alone. One that is a copy may be from any old export, so it is
+ * believed only when the table itself is lost.
+ */
+export function publishedRecord(pool: MachinePool, { isCopy }: { isCopy: boolean }): PoolRecord | undefined {
   const published = parseAs(Published, annotation(pool, ANNOTATION.bootstrapState));
-  if (!published || published.copyOf) return undefined;
+  if (!published || Boolean(published.copyOf) !== isCopy) return undefined;
   const { subject, current, pending } = published;
   return { ...identityOfPool(pool), subject, current, pending, requestedAt: pending?.since ?? 0 };
 }
+
+export const migratedRecord = (pool: MachinePool): PoolRecord | undefined =>
+  publishedRecord(pool, { isCopy: false });
 
 /** The time is part of the request, so that returning to earlier data is still a new one. */
 export const requestFor = ({ value, since }: PendingChange): string => `${value}-${since}`;

@@ -1,10 +1,11 @@
 /** What to do next about one opted-in MachinePool, whatever its provider. */
+import { claimOn, takeoverDelay } from '../../../core/claims.ts';
 import { sameKey } from '../../../core/digest.ts';
 import { factOr, Unreadable, type Fact } from '../../../core/fact.ts';
 import type { KubeObject, MachinePool } from '../../../core/objects.ts';
-import { claimOn, takeoverDelay } from '../../../core/records.ts';
 import { plural, someOf } from '../../../core/text.ts';
 import { changedParts, type DataFingerprint, type Fingerprint } from './fingerprint.ts';
+import { instancesOf, referencesOf } from './pool.ts';
 import {
   countReplaced,
   identityOfPool,
@@ -15,7 +16,6 @@ import {
   type PoolRecord,
   type Roll,
 } from './pool-record.ts';
-import { instancesOf, referencesOf } from './pool.ts';
 
 /** What a provider says of the infrastructure pool. */
 export interface InfraPool {

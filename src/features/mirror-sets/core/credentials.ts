@@ -6,7 +6,7 @@ import { isRegistryKey, isShowable, showKey } from '../../../core/credentials/ke
 import { lookUp } from '../../../core/credentials/lookup.ts';
 import { nearMiss } from '../../../core/credentials/near-miss.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
-import { addCredential, allowAnonymous } from '../../../core/fixes.ts';
+import { addCredential, allowAnonymous } from '../../../core/fixes/commands.ts';
 import { groupBy } from '../../../core/group-by.ts';
 import { mergeMirrors } from '../../../core/images/mirrors.ts';
 import { commonScope, hostOf, isWithin } from '../../../core/images/reference.ts';

@@ -14,10 +14,10 @@ import {
 import { isSameEntry } from '../../../core/credentials/changes.ts';
 import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../../core/credentials/keys.ts';
 import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
-import { whyUnusable } from '../../../core/credentials/near-miss.ts';
+import { whyNoCredential } from '../../../core/credentials/near-miss.ts';
 import { asWarning, finding, softenExisting, type Finding } from '../../../core/findings.ts';
-import { addCredential, CORRECT_THE_FILE } from '../../../core/fixes.ts';
 import { editAuthFile, entryPath } from '../../../core/fixes/auth-file-edit.ts';
+import { addCredential, CORRECT_THE_FILE } from '../../../core/fixes/commands.ts';
 import type { Fix } from '../../../core/fixes/fix.ts';
 import { memo } from '../../../core/memo.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
@@ -100,7 +100,7 @@ export function entriesWithoutAuth({ ref, before, after }: ContentQuery): Findin
       : addCredential(ref, after, key);
     const registry = showKey(key);
     const details = { field: contentField(after), secret, registry, fixes: isShowable(key) ? [fix] : [] };
-    return [finding('auth-missing', `the entry "${registry}" ${whyUnusable(entry)}`, details)];
+    return [finding('auth-missing', `the entry "${registry}" ${whyNoCredential(entry)}`, details)];
   });
 }
 

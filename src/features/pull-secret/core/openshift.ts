@@ -20,7 +20,7 @@ import { someOf } from '../../../core/text.ts';
 import { meansGlobalSecret, type MachineOSConfigModel } from '../../machine-os-config/core/model.ts';
 
 /** The platform's images may be public, as OKD's are, so only losing a credential is denied. */
-export function platformRequirements(global: Secret | undefined, platform: Platform, now: number): Judgement {
+export function platformRequirements(global: Secret | undefined, platform: Platform): Judgement {
   const images = [
     ['the release image', platform.releaseImage],
     ['the base OS image', platform.baseImage],
@@ -39,7 +39,7 @@ export function platformRequirements(global: Secret | undefined, platform: Platf
             access: pullAccess(image),
             required: true,
             sources: [credentialSourceOf(GLOBAL_SECRET, global)],
-            routes: routesOf(platform, now),
+            routes: routesOf(platform, Date.now()),
             unreadableInput: platform.mirrors,
             code: 'image-may-need-credential',
           },

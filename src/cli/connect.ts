@@ -1,0 +1,41 @@
+import { Unreadable } from '../core/fact.ts';
+import { PULLGUARD } from '../core/names.ts';
+import { readValues } from '../input/files.ts';
+import { Api } from '../kubernetes/api.ts';
+import { Connection, ImpersonationRefused } from '../kubernetes/connection.ts';
+import type { ClusterChoice } from '../kubernetes/kubeconfig.ts';
+import { failedWith } from '../runtime/cluster.ts';
+import type { CommandContext } from '../runtime/command.ts';
+import { tryRead } from '../runtime/facts.ts';
+import { findInstallation } from '../runtime/installation.ts';
+import { validatingWebhooks } from '../runtime/resources.ts';
+import { labelled, print, progress } from './terminal.ts';
+
+export interface ConnectOptions extends ClusterChoice {
+  readonly namespace?: string;
+  readonly values?: string;
+}
+
+/** As many as kubectl makes. */
+const THROTTLED_RETRIES = 10;
+
+export async function connect(options: ConnectOptions): Promise<CommandContext> {
+  const tried = options.values === undefined ? undefined : await readValues(options.values);
+  const connection = await Connection.open(options, { retries: THROTTLED_RETRIES });
+  const [{ server }, api] = [connection, new Api(connection)];
+  const facts = api.live();
+  progress('Reading the cluster');
+
+  const first = await tryRead(facts.get(validatingWebhooks, { name: PULLGUARD }));
+  // Being refused this is no reason to stop. Not reaching the cluster is.
+  if (first instanceof ImpersonationRefused || (first instanceof Unreadable && !failedWith(first, 403))) {
+    throw new Error(`${server}: ${failedWith(first, 401) ? 'you are not logged in' : first.message}`);
+  }
+  const installation = await findInstallation(facts, options.namespace);
+  print(
+    installation.warnings.map((warning) => labelled('Warning: ', warning)),
+    process.stderr,
+  );
+  const { settings, notChecked } = tried ? { settings: tried, notChecked: [] } : installation;
+  return { server, api, facts, installation, settings, notChecked };
+}

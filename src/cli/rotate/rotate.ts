@@ -1,0 +1,132 @@
+import { rm } from 'node:fs/promises';
+import type { Answer, Conclusion } from '../../core/answer.ts';
+import { contentOf, dataKeyOf, entriesOf } from '../../core/credentials/auth-file.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { summarise } from '../../core/findings.ts';
+import { namespacedName } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { sh } from '../../core/text.ts';
+import {
+  concludePlan,
+  planRotation,
+  readSource,
+  storeRotation,
+  type RotationPlan,
+} from '../../features/rotation/rotation.ts';
+import { concludeTrace } from '../../features/trace/trace.ts';
+import { failedWith, isTransient } from '../../runtime/cluster.ts';
+import type { CommandContext } from '../../runtime/command.ts';
+import { tryRead } from '../../runtime/facts.ts';
+import { connect } from '../connect.ts';
+import { findingLines, fixLine, impactLines, keyLines, verifiedLines } from '../rows.ts';
+import { labelled, print, report, screenOf, type Line } from '../terminal.ts';
+import { followTrace, traceJson, traceLines, type TraceOptions } from '../trace.ts';
+import { verifierFor, type VerifyOptions } from '../verify.ts';
+import { saveBackup } from './backup.ts';
+import { confirm } from './confirm.ts';
+import { newContent, readNewFile, type ContentOptions } from './content.ts';
+
+interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
+  readonly reason?: string;
+  readonly backup?: string;
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+}
+
+const planLines = ({ findings, impact, registries, verified }: RotationPlan): Line[] => [
+  ...(impact ? impactLines(impact) : keyLines(registries)),
+  ...findings.flatMap((found) => findingLines(found)),
+  ...verifiedLines(verified),
+];
+
+/** The options that pick this cluster, for the commands that are printed. */
+function flagsFor(options: RotateOptions, more: Record<string, string | undefined> = {}): string {
+  const { kubeconfig, context, as, namespace, values } = options;
+  const groups = (options.asGroup ?? []).map((group) => ['as-group', group] as const);
+  return [...Object.entries({ kubeconfig, context, as, namespace, values, ...more }), ...groups]
+    .map(([flag, value]) => (value === undefined ? '' : ` --${flag} ${sh`${value}`}`))
+    .join('');
+}
+
+/** Saves the old content, and then writes the new. */
+async function backUpAndStore(
+  context: CommandContext,
+  before: Secret,
+  after: Secret,
+  options: RotateOptions,
+) {
+  const backup = await saveBackup(
+    Buffer.from(contentOf(before) ?? '', 'base64'),
+    context.server,
+    options.backup,
+  );
+  const warnings = await tryRead(storeRotation(context, before, after, options.reason));
+  if (warnings instanceof Unreadable) {
+    const again = 'run the same command again';
+    if (isTransient(warnings)) {
+      throw new Error(
+        `it may or may not have been written (${warnings.message}); ${again}. The old content is in ${backup}`,
+      );
+    }
+    await rm(backup);
+    const why = failedWith(warnings, 409)
+      ? `someone else changed the secret meanwhile; ${again}`
+      : warnings.message;
+    throw new Error(`nothing was written: ${why}`);
+  }
+  const goBack =
+    sh`pullguard rotate --replace ${backup}` + flagsFor(options, { 'registry-ca': options.registryCa });
+  return { backup, warnings, goBack, traceWith: sh`pullguard trace ${backup} --wait` + flagsFor(options) };
+}
+
+export async function run([path]: string[], options: RotateOptions): Promise<Answer> {
+  const file = await readNewFile(path, options);
+  const context = { ...(await connect(options)), verifier: await verifierFor(options) };
+  const before = await readSource(context);
+  const after = {
+    ...before,
+    data: { ...before.data, [dataKeyOf(before)]: newContent(before, file, options) },
+  };
+  const unwritten = (conclusion: Conclusion, plan?: RotationPlan) =>
+    report(options, conclusion, { lines: [], json: { written: false, ...plan } });
+  if (contentOf(after) === contentOf(before)) {
+    return unwritten({ answer: 'yes', reason: 'Nothing to change: the secret already holds this.' });
+  }
+
+  // Beside JSON, lines are shown only to someone who has to answer or wait.
+  const show = (lines: Line[], isNeeded = false) =>
+    print(options.output === 'text' || isNeeded ? lines : [], screenOf(options));
+  const plan = await planRotation(context, before, after, file.place);
+  const mustAsk = !options.yes && !options.dryRun;
+  show([`secret ${namespacedName(before.metadata)} at ${context.server}`, ...planLines(plan), ''], mustAsk);
+  const planned = concludePlan(plan);
+  if (planned.answer !== 'yes' || options.dryRun) return unwritten(planned, plan);
+  if (mustAsk && !(await confirm('Write it?', file.path === '-'))) {
+    return unwritten({ answer: 'no', reason: 'Nothing was written.' }, plan);
+  }
+
+  const stored = await backUpAndStore(context, before, after, options);
+  const shown = new Set(plan.findings.map(summarise));
+  // Before the wait, which may be interrupted.
+  show(
+    [
+      ...stored.warnings
+        .filter((warning) => !shown.has(warning))
+        .map((warning) => labelled('warning ', warning)),
+      { text: ['Written. The old content is in '], command: stored.backup },
+      fixLine('  to go back:             ', stored.goBack),
+      fixLine('  to know when to revoke: ', stored.traceWith),
+      '',
+    ],
+    options.wait,
+  );
+  const trace = options.wait ? await followTrace(entriesOf(before), context, options) : undefined;
+  // A rotation that only adds a key leaves nothing to revoke, and that is no failure.
+  const conclusion: Conclusion = trace?.retired.length
+    ? concludeTrace(trace)
+    : { answer: 'yes', reason: 'The secret has the new content.' };
+  return report(options, conclusion, {
+    json: { written: true, ...plan, ...stored, trace: trace && traceJson(trace) },
+    lines: trace ? traceLines(trace) : [],
+  });
+}

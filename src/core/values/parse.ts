@@ -1,0 +1,93 @@
+/** Helm values, checked against the same schema as Helm's, and given their defaults. */
+import { Type } from '@sinclair/typebox';
+import { Check } from '@sinclair/typebox/value';
+import { Ajv } from 'ajv';
+import { isRecord, parseAs } from '../json.ts';
+import { memo } from '../memo.ts';
+import type { ConfigMap } from '../objects.ts';
+import { describeErrors } from '../validation.ts';
+import { parseDocuments } from '../yaml/parse.ts';
+import { refusals } from './refusals.ts';
+import { Values } from './schema.ts';
+import type { Settings } from './settings.ts';
+
+interface BadValue {
+  readonly path: readonly string[];
+  readonly message: string;
+  readonly isUnknownKey?: boolean;
+}
+
+const validate = new Ajv({
+  useDefaults: true,
+  strict: false,
+  validateSchema: false,
+  meta: false,
+}).compile<Settings>(Values);
+
+/** Fills in the defaults as it goes. */
+function badValuesIn(values: unknown): BadValue[] {
+  for (const section of isRecord(values) ? Object.values(values) : []) {
+    // Helm reads a bare `off` as false.
+    if (isRecord(section) && section.mode === false) section.mode = 'off';
+  }
+  if (validate(values)) return refusals(values);
+  const { instancePath = '', params = {} } = validate.errors?.[0] ?? {};
+  const key = params.additionalProperty as string | undefined;
+  const path = instancePath
+    .split('/')
+    .slice(1)
+    .concat(key ?? []);
+  return [{ path, message: describeErrors(validate.errors), isUnknownKey: key !== undefined }];
+}
+
+/** For a file of the user's, in which a mistake is an error. */
+export function parseValues(text: string, name: string): Settings {
+  const documents = parseDocuments(text, name);
+  if (documents.length > 1) {
+    throw new Error(`${name}: values are one YAML document, and this has ${documents.length}`);
+  }
+  const values = documents[0]?.value ?? {};
+  const bad = badValuesIn(values);
+  if (bad.length > 0) throw new Error(`${name}: ${bad.map(({ message }) => message).join('; ')}`);
+  return values as Settings;
+}
+
+export interface InstalledValues {
+  /** Without what could not be read. Undefined if that leaves no telling which copies there are. */
+  readonly settings?: Settings;
+  readonly leftOut: readonly BadValue[];
+  /** The names of the dependents that are left out. */
+  readonly unreadable: readonly string[];
+}
+
+/** What decides which copies there are. No default can stand in for these, or for `pullSecret.source`. */
+const Outline = Type.Object({
+  openshift: Type.Boolean(),
+  pullSecret: Type.Object({}),
+  bareMetal: Type.Object({ enabled: Type.Boolean() }),
+  dependents: Type.Optional(Type.Array(Type.Object({ name: Type.String() }))),
+});
+
+/** For the chart's ConfigMap, which may come from another release than this one. */
+export const installedValuesIn = memo(({ data }: ConfigMap): InstalledValues => {
+  const values = parseAs(Type.Record(Type.String(), Type.Unknown()), data?.['values.json']);
+  if (!values) {
+    return { leftOut: [{ path: [], message: 'values.json is not a JSON object' }], unreadable: [] };
+  }
+  const outline = Check(Outline, values) ? values : undefined;
+  const [leftOut, unreadable]: [BadValue[], string[]] = [[], []];
+
+  for (let [bad] = badValuesIn(values); bad; [bad] = badValuesIn(values)) {
+    leftOut.push(bad);
+    const [section = '', key = ''] = bad.path;
+    if (!outline || (section === 'pullSecret' && key === 'source')) return { leftOut, unreadable: [] };
+    if (section === 'dependents') {
+      // Entries of one name stand or fall together, since a selector removes the copies that no entry asks for.
+      const { name = '' } = outline.dependents?.[Number(key)] ?? {};
+      unreadable.push(name);
+      outline.dependents = outline.dependents?.filter((entry) => entry.name !== name);
+    } else if (key && isRecord(values[section])) Reflect.deleteProperty(values[section], key);
+    else Reflect.deleteProperty(values, section);
+  }
+  return { settings: values as unknown as Settings, leftOut, unreadable };
+});

@@ -1,0 +1,142 @@
+/** Where a node would look for an image, and with which entry of which secret. */
+import { conclude } from '../../core/answer.ts';
+import { coverageOf, isAnonymous, pullAccess, works, type Endpoint } from '../../core/coverage/coverage.ts';
+import { credentialSourceOf, type CredentialSource } from '../../core/coverage/credential-source.ts';
+import { entriesOfAll } from '../../core/coverage/requirement.ts';
+import { entriesOf, entryFor, loginOf } from '../../core/credentials/auth-file.ts';
+import { showKey } from '../../core/credentials/keys.ts';
+import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { endpointsOf, type Access } from '../../core/images/mirrors.ts';
+import type { Image } from '../../core/images/reference.ts';
+import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
+import { routesOf } from '../../core/platform.ts';
+import { someOf } from '../../core/text.ts';
+import { requireSource, type CommandContext } from '../../runtime/command.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
+import { machineConfigPools, secrets } from '../../runtime/resources.ts';
+import { readNodeSources } from '../machine-os-config/facts.ts';
+import { succeeded, type Verification, type VerifyingContext } from '../verify/verifier.ts';
+import { explainLookup, type Explanation } from './keys.ts';
+
+export interface Step extends Explanation, Pick<Endpoint, 'repository' | 'isMirror' | 'state'> {
+  readonly verified?: Verification;
+}
+
+interface Lookup {
+  readonly sources: readonly CredentialSource[];
+  readonly access: Access;
+  readonly endpoints: readonly (Endpoint & { readonly explanation: Explanation })[];
+  readonly notes: readonly string[];
+}
+
+async function sourcesFor(image: Image, pool: string | undefined, { settings, facts }: CommandContext) {
+  const global = credentialSourceOf(GLOBAL_SECRET, await facts.get(secrets, GLOBAL_SECRET));
+  if (pool === undefined) return { sources: [global], notes: [] };
+  const merged = await readNodeSources(pool, image, settings, facts);
+  if (merged) {
+    const unsure = merged.sources.find(({ state }) => state === 'unsure');
+    if (unsure) throw new Unreadable(unsure.findings.map(({ message }) => message).join('; '));
+    return { sources: merged.sources, notes: merged.ignored ? [merged.ignored] : [], isLayered: true };
+  }
+  if (!(await facts.get(machineConfigPools, { name: pool }))) {
+    throw new Error(`there is no MachineConfigPool ${pool}`);
+  }
+  const note = `pool ${pool} has no MachineOSConfig, so its nodes use only the global pull secret`;
+  return { sources: [global], notes: [note] };
+}
+
+async function lookUpOnOpenShift(
+  image: Image,
+  pool: string | undefined,
+  context: CommandContext,
+): Promise<Lookup> {
+  const platform = await readPlatform(context.settings, context.facts);
+  if (platform.mirrors instanceof Unreadable) {
+    throw new Unreadable(`cannot read the mirror sets: ${platform.mirrors.message}`);
+  }
+  const { sources, notes, isLayered } = await sourcesFor(image, pool, context);
+  // Nodes pull a layered image by digest, whatever its tag.
+  const access = isLayered ? 'digest' : pullAccess(image);
+  const { endpoints } = coverageOf(entriesOfAll(sources), image, access, routesOf(platform, Date.now()));
+  if (endpoints.every(({ isMirror }) => isMirror)) {
+    notes.push('a mirror set blocks the source (NeverContactSource)');
+  }
+  const isTried = (place: string) => endpoints.some(({ repository }) => repository === place);
+  if (!endpointsOf(image.repository, 'digest', platform.mirrors).every(isTried)) {
+    notes.push('some mirrors serve it only by digest, and this is a tag');
+  }
+  const explained = endpoints.map((each) => ({
+    ...each,
+    explanation: explainLookup(sources, each.repository),
+  }));
+  return { sources, access, endpoints: explained, notes };
+}
+
+/** Only a kubelet pulls there. It tries every entry that matches, so none is shadowed. */
+async function lookUpOnKubernetes(image: Image, context: CommandContext): Promise<Lookup> {
+  const [{ repository }, source] = [image, requireSource(context)];
+  const secret = await context.facts.get(secrets, source);
+  const [first, ...others] = kubeletLookUp(entriesOf(secret), repository);
+  const credential = first && loginOf(first.entry);
+  const withoutOne = isAnonymous(repository, context.settings.anonymousRegistries) ? 'anonymous' : 'none';
+  const winner = first && { key: showKey(first.key), secret: namespacedName(source) };
+  const entries = new Map(credential ? [[repository, entryFor(credential)]] : []);
+  const more = others.map(({ key }) => showKey(key));
+  const endpoint = { repository, isMirror: false, key: first?.key, credential };
+  return {
+    sources: [{ ...credentialSourceOf(source, secret), entries }],
+    access: pullAccess(image),
+    endpoints: [
+      {
+        ...endpoint,
+        state: credential ? 'credential' : withoutOne,
+        explanation: { winner, shadowed: [], nearMisses: [] },
+      },
+    ],
+    notes: [
+      'this holds for a pod that names the source, or a copy of it, as an image pull secret',
+      ...(more.length > 0 ? [`if that is refused, the kubelet also tries ${someOf(more, 5)}`] : []),
+    ],
+  };
+}
+
+function describePull({ repository, winner, state, verified }: Step): string {
+  const usesKey = state === 'credential' && winner && verified?.verdict !== 'open';
+  const how = usesKey ? `with the key "${winner.key}" of secret ${winner.secret}` : 'without a credential';
+  return `A node ${verified ? 'can' : 'would'} pull it from ${repository} ${how}.`;
+}
+
+function whyNoPull(steps: readonly Step[]): string {
+  if (steps.length === 0) return 'A node cannot pull it: its source is blocked, and no mirror serves it.';
+  return steps.some(({ verified }) => verified)
+    ? 'A node cannot pull it: no registry serves it.'
+    : 'A node has no credential for it, so it can pull it only if it is public.';
+}
+
+export async function explainImage(image: Image, pool: string | undefined, context: VerifyingContext) {
+  if (pool !== undefined && !context.settings.openshift) throw new Error('--pool is only for OpenShift');
+  const { sources, access, endpoints, notes } = await (context.settings.openshift
+    ? lookUpOnOpenShift(image, pool, context)
+    : lookUpOnKubernetes(image, context));
+  const steps = await Promise.all(
+    endpoints.map(async ({ explanation, ...endpoint }): Promise<Step> => {
+      const { repository, isMirror, state } = endpoint;
+      const attempt = await context.verifier?.attempt({ role: 'platform', image, access, sources }, endpoint);
+      return { repository, isMirror, state, ...explanation, verified: attempt?.verification };
+    }),
+  );
+  // One place that serves it is enough.
+  const served = steps.find((step) => (step.verified ? succeeded(step.verified) : works(step)));
+  const isOpenQuestion = steps.some(({ verified }) => verified?.verdict === 'no verdict');
+  const conclusion = conclude(served ? [] : [{ health: isOpenQuestion ? 'unknown' : 'failing' }], {
+    no: () => whyNoPull(steps),
+    cannotTell: () => 'Cannot tell, since a registry gave no verdict.',
+    yes: served ? describePull(served) : '',
+  });
+  return {
+    conclusion,
+    steps,
+    notes: [...notes, ...context.notChecked.map((what) => `not checked: ${what}`)],
+  };
+}

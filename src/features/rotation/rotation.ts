@@ -1,0 +1,158 @@
+/** All that is found out before a rotation, and its write. */
+import { conclude, type Conclusion } from '../../core/answer.ts';
+import { mayLoseCoverage } from '../../core/coverage/guard.ts';
+import { NOTHING } from '../../core/coverage/requirement.ts';
+import {
+  contentOf,
+  dataKeyOf,
+  entriesOf,
+  loginOf,
+  sameCredential,
+  type Entry,
+} from '../../core/credentials/auth-file.ts';
+import { registryChanges, type RegistryChanges } from '../../core/credentials/changes.ts';
+import { isRegistryKey, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
+import {
+  asWarning,
+  denies,
+  finding,
+  gotNoVerdict,
+  notChecked,
+  placeFixes,
+  type Finding,
+} from '../../core/findings.ts';
+import { IN_CLUSTER, type Place, type Target } from '../../core/fixes/fix.ts';
+import { ANNOTATION, namespacedName, refOf, sameRef } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { decideWith } from '../../runtime/admission.ts';
+import { requireSource, type CommandContext } from '../../runtime/command.ts';
+import { tryRead } from '../../runtime/facts.ts';
+import { withObject } from '../../runtime/overlay.ts';
+import { secrets } from '../../runtime/resources.ts';
+import { rulesFor } from '../admission/rules.ts';
+import { stampReason } from '../history/history.ts';
+import { previewOf, type Impact } from '../preview/preview.ts';
+import { imagesInUse } from '../pull-secret/images-in-use.ts';
+import { keysKeepingOldPassword } from '../trace/core/old-credentials.ts';
+import type { Verification, Verifier, VerifyingContext } from '../verify/verifier.ts';
+import { strandedPods } from './stranded-pods.ts';
+
+export interface RotationPlan {
+  readonly registries: RegistryChanges;
+  readonly findings: readonly Finding[];
+  readonly impact?: Impact;
+  readonly verified?: readonly Verification[];
+}
+
+export async function readSource(context: CommandContext): Promise<Secret> {
+  const source = requireSource(context);
+  const name = namespacedName(source);
+  const secret = await tryRead(context.facts.get(secrets, source));
+  if (secret instanceof Unreadable) throw new Error(`cannot read secret ${name}: ${secret.message}`);
+  if (!secret) throw new Error(`secret ${name} does not exist; "pullguard status" says how to create it`);
+  if (secret.immutable) {
+    throw new Error(`secret ${name} is immutable, so it can only be deleted and created again`);
+  }
+  return secret;
+}
+
+/** Tries each new credential, and with it each image in use that it would serve. */
+async function verify(
+  { settings, facts }: CommandContext,
+  before: Secret,
+  after: Secret,
+  verifier: Verifier,
+): Promise<Finding[]> {
+  const old = entriesOf(before);
+  const isNew = ([key, entry]: [string, Entry]) => {
+    const was = old.get(key);
+    return !was || !sameCredential(loginOf(was), loginOf(entry));
+  };
+  const keys = [...entriesOf(after)].filter(isNew).map(([key]) => key);
+  const { requirements } = settings.openshift ? await imagesInUse(settings, facts, after) : NOTHING;
+  const served = requirements.flatMap((requirement) => {
+    const endpoints =
+      requirement.coverage?.endpoints.filter(
+        ({ key, state }) => state === 'credential' && keys.includes(key ?? ''),
+      ) ?? [];
+    return endpoints.length > 0 ? [{ ...requirement, coverage: { covered: true, endpoints } }] : [];
+  });
+  const findings = await verifier.secret(after, served, keys);
+  const untried = keys.filter((key) => key === TELEMETRY_KEY || !isRegistryKey(key)).map(showKey);
+  return [
+    // An image that is missing is missing with the old credential too.
+    ...findings.map((found) => (found.code === 'image-not-found' ? asWarning(found) : found)),
+    ...untried.map((key) =>
+      notChecked(`the credential for ${key}`, new Unreadable('there is no registry to ask')),
+    ),
+  ];
+}
+
+/** `place` is where a fix for the new content is made. */
+export async function planRotation(
+  context: VerifyingContext,
+  before: Secret,
+  after: Secret,
+  place: Place,
+): Promise<RotationPlan> {
+  const { settings, facts, verifier } = context;
+  const [source, old, proposed] = [refOf(before), entriesOf(before), entriesOf(after)];
+  const rules = rulesFor(settings).filter(({ resource }) => resource === secrets);
+  const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
+  const preview = await tryRead(previewOf(context, withObject(facts, secrets, source, after)));
+  const stranded =
+    preview instanceof Unreadable || !mayLoseCoverage(before, after)
+      ? []
+      : await tryRead(strandedPods(context, preview.factsAfter));
+
+  const findings = [
+    ...(decision?.findings ?? []),
+    ...keysKeepingOldPassword(source, old, proposed),
+    ...(stranded instanceof Unreadable
+      ? [notChecked('which pods pull with a removed key', stranded)]
+      : stranded),
+    ...(preview instanceof Unreadable ? [notChecked('what would change and restart', preview)] : []),
+    ...context.notChecked.map((what) => finding('not-checked', what)),
+  ];
+  // A credential is sent nowhere for a rotation that is denied anyway.
+  if (verifier && !findings.some(denies)) findings.push(...(await verify(context, before, after, verifier)));
+
+  const placeOf = (target: Target) =>
+    target.kind === secrets.kind && sameRef(target, source) ? place : IN_CLUSTER;
+  return {
+    registries: registryChanges(old, proposed),
+    findings: findings.map((found) => placeFixes(found, placeOf)),
+    impact: factOr(preview, undefined)?.impact,
+    verified: verifier?.verifications,
+  };
+}
+
+/** Whether it may be written. What was not checked never stands in the way of a repair. */
+export const concludePlan = ({ findings }: RotationPlan): Conclusion =>
+  conclude(
+    findings.map(
+      (found) =>
+        ({ ...found, health: denies(found) ? 'failing' : gotNoVerdict(found) ? 'unknown' : 'note' }) as const,
+    ),
+    {
+      no: ([{ code }]) => `Nothing was written, because of ${code}.`,
+      cannotTell: () =>
+        'Nothing was written, since a registry gave no verdict. --no-verify writes without asking it.',
+      yes: 'This rotation would go through. Nothing was written, since it is a dry run.',
+    },
+  );
+
+/** Fails with 409 if the secret has changed since it was read. Returns the webhook's warnings. */
+export function storeRotation(
+  { api }: CommandContext,
+  before: Secret,
+  after: Secret,
+  reason?: string,
+): Promise<string[]> {
+  const annotations = { [ANNOTATION.reason]: reason ? stampReason(reason, before) : null };
+  return api.patchAsUser(secrets, before.metadata, {
+    metadata: { resourceVersion: before.metadata.resourceVersion, annotations },
+    data: { [dataKeyOf(after)]: contentOf(after) },
+  });
+}

@@ -1,0 +1,108 @@
+/** Whether the cluster is safe to scale or roll out. */
+import { conclude } from '../../core/answer.ts';
+import { factOr, Unreadable } from '../../core/fact.ts';
+import { denies, isUndecided } from '../../core/findings.ts';
+import type { KubeObject } from '../../core/objects.ts';
+import { releaseIn } from '../../core/platform.ts';
+import { someOf } from '../../core/text.ts';
+import { tryRead } from '../../runtime/facts.ts';
+import { readPlatform } from '../../runtime/platform-facts.ts';
+import { readSections, unknownRow, type Row, type Section } from '../../runtime/report.ts';
+import { machineOSConfigs, provisionings } from '../../runtime/resources.ts';
+import { readStateOrBlank } from '../../runtime/state.ts';
+import { imageServiceStatus } from '../bare-metal/status.ts';
+import { WORKLOAD_RECORDS } from '../dependents/restart-facts.ts';
+import { dependentsStatus, leftBehindStatus } from '../dependents/status.ts';
+import { machineConfigPoolsStatus } from '../machine-config-pools/status.ts';
+import { machineOSConfigsStatus, nodeDeliveryStatus } from '../machine-os-config/status.ts';
+import { machinePoolsStatus } from '../machine-pools/status.ts';
+import { mirrorSetsStatus } from '../mirror-sets/status.ts';
+import { pullSecretStatus } from '../pull-secret/status.ts';
+import type { VerifyingContext } from '../verify/verifier.ts';
+import { upgradeStatus } from './upgrade.ts';
+import { webhookStatus } from './webhook.ts';
+
+const clusterStatus: Section = {
+  title: 'Cluster',
+  async read({ settings, facts, api, server }) {
+    const version = settings.openshift ? releaseIn(await readPlatform(settings, facts)).version : undefined;
+    const kubernetesVersion = factOr(await tryRead(api.serverVersion()), undefined);
+    const row: Row = { health: 'ok', state: version ?? kubernetesVersion ?? '', name: server };
+    return { rows: [row], json: { cluster: { server, version, kubernetesVersion } } };
+  },
+};
+
+/** What the other sections leave out. */
+const scopeStatus: Section = {
+  title: 'Not looked at',
+  async read(context) {
+    const { settings, facts, notChecked } = context;
+    // No section reads the workloads' records, and nothing is restarted without them.
+    const records = await tryRead(readStateOrBlank(context).then((state) => WORKLOAD_RECORDS.in(state)));
+    const rows = notChecked.map((what) => unknownRow(what));
+    if (records instanceof Unreadable) rows.push(unknownRow(`secret pullguard-state: ${records.message}`));
+
+    const switchedOff: string[] = [];
+    for (const [feature, resource] of [
+      ['bareMetal', provisionings],
+      ['machineOSConfig', machineOSConfigs],
+    ] as const) {
+      if (!settings.openshift || settings[feature].enabled) continue;
+      if ((await facts.list<KubeObject>({ resource })).length === 0) continue;
+      const name = `${feature}.enabled`;
+      switchedOff.push(name);
+      rows.push({
+        health: 'note',
+        state: 'off',
+        name,
+        detail: `it is false, and this cluster has a ${resource.kind}`,
+      });
+    }
+    return { rows, json: { switchedOff } };
+  },
+};
+
+/** In the order of the screen. Sections with one title share their place. */
+const sectionsFor = (upgradeTo: string | undefined): Section<VerifyingContext>[] => [
+  clusterStatus,
+  pullSecretStatus,
+  mirrorSetsStatus,
+  machineConfigPoolsStatus,
+  dependentsStatus,
+  nodeDeliveryStatus,
+  imageServiceStatus,
+  machineOSConfigsStatus,
+  machinePoolsStatus,
+  leftBehindStatus,
+  upgradeStatus(upgradeTo),
+  webhookStatus,
+  scopeStatus,
+];
+
+function reasonOf({ title, health, name, state, detail, findings = [] }: Row & { title: string }): string {
+  const cause = findings.find(health === 'failing' ? denies : isUndecided)?.message ?? detail;
+  return `${title}: ${name} (${[state === health ? '' : state, cause].filter(Boolean).join(': ') || state})`;
+}
+
+export async function readStatus(context: VerifyingContext, upgradeTo?: string) {
+  const sections = await readSections(sectionsFor(upgradeTo), context);
+  const rows = sections.flatMap(({ title, rows }) => rows.map((row) => ({ ...row, title })));
+  const fields: Record<string, unknown> = {};
+  for (const [key, value] of sections.flatMap(({ json = {} }) => Object.entries(json))) {
+    fields[key] = key in fields ? [fields[key], value].flat() : value;
+  }
+  const scope = rows.some(({ state }) => state === 'off') ? ' that the values leave switched on' : '';
+  const conclusion = conclude(rows, {
+    no: (failing) => `Not safe to scale or roll out. ${someOf(failing.map(reasonOf), 1)}.`,
+    cannotTell: (unknown) =>
+      `Cannot tell whether it is safe to scale or roll out. ${someOf(unknown.map(reasonOf), 1)}.`,
+    yes: `Safe to scale or roll out. Everything${scope} was read, and no credential is stale or missing.`,
+  });
+  return {
+    conclusion,
+    rows,
+    fields,
+    wouldChange: sections.flatMap(({ wouldChange = [] }) => wouldChange),
+    notChecked: rows.filter(({ health }) => health === 'unknown').map(reasonOf),
+  };
+}

@@ -1,0 +1,128 @@
+import { identityIn, isTrustedBy, tlsSecretName, type Identity } from '../../core/certificates.ts';
+import { fromBase64 } from '../../core/json.ts';
+import { PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
+import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
+import { sh } from '../../core/text.ts';
+import { sourceOf } from '../../core/values/settings.ts';
+import { failedWith } from '../../runtime/cluster.ts';
+import type { CommandContext, UserApi } from '../../runtime/command.ts';
+import { restoreRelease, WEBHOOKS, type Installation } from '../../runtime/installation.ts';
+import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
+import { secrets } from '../../runtime/resources.ts';
+
+/** Until it is done, replicas with older values may be the ones that answer. */
+function whyRolloutIsUnfinished({ metadata, spec, status = {} }: Deployment): string | undefined {
+  const { observedGeneration = 0, replicas = 0, updatedReplicas = 0, conditions = [] } = status;
+  if (conditions.some(({ reason }) => reason === 'ProgressDeadlineExceeded')) {
+    return 'its rollout has stalled';
+  }
+  const isDone =
+    observedGeneration >= (metadata.generation ?? 0) &&
+    updatedReplicas >= Math.max(replicas, spec?.replicas ?? 0);
+  return isDone ? undefined : 'its rollout has not finished, or has stalled';
+}
+
+/** Whether a dry run draws the webhook's answer. One that fails open draws none. Undefined if none can be made. */
+async function isReached(
+  api: UserApi,
+  source: Ref,
+  { webhooks }: WebhookConfiguration,
+): Promise<boolean | undefined> {
+  if (!webhooks?.some(({ name }) => name?.startsWith('self-test.'))) return undefined;
+  try {
+    const patch = { metadata: { labels: { [SELF_TEST_LABEL]: '' } } };
+    const warnings = await api.patchAsUser(secrets, source, patch, { dryRun: true });
+    return warnings.some((warning) => /^\[(self-test|not-checked)\]/.test(warning));
+  } catch (error) {
+    // The user may not write the source, or it is absent.
+    if (failedWith(error, 400, 403, 404, 422)) return undefined;
+    throw error;
+  }
+}
+
+function whyCertificateFails(
+  identity: Identity | undefined,
+  configurations: readonly (WebhookConfiguration | undefined)[],
+): string | undefined {
+  if (!identity) return 'it has no certificate';
+  if (identity.expiresAt < Date.now()) return 'its certificate has expired';
+  const isTrusted = configurations
+    .flatMap((found) => found?.webhooks ?? [])
+    .every(({ clientConfig }) => isTrustedBy(fromBase64(clientConfig?.caBundle ?? ''), identity));
+  return isTrusted ? undefined : 'a caBundle does not trust its certificate';
+}
+
+/** By the installed settings, which may differ from the ones that are being tried out. */
+async function readHealth({ api, facts, installation }: CommandContext) {
+  const { state, settings, namespace, deployment } = installation;
+  const [secret, validating, mutating] = await Promise.all([
+    facts.get(secrets, { namespace, name: tlsSecretName(settings) }),
+    ...WEBHOOKS.map((key) => facts.get(key.resource, key)),
+  ]);
+  const identity = identityIn(secret);
+  const readyReplicas = deployment?.status?.readyReplicas ?? 0;
+  const source = sourceOf(settings);
+  const reached =
+    source && validating && readyReplicas > 0 ? await isReached(api, source, validating) : undefined;
+  const problems = [
+    readyReplicas === 0 && 'no replica is ready',
+    deployment && whyRolloutIsUnfinished(deployment),
+    reached === false && 'the API server does not reach it, so writes are admitted unchecked',
+    source && !validating && 'its webhook configuration is missing, so admission is off',
+    whyCertificateFails(identity, [validating, mutating]),
+  ];
+  return {
+    installed: true,
+    state,
+    namespace,
+    replicas: deployment?.spec?.replicas ?? 0,
+    readyReplicas,
+    reached,
+    certificateExpires: identity && new Date(identity.expiresAt).toISOString(),
+    problems: problems.filter((problem) => typeof problem === 'string'),
+  };
+}
+
+function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Installation): Row {
+  const { state, namespace, problems, reached, readyReplicas, replicas, certificateExpires } = health;
+  if (state === 'switched off') {
+    const fix = installation.deployment
+      ? sh`oc -n ${namespace} scale deployment ${PULLGUARD} --replicas=2`
+      : restoreRelease(installation);
+    return {
+      health: 'failing',
+      state,
+      name: `pullguard, in the namespace ${namespace}`,
+      detail: 'it keeps and checks nothing',
+      fix,
+    };
+  }
+  const until = certificateExpires ? `, certificate until ${certificateExpires.slice(0, 10)}` : '';
+  const name = `${readyReplicas}/${replicas} replicas ready${until}`;
+  if (problems.length > 0) {
+    const fix = `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
+    return { health: 'failing', state: 'failing', name, detail: problems.join(', '), fix };
+  }
+  return sourceOf(installation.settings) && !reached
+    ? {
+        health: 'note',
+        state: 'ready',
+        name,
+        detail: 'admission was not tried, since no dry run could be made on the pull secret',
+      }
+    : { health: 'ok', state: 'ok', name, detail: reached ? 'it answered a dry run' : undefined };
+}
+
+export const webhookStatus: Section = {
+  title: 'Webhook',
+  async read(context) {
+    const { state, whyUnknown } = context.installation;
+    if (state === 'unknown') return { rows: [unknownRow('whether pullguard is running', whyUnknown)] };
+    if (state === 'absent') {
+      const webhook = { installed: false, state, problems: [] };
+      return { rows: [{ health: 'note', state, name: 'pullguard is not installed' }], json: { webhook } };
+    }
+    const webhook = await readHealth(context);
+    return { rows: [rowOf(webhook, context.installation)], json: { webhook } };
+  },
+};

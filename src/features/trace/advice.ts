@@ -1,0 +1,158 @@
+/** Who keeps a secret that holds an old credential, and so what is to be done about it. */
+import { entriesOf, formatOf, sameCredential, type Entries } from '../../core/credentials/auth-file.ts';
+import { isShowable, showKey } from '../../core/credentials/keys.ts';
+import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
+import {
+  GLOBAL_SECRET_COPY,
+  MACHINE_API_COPY,
+  MCO_NAMESPACE,
+  NODE_PULL_SECRET,
+  refOf,
+  sameRef,
+} from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
+import { someOf } from '../../core/text.ts';
+import { secrets } from '../../runtime/resources.ts';
+import { copyAt } from '../dependents/copies.ts';
+import { weCreated } from '../dependents/core/copy.ts';
+import { dependentsOf } from '../dependents/core/entry.ts';
+import { heldIn, type OldCredential } from './core/old-credentials.ts';
+import type { Holder, TraceContext } from './holder.ts';
+
+type Advice = Pick<Holder, 'health' | 'state' | 'fix' | 'adopt'>;
+
+/** The operators that keep their own copies of the global pull secret fresh. */
+function operatorOf({ metadata }: Secret): string | undefined {
+  if (sameRef(metadata, { namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY })) {
+    return 'the Machine Config Operator';
+  }
+  if (sameRef(metadata, { namespace: 'openshift-image-registry', name: 'installation-pull-secrets' })) {
+    return 'the image registry operator';
+  }
+  if (['openshift-operator-controller', 'openshift-catalogd'].includes(metadata.namespace ?? '')) {
+    return 'OLM';
+  }
+  return metadata.name.endsWith('-merged-pull-secret') ? 'Hive' : undefined;
+}
+
+/** ACM owns this one, and never refreshes it. */
+const UNKEPT = 'multiclusterhub-operator-pull-secret';
+
+function ownerOf({ metadata }: Secret): string | undefined {
+  const [owner] = metadata.ownerReferences ?? [];
+  return owner && metadata.name !== UNKEPT ? `${owner.kind} ${owner.name}` : undefined;
+}
+
+/** An adopted secret is rewritten whole, so the entry is offered only if the source can supply every key. */
+function adoption(
+  secret: Secret,
+  source: Entries,
+  held: readonly OldCredential[],
+): Pick<Holder, 'fix' | 'adopt'> {
+  const { namespace = '', name } = secret.metadata;
+  const [entries, format] = [entriesOf(secret), formatOf(secret)];
+  const byHand = {
+    fix: 'put the new credential in it, or delete it. pullguard keeps only secrets of a Docker type',
+  };
+  if (!format || entries.size === 0) return byHand;
+
+  const keys = [...entries.keys()];
+  const supplied = keys.filter(
+    (key) => isShowable(key) && !key.includes('*') && lookUp(source, normaliseKey(key)) !== undefined,
+  );
+  if (supplied.length === 0) {
+    return { fix: 'the source has nothing for its registries: put a new credential in it, or delete it' };
+  }
+  const registries = [...new Set(supplied.map((key) => normaliseKey(key).replace(/\/$/, '')))];
+  const adopt = {
+    name,
+    namespaces: [namespace],
+    registries,
+    ...(format === 'dockercfg' && { format }),
+    adopt: true,
+  };
+  const isOwn = (key: string) => {
+    const entry = new Map([...entries].filter(([other]) => other === key));
+    return (
+      heldIn(entry, held).length === 0 &&
+      !sameCredential(entries.get(key)?.credential, lookUp(source, normaliseKey(key))?.entry.credential)
+    );
+  };
+  const own = keys.filter(isOwn).map(showKey);
+  const first =
+    own.length > 0
+      ? `move its own credentials for ${someOf(own, 3)} to a secret that the entry names in mergeWith, and `
+      : '';
+  const immutable = secret.immutable ? ', and delete the immutable secret' : '';
+  return {
+    adopt,
+    fix: `${first}add this to the Helm value dependents${immutable}: ${JSON.stringify(adopt)}`,
+  };
+}
+
+async function isOurs(secret: Secret, { settings, facts, installation }: TraceContext): Promise<boolean> {
+  if (installation.state === 'absent') return false;
+  if (sameRef(secret.metadata, { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET })) return true;
+  const copy = await copyAt(refOf(secret), dependentsOf(settings), facts);
+  return copy !== undefined && (copy.dependent.adopt || weCreated(secret));
+}
+
+export async function adviceFor(
+  secret: Secret,
+  held: readonly OldCredential[],
+  context: TraceContext,
+): Promise<Advice> {
+  const { source, settings, facts, installation } = context;
+  const holding = (state: string, fix: string): Advice => ({ health: 'failing', state, fix });
+  if (sameRef(secret.metadata, source)) {
+    const keys = [...entriesOf(secret)]
+      .filter((entry) => heldIn(new Map([entry]), held).length > 0)
+      .map(([key]) => showKey(key));
+    return holding(
+      'the source',
+      keys.length > 0 ? `rotate or remove ${someOf(keys, 5)} too` : 'remove its stray data keys',
+    );
+  }
+  if (await isOurs(secret, context)) {
+    const follows =
+      'it follows within seconds. If it does not, "pullguard status" says why, or a secret that it is made from is listed here';
+    const { whyIdle } = installation;
+    return holding(
+      'ours',
+      whyIdle ? `pullguard ${whyIdle}, so it stays as it is until pullguard runs again` : follows,
+    );
+  }
+  if (sameRef(secret.metadata, MACHINE_API_COPY)) {
+    return holding(
+      'operator',
+      'install pullguard, which keeps it. The Cluster Baremetal Operator may take hours, and before 4.14 never does',
+    );
+  }
+  const operator = operatorOf(secret);
+  if (operator) return holding('operator', `wait for ${operator} to refresh it`);
+  if (secret.type === 'helm.sh/release.v1') {
+    if (secret.metadata.labels?.status !== 'superseded') {
+      return holding('Helm', 'upgrade the release with the new credential in its values');
+    }
+    return {
+      health: 'note',
+      state: 'history',
+      fix: 'nothing pulls with an old Helm revision, but do not roll back to it',
+    };
+  }
+  const owner = ownerOf(secret);
+  if (owner) {
+    return holding('operator', `it belongs to ${owner}: change the credential where that takes it from`);
+  }
+  if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(secret.metadata, ref)))) {
+    return holding(
+      'hand-made',
+      'a dependent merges with it: put the new credential in it, or remove that entry',
+    );
+  }
+  return {
+    health: 'failing',
+    state: 'hand-made',
+    ...adoption(secret, entriesOf(await facts.get(secrets, source)), held),
+  };
+}

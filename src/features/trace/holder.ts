@@ -1,0 +1,36 @@
+/** Something that still has an old credential, and what a search for one is given. */
+import type { Ref } from '../../core/names.ts';
+import type { CommandContext } from '../../runtime/command.ts';
+import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
+import type { OldCredential } from './core/old-credentials.ts';
+
+export interface Holder extends Row {
+  readonly kind?: string;
+  /** The keys, in the old file, of the credentials that it has. */
+  readonly credentials?: readonly string[];
+  readonly serviceAccounts?: readonly string[];
+  readonly pods?: readonly string[];
+  readonly nodes?: readonly string[];
+  readonly secondsLeft?: number;
+  /** The entry in the Helm value `dependents` that would adopt it. */
+  readonly adopt?: object;
+}
+
+export interface TraceContext extends CommandContext {
+  readonly source: Ref;
+  readonly retired: readonly OldCredential[];
+  /** Only these secrets are read, in place of all. */
+  readonly suspects?: readonly Ref[];
+}
+
+/** A holder whose health is `failing` holds up the revocation. */
+export type TraceSection = Section<TraceContext, Holder>;
+
+export const keysOf = (credentials: readonly OldCredential[]): string[] => [
+  ...new Set(credentials.map(({ key }) => key)),
+];
+
+export const notSeen = (kind: string, name: string, detail: string): Holder => ({
+  kind,
+  ...unknownRow(name, detail),
+});

@@ -1,0 +1,71 @@
+/** Whether anything in the cluster still has the credentials that the source has retired. */
+import { conclude, type Conclusion, type Health } from '../../core/answer.ts';
+import { authFileOf, Unparseable, type Entries } from '../../core/credentials/auth-file.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { namespacedName, type Ref } from '../../core/names.ts';
+import { plural, someOf } from '../../core/text.ts';
+import { requireSource, type CommandContext } from '../../runtime/command.ts';
+import { readSections } from '../../runtime/report.ts';
+import { secrets } from '../../runtime/resources.ts';
+import { bareMetalTrace } from './bare-metal.ts';
+import { compareWithSource } from './core/old-credentials.ts';
+import { keysOf, type Holder } from './holder.ts';
+import { layeredMergeTrace, nodesTrace } from './nodes.ts';
+import { secretsTrace } from './secrets.ts';
+
+const SECTIONS = [secretsTrace, nodesTrace, layeredMergeTrace, bareMetalTrace];
+
+export interface Trace {
+  /** The keys of the old file whose credentials the source has replaced or dropped, and those that it still has. */
+  readonly retired: readonly string[];
+  readonly current: readonly string[];
+  readonly sections: readonly { readonly title: string; readonly rows: readonly Holder[] }[];
+}
+
+/** Given suspects, it reads only those secrets. */
+export async function traceCredentials(
+  old: Entries,
+  context: CommandContext,
+  suspects?: readonly Ref[],
+): Promise<Trace> {
+  const [source, facts] = [requireSource(context), context.api.live()];
+  const secret = await facts.get(secrets, source);
+  const file = secret && authFileOf(secret);
+  if (!file || file instanceof Unparseable) {
+    const why = file ? 'cannot be parsed' : 'does not exist';
+    throw new Unreadable(
+      `secret ${namespacedName(source)} ${why}, so there is no telling what it has replaced`,
+    );
+  }
+  const { retired, current } = compareWithSource(old, file.entries);
+  const sections = await readSections(retired.length > 0 ? SECTIONS : [], {
+    ...context,
+    facts,
+    source,
+    retired,
+    suspects,
+  });
+  return { retired: keysOf(retired), current, sections };
+}
+
+export const holdersIn = ({ sections }: Trace, health: Health): Holder[] =>
+  sections.flatMap(({ rows }) => rows).filter((holder) => holder.health === health);
+
+export function concludeTrace({ retired, sections }: Trace): Conclusion {
+  if (retired.length === 0) {
+    return { answer: 'no', reason: 'Nothing to revoke: the source still has every credential in the file.' };
+  }
+  const keys = (names: readonly string[]) => someOf([...new Set(names)], 5);
+  const describe = ({ name, detail = '' }: Holder) => `${name} (${detail})`;
+  return conclude(
+    sections.flatMap(({ rows }) => rows),
+    {
+      no(holders) {
+        const held = keys(holders.flatMap(({ credentials = [] }) => credentials));
+        return `Do not revoke yet: the old credential for ${held} is still in ${plural(holders.length, 'place')}.`;
+      },
+      cannotTell: (unseen) => `Cannot tell: ${someOf(unseen.map(describe), 1)}.`,
+      yes: `It is safe to revoke the old credential for ${keys(retired)}.`,
+    },
+  );
+}

@@ -1,0 +1,39 @@
+/** What a command's use case is given. All of it works with the user's own rights. */
+import type { Ref } from '../core/names.ts';
+import type { KubeObject } from '../core/objects.ts';
+import { sourceOf, type Settings } from '../core/values/settings.ts';
+import type { Patch } from './cluster.ts';
+import type { Facts, Key, Scope } from './facts.ts';
+import type { Installation } from './installation.ts';
+import type { Resource } from './resources.ts';
+
+export interface UserApi {
+  /** Fresh answers, for a command that looks again. */
+  live(): Facts;
+  /** Visits objects one by one and keeps none, for kinds of which a cluster has too many to list. They come untrimmed. */
+  scan<T extends KubeObject>(scope: Scope<T>, visit: (object: T) => void): Promise<void>;
+  /** A merge patch. Returns the warnings of the API server and its webhooks. */
+  patchAsUser(resource: Resource, key: Key, patch: Patch, options?: { dryRun: boolean }): Promise<string[]>;
+  podLog(pod: Ref, previous: boolean, onLine: (line: string) => void): Promise<void>;
+  /** The API server's own clock, to the second. */
+  serverTime(): Promise<number>;
+  serverVersion(): Promise<string | undefined>;
+}
+
+export interface CommandContext {
+  /** The API server's URL. */
+  readonly server: string;
+  readonly api: UserApi;
+  readonly facts: Facts;
+  readonly installation: Installation;
+  /** The installed values, unless the user is trying others. */
+  readonly settings: Settings;
+  /** What could not be read of those settings. */
+  readonly notChecked: readonly string[];
+}
+
+export function requireSource({ settings }: CommandContext): Ref {
+  const source = sourceOf(settings);
+  if (!source) throw new Error('the values name no source: with openshift: false, set pullSecret.source');
+  return source;
+}
