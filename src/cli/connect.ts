@@ -1,4 +1,4 @@
-import { Unreadable } from '../core/fact.ts';
+import { tryRead, Unreadable } from '../core/fact.ts';
 import { PULLGUARD } from '../core/names.ts';
 import { readValues } from '../input/files.ts';
 import { Api } from '../kubernetes/api.ts';
@@ -6,7 +6,6 @@ import { Connection, ImpersonationRefused } from '../kubernetes/connection.ts';
 import type { ClusterChoice } from '../kubernetes/kubeconfig.ts';
 import { failedWith } from '../runtime/cluster.ts';
 import type { CommandContext } from '../runtime/command.ts';
-import { tryRead } from '../runtime/facts.ts';
 import { findInstallation } from '../runtime/installation.ts';
 import { validatingWebhooks } from '../runtime/resources.ts';
 import { labelled, print, progress } from './terminal.ts';

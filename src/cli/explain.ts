@@ -1,5 +1,5 @@
 import type { Answer } from '../core/answer.ts';
-import { formatImage, parseImage } from '../core/images/reference.ts';
+import { formatImage, parseImage } from '../core/images.ts';
 import { explainImage, type Step } from '../features/explain/explain.ts';
 import type { KeyIn } from '../features/explain/keys.ts';
 import { connect, type ConnectOptions } from './connect.ts';

@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { fromBase64 } from './json.ts';
+import { fromBase64 } from './encoding.ts';
 import type { Secret } from './objects.ts';
 import type { Settings } from './values/settings.ts';
 

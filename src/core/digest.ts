@@ -7,8 +7,12 @@ export type Digester = (content: string | Buffer) => string;
 /** `<key id>.<value>`. */
 export const Digest = Type.String({ pattern: '^[0-9a-f]{6}\\.[0-9a-f]{20}$' });
 
+/** With no key, so only for what is no secret, or is never shown. */
+export const sha256 = (content: string | Buffer): string =>
+  createHash('sha256').update(content).digest('hex');
+
 export function digesterFor(key: Buffer): Digester {
-  const keyId = createHash('sha256').update(key).digest('hex').slice(0, 6);
+  const keyId = sha256(key).slice(0, 6);
   return (content) => `${keyId}.${createHmac('sha256', key).update(content).digest('hex').slice(0, 20)}`;
 }
 

@@ -20,12 +20,22 @@ export const firstUnreadable = (...facts: unknown[]): Unreadable | undefined =>
 export const mapFact = <T, R>(fact: Fact<T>, map: (value: T) => R): Fact<R> =>
   fact instanceof Unreadable ? fact : map(fact);
 
+function asFact(error: unknown): Unreadable {
+  if (error instanceof Unreadable) return error;
+  throw error;
+}
+
+export const tryRead = <T>(read: Promise<T>): Promise<Fact<T>> => read.catch(asFact);
+
+/** For a fact that one can do without. */
+export const orNothing = async <T>(read: Promise<T>): Promise<T | undefined> =>
+  factOr(await tryRead(read), undefined);
+
 /** `tryRead`, for work that waits for nothing. */
 export function tryParse<T>(parse: () => T): Fact<T> {
   try {
     return parse();
   } catch (error) {
-    if (error instanceof Unreadable) return error;
-    throw error;
+    return asFact(error);
   }
 }

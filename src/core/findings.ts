@@ -1,7 +1,7 @@
 import type { Unreadable } from './fact.ts';
 import type { Fix, Instruction, Place, Target } from './fixes/fix.ts';
 import { groupBy } from './group-by.ts';
-import { isInternalRegistry, scopesOf } from './images/reference.ts';
+import { isInternalRegistry, scopesOf } from './images.ts';
 import { MCO_NAMESPACE } from './names.ts';
 import { printable, shorten } from './text.ts';
 
@@ -145,10 +145,8 @@ const CAUSES: readonly Code[] = [
 /** For the findings of one auth file: tells the cause, and leaves out what follows from it. A warning never hides a denial. */
 export function onePerEntry(findings: readonly Finding[]): Finding[] {
   const rank = ({ code }: Finding) => CAUSES.indexOf(code);
-  const byEntry = groupBy(
-    findings.filter((found) => rank(found) >= 0),
-    ({ registry = '' }) => registry,
-  );
+  const causes = findings.filter((found) => rank(found) >= 0);
+  const byEntry = groupBy(causes, ({ registry = '' }) => registry);
   const isExplained = (found: Finding) =>
     found.registry !== undefined &&
     byEntry

@@ -193,3 +193,6 @@ export function dataWrittenAt(secret: Secret): number | undefined {
     .filter(Number.isFinite);
   return times.length > 0 ? Math.max(...times) : undefined;
 }
+
+export const namesOf = (objects: readonly KubeObject[]): string[] =>
+  objects.map(({ metadata }) => metadata.name);

@@ -1,8 +1,43 @@
+/** What rules know about the cluster as a whole. An unknown release gets the benefit of every doubt. */
 import type { Routes } from './coverage/coverage.ts';
 import { factOr, type Fact } from './fact.ts';
-import { NO_MIRRORS, type Mirrors } from './images/mirrors.ts';
-import type { Image } from './images/reference.ts';
-import { releaseOf, type Release } from './release.ts';
+import { NO_MIRRORS, type Image, type Mirrors } from './images.ts';
+
+export interface Release {
+  readonly version?: string;
+  /** 4.16 and 4.17 rebuild a `-canonical` secret from its original. */
+  readonly rebuildsCanonicalSecrets: boolean;
+  /** From 4.20 the Machine Config Operator refuses an auth file with a field that it does not know. */
+  readonly decodesStrictly: boolean;
+  /** From 4.21 the global secret may be `{}`. */
+  readonly acceptsEmptyObject: boolean;
+  /** 4.16.0 ignores `currentImagePullSecret`. */
+  readonly usesCurrentImagePullSecret: boolean;
+  /** From 4.21 a new node pulls an external built image with the global secret alone. */
+  readonly firstBootUsesGlobalAlone: boolean;
+  readonly nextUsesGlobalAlone: boolean;
+  /** Through 4.19 a change to the global secret rebuilds and reboots layered pools. */
+  readonly rebuildsOnRotation: boolean;
+  /** Through 4.22 the build pod runs the base image, which the kubelet pulls. */
+  readonly buildPodRunsBaseImage: boolean;
+}
+
+export function releaseOf(version: string | undefined): Release {
+  const [major = NaN, minor = NaN] = (version ?? '').split(/[.+-]/).map(Number);
+  const release = major * 100 + minor;
+  return {
+    version,
+    rebuildsCanonicalSecrets: !(release >= 418),
+    decodesStrictly: release >= 420,
+    acceptsEmptyObject: release >= 421,
+    // OKD and nightly builds call every patch release 4.16.0, and add their own number.
+    usesCurrentImagePullSecret: !/^4\.16\.0(-[er]c\.\d+)?(\+.*)?$/.test(version ?? ''),
+    firstBootUsesGlobalAlone: release >= 421,
+    nextUsesGlobalAlone: release === 420,
+    rebuildsOnRotation: release <= 419,
+    buildPodRunsBaseImage: release <= 422,
+  };
+}
 
 /** The cluster-wide facts that rules share. An image is undefined where the cluster names none. */
 export interface Platform {

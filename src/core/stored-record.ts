@@ -1,8 +1,8 @@
 /** JSON that the replicas remember together, in one key of a Secret or a ConfigMap. */
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { Type, type Static, type TSchema } from '@sinclair/typebox';
+import { fromBase64, parseAs, toBase64 } from './encoding.ts';
 import { orThrow, Unreadable, type Fact } from './fact.ts';
-import { fromBase64, parseAs, toBase64 } from './json.ts';
 import { memoOfRecent } from './memo.ts';
 import type { ConfigMap, Secret } from './objects.ts';
 

@@ -3,9 +3,8 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { createSecureContext } from 'node:tls';
 import { Type } from '@sinclair/typebox';
 import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
-import { parseAs } from '../core/json.ts';
-import { ApiError } from '../runtime/cluster.ts';
-import { retryDelay } from '../runtime/retry.ts';
+import { parseAs } from '../core/encoding.ts';
+import { ApiError, retryDelay } from '../runtime/cluster.ts';
 import { CredentialCache, type Credentials } from './credentials.ts';
 import { loadContext, withoutQuotes, type ClusterChoice } from './kubeconfig.ts';
 import { proxyOptions } from './proxy.ts';

@@ -4,8 +4,8 @@ import type { RequestOptions } from 'node:https';
 import { rootCertificates } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { toBase64 } from '../core/encoding.ts';
 import { Unreadable } from '../core/fact.ts';
-import { toBase64 } from '../core/json.ts';
 import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
 import { askAuthProvider, runPlugin, type Login } from './login.ts';
 

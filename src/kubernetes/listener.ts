@@ -1,7 +1,6 @@
 import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
-import type { WatchOptions } from '../runtime/cluster.ts';
-import { retryDelay } from '../runtime/retry.ts';
+import { retryDelay, type WatchOptions } from '../runtime/cluster.ts';
 
 const LONGEST_RETRY_MS = 30_000;
 

@@ -6,8 +6,8 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { Type } from '@sinclair/typebox';
+import { parseAs, toBase64 } from '../core/encoding.ts';
 import { Unreadable } from '../core/fact.ts';
-import { parseAs, toBase64 } from '../core/json.ts';
 import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
 
 export type Login = Pick<Context['user'], 'token' | 'certData' | 'keyData'> & { readonly expiresAt?: number };

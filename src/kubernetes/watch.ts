@@ -3,10 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { messageOf } from '../core/text.ts';
-import { ApiError, failedWith } from '../runtime/cluster.ts';
+import { ApiError, failedWith, retryDelay } from '../runtime/cluster.ts';
 import type { Scope } from '../runtime/facts.ts';
 import type { Limiter } from '../runtime/limiter.ts';
-import { retryDelay } from '../runtime/retry.ts';
 import type { Api, WatchEvent } from './api.ts';
 import { HungUp } from './connection.ts';
 

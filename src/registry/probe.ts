@@ -3,10 +3,29 @@ import { randomUUID } from 'node:crypto';
 import { Type } from '@sinclair/typebox';
 import { request, type Dispatcher } from 'undici';
 import { normaliseKey } from '../core/credentials/lookup.ts';
-import { hostOf } from '../core/images/reference.ts';
-import { parseAs } from '../core/json.ts';
+import { parseAs } from '../core/encoding.ts';
+import { hostOf } from '../core/images.ts';
 import type { Probe, ProbeResult } from '../features/verify/verifier.ts';
-import { parseChallenge, type Challenge } from './challenge.ts';
+
+export interface Challenge {
+  readonly scheme: 'bearer' | 'basic';
+  readonly parameters: ReadonlyMap<string, string>;
+}
+
+/** Reads a WWW-Authenticate header. Undefined if it offers no scheme that container tools speak. */
+export function parseChallenge(header: string | string[] | undefined): Challenge | undefined {
+  const text = [header ?? ''].flat().join(', ');
+  const scheme = (['bearer', 'basic'] as const).find((name) =>
+    new RegExp(`(^|,\\s*)${name}(\\s|$)`, 'i').test(text),
+  );
+  if (!scheme) return undefined;
+  const own = text.slice(Math.max(0, text.toLowerCase().indexOf(`${scheme} `)));
+  const pairs = [...own.matchAll(/(\w+)=(?:"([^"]*)"|([^\s,]*))/g)].reverse();
+  return {
+    scheme,
+    parameters: new Map(pairs.map(([, key = '', quoted, bare = '']) => [key.toLowerCase(), quoted ?? bare])),
+  };
+}
 
 /** Ends a probe early. */
 class Concluded extends Error {

@@ -1,4 +1,3 @@
-import { Unreadable, type Fact } from '../core/fact.ts';
 import type { KubeObject } from '../core/objects.ts';
 import type { Resource } from './resources.ts';
 
@@ -24,9 +23,3 @@ export interface Facts {
   get<T extends KubeObject>(resource: Resource<T>, key: Key): Promise<T | undefined>;
   list<T extends KubeObject>(scope: Scope<T>): Promise<readonly T[]>;
 }
-
-export const tryRead = <T>(fact: Promise<T>): Promise<Fact<T>> =>
-  fact.catch((error: unknown) => {
-    if (error instanceof Unreadable) return error;
-    throw error;
-  });

@@ -1,11 +1,11 @@
 /** Whether pullguard is installed, where, and with which values. */
-import { factOr, mapFact, Unreadable, type Fact } from '../core/fact.ts';
+import { factOr, mapFact, tryRead, Unreadable, type Fact } from '../core/fact.ts';
 import { PULLGUARD } from '../core/names.ts';
 import type { ConfigMap, Deployment } from '../core/objects.ts';
 import { sh, someOf } from '../core/text.ts';
 import { installedValuesIn, parseValues } from '../core/values/parse.ts';
 import type { Settings } from '../core/values/settings.ts';
-import { tryRead, type Facts } from './facts.ts';
+import type { Facts } from './facts.ts';
 import {
   clusterRoleBindings,
   configMaps,

@@ -1,21 +1,27 @@
-import * as resources from './resources.ts';
-import { mapFact } from '../core/fact.ts';
-import { mergeMirrors } from '../core/images/mirrors.ts';
-import { parseImage } from '../core/images/reference.ts';
+import { mapFact, tryRead } from '../core/fact.ts';
+import { mergeMirrors, parseImage } from '../core/images.ts';
 import { memo } from '../core/memo.ts';
 import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
 import type { Deployment } from '../core/objects.ts';
-import type { Platform } from '../core/platform.ts';
-import { releaseOf } from '../core/release.ts';
+import { releaseOf, type Platform } from '../core/platform.ts';
 import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/values/settings.ts';
 import type { Cluster } from './cluster.ts';
-import { tryRead, type Facts, type Scope } from './facts.ts';
+import type { Facts, Scope } from './facts.ts';
+import {
+  clusterOperators,
+  clusterVersions,
+  configMaps,
+  deployments,
+  infrastructures,
+  machineConfigPools,
+  mirrorSets,
+} from './resources.ts';
 
-const VERSION = { resource: resources.clusterVersions, name: 'version' };
-const INFRASTRUCTURE = { resource: resources.infrastructures, name: 'cluster' };
-const IMAGE_REGISTRY = { resource: resources.clusterOperators, name: 'image-registry' };
-const OS_IMAGES = { resource: resources.configMaps, namespace: MCO_NAMESPACE, name: OS_IMAGES_CONFIG_MAP };
-const AGENT = { resource: resources.deployments, ...IMAGE_SERVICE };
+const VERSION = { resource: clusterVersions, name: 'version' };
+const INFRASTRUCTURE = { resource: infrastructures, name: 'cluster' };
+const IMAGE_REGISTRY = { resource: clusterOperators, name: 'image-registry' };
+const OS_IMAGES = { resource: configMaps, namespace: MCO_NAMESPACE, name: OS_IMAGES_CONFIG_MAP };
+const AGENT = { resource: deployments, ...IMAGE_SERVICE };
 
 const image = (reference: string | undefined) => (reference ? parseImage(reference) : undefined);
 
@@ -25,7 +31,7 @@ const agentImageIn = (deployment: Deployment | undefined) =>
     .find(({ name }) => name === 'IRONIC_AGENT_IMAGE')?.value;
 
 export const readMirrors = async (facts: Facts) =>
-  mergeMirrors((await Promise.all(resources.mirrorSets.map((resource) => facts.list({ resource })))).flat());
+  mergeMirrors((await Promise.all(mirrorSets.map((resource) => facts.list({ resource })))).flat());
 
 async function read(settings: Settings, facts: Facts): Promise<Platform> {
   const [version, infrastructure, mirrors, imageRegistry, osImages, imageService] = await Promise.all([
@@ -59,11 +65,11 @@ export function watchPlatform(settings: Settings, cluster: Cluster, onChange?: (
     VERSION,
     INFRASTRUCTURE,
     IMAGE_REGISTRY,
-    ...resources.mirrorSets.map((resource) => ({ resource })),
+    ...mirrorSets.map((resource) => ({ resource })),
     ...(guardsMachineOSConfigs(settings) ? [OS_IMAGES] : []),
     ...(guardsHosts(settings) ? [AGENT] : []),
   ];
   for (const scope of scopes) cluster.watch(scope, { onChange });
   // Only admission asks about these, so a change starts nothing.
-  cluster.watch({ resource: resources.machineConfigPools });
+  cluster.watch({ resource: machineConfigPools });
 }

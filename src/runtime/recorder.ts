@@ -42,21 +42,20 @@ export const ACTIONS = {
   'ca-bundle-published': 'Normal',
 } as const;
 
-export interface Action {
-  readonly action: keyof typeof ACTIONS;
-  readonly resource: Resource;
-  readonly object: KubeObject;
-  readonly message: string;
-  /** More fields for the audit line. */
-  readonly details?: Readonly<Record<string, unknown>>;
+export type Action = keyof typeof ACTIONS;
+
+/** More fields for the audit line. */
+type Details = Readonly<Record<string, unknown>>;
+
+/** Records what is done to one object. */
+export interface Recorder {
+  /** An audit line. */
+  log(action: Action, message: string, details?: Details): void;
+  /** An Event and an audit line, once for each dedupKey, however many replicas see it and however often. */
+  emit(action: Action, message: string, dedupKey?: string, details?: Details): void;
 }
 
-export interface EventRecorder {
-  /** An audit line. */
-  log(action: Action): void;
-  /** An Event and an audit line, once for each dedupKey, however many replicas see it and however often. */
-  emit(action: Action, dedupKey: string): void;
-}
+export type RecorderFor = (resource: Resource, object: KubeObject) => Recorder;
 
 /** What the features count for the metrics. */
 export interface Gauges {

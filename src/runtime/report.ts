@@ -1,9 +1,8 @@
 /** How a feature takes part in the report of `status` or `trace`. */
 import type { Health } from '../core/answer.ts';
-import { Unreadable } from '../core/fact.ts';
+import { tryRead, Unreadable } from '../core/fact.ts';
 import { denies, isUndecided, type Finding } from '../core/findings.ts';
 import type { CommandContext } from './command.ts';
-import { tryRead } from './facts.ts';
 
 export interface Row {
   readonly health: Health;

@@ -1,7 +1,7 @@
 import type { Settings } from '../core/values/settings.ts';
 import type { Cluster } from './cluster.ts';
 import type { Facts } from './facts.ts';
-import type { EventRecorder, Gauges } from './recorder.ts';
+import type { Gauges, RecorderFor } from './recorder.ts';
 import type { WorkQueue } from './work-queue.ts';
 
 /** What a running feature is given. */
@@ -11,7 +11,7 @@ export interface Runtime {
   readonly namespace: string;
   readonly cluster: Cluster;
   readonly queue: WorkQueue;
-  readonly recorder: EventRecorder;
+  readonly recorderFor: RecorderFor;
   readonly gauges: Gauges;
 }
 

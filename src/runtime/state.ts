@@ -9,7 +9,6 @@ import type { Secret } from '../core/objects.ts';
 import { UnreadableRecord, type StoredRecord } from '../core/stored-record.ts';
 import type { CommandContext } from './command.ts';
 import type { Facts } from './facts.ts';
-import type { Action } from './recorder.ts';
 import { secrets } from './resources.ts';
 import { confirmed, type Runtime } from './runtime.ts';
 import type { Task } from './work-queue.ts';
@@ -51,21 +50,18 @@ export function watchState({ cluster, namespace }: Runtime, onChange: (secret: S
 
 /** Helm does not own the Secret, so it outlives an uninstall. If it is deleted, it comes back as it was. */
 export function keepState(runtime: Runtime): Task {
-  const { cluster, queue, recorder, namespace } = runtime;
+  const { cluster, queue, recorderFor, namespace } = runtime;
   const metadata = { namespace, name: NAME, labels: MANAGED_BY };
   let last: Secret['data'];
 
   const ensure = async () => {
-    const secret = await confirmed(
-      cluster,
-      (facts) => facts.get(secrets, metadata),
-      (found) => !found?.data?.key,
-    );
+    const read = (facts: Facts) => facts.get(secrets, metadata);
+    const secret = await confirmed(cluster, read, (found) => !found?.data?.key);
     if (secret?.data?.key) return undefined;
     const message = last ? 'Restored the digest key' : 'Made the digest key';
     const data = last ?? { key: newKey() };
     await (secret ? cluster.patch(secrets, secret, { data }) : cluster.create(secrets, { metadata, data }));
-    recorder.log({ action: 'key-created', resource: secrets, object: { metadata }, message });
+    recorderFor(secrets, { metadata }).log('key-created', message);
     return undefined;
   };
   queue.add('state', ensure);
@@ -85,7 +81,7 @@ export function keepRecord<S extends TSchema>(
   record: StoredRecord<S>,
   rebuild?: (facts: Facts) => Promise<Static<S>>,
 ): void {
-  const { cluster, queue, recorder, namespace } = runtime;
+  const { cluster, queue, recorderFor, namespace } = runtime;
   let last: Static<S> | undefined;
 
   const mend = async () => {
@@ -93,21 +89,15 @@ export function keepRecord<S extends TSchema>(
     const { secret } = await readState(facts, namespace);
     const fault = tryParse(() => record.in(secret));
     if (!(fault instanceof UnreadableRecord)) return undefined;
-    const emit = (action: Action['action'], outcome: string, dedupKey = '') =>
-      recorder.emit(
-        { action, resource: secrets, object: secret, message: `In ${NAME}, ${fault.message}. ${outcome}` },
-        dedupKey,
-      );
+    const [recorder, what] = [recorderFor(secrets, secret), `In ${NAME}, ${fault.message}.`];
     if (fault.isNewer) {
-      emit(
-        'record-unreadable',
-        'What depends on it waits until that release runs again, or you remove that key',
-      );
-      return undefined;
+      const advice = 'What depends on it waits until that release runs again, or you remove that key';
+      recorder.emit('record-unreadable', `${what} ${advice}`);
+    } else {
+      const outcome = last ? 'Put it back as it last was' : 'Made it again from what the objects show';
+      await cluster.patch(secrets, secret, { data: record.asData(last ?? (await rebuild?.(facts))) });
+      recorder.emit('record-repaired', `${what} ${outcome}`, secret.metadata.resourceVersion);
     }
-    const outcome = last ? 'Put it back as it last was' : 'Made it again from what the objects show';
-    await cluster.patch(secrets, secret, { data: record.asData(last ?? (await rebuild?.(facts))) });
-    emit('record-repaired', outcome, secret.metadata.resourceVersion);
     return undefined;
   };
   watchState(runtime, (secret) => {

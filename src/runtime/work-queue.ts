@@ -1,6 +1,5 @@
-import { isTransient } from './cluster.ts';
+import { isTransient, retryDelay } from './cluster.ts';
 import { limiter } from './limiter.ts';
-import { retryDelay } from './retry.ts';
 
 /** Brings one thing up to date, given how often it has just failed to. May return when to look again, in ms. */
 export type Task = (failures: number) => Promise<number | undefined>;

@@ -75,28 +75,21 @@ export class LiveValues implements Values {
     this.#isFollowing = true;
     // Set last, so that an event that is delivered again is acted on again.
     let applied: Declared | undefined;
-    this.runtime.cluster.watch(
-      { resource: configMaps, ...this.#key },
-      {
-        onChange: (configMap, gone) => {
-          // An uninstall deletes it a moment before the pods stop.
-          if (gone) return;
-          const before = applied ?? declaredBy(this.runtime.settings);
-          this.#declared = declaredIn(configMap) ?? before;
-          if (!isDeepStrictEqual(before, this.#declared)) onChange();
-          this.#report(configMap, applied);
-          applied = this.#declared;
-        },
-      },
-    );
+    const onEvent = (configMap: ConfigMap, gone: boolean) => {
+      // An uninstall deletes it a moment before the pods stop.
+      if (gone) return;
+      const before = applied ?? declaredBy(this.runtime.settings);
+      this.#declared = declaredIn(configMap) ?? before;
+      if (!isDeepStrictEqual(before, this.#declared)) onChange();
+      this.#report(configMap, applied);
+      applied = this.#declared;
+    };
+    this.runtime.cluster.watch({ resource: configMaps, ...this.#key }, { onChange: onEvent });
   }
 
   #report(object: ConfigMap, before: Declared | undefined): void {
-    const emit = (action: Action['action'], message: string) =>
-      this.runtime.recorder.emit(
-        { action, resource: configMaps, object, message },
-        object.metadata.resourceVersion ?? '',
-      );
+    const emit = (action: Action, message: string) =>
+      this.runtime.recorderFor(configMaps, object).emit(action, message, object.metadata.resourceVersion);
 
     const stored = installedValuesIn(object);
     const [bad] = stored.leftOut;
@@ -113,10 +106,8 @@ export class LiveValues implements Values {
     const dropped = before ? leftBehind(before, this.#declared) : [];
     if (dropped.length > 0) {
       const advice = '"pullguard status" shows how to remove the secrets that pullguard created';
-      emit(
-        'dependent-left-behind',
-        `No longer kept, and left as they are: ${someOf(dropped, MOST_NAMES)}. ${advice}`,
-      );
+      const names = someOf(dropped, MOST_NAMES);
+      emit('dependent-left-behind', `No longer kept, and left as they are: ${names}. ${advice}`);
     }
   }
 }

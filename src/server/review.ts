@@ -1,7 +1,7 @@
 /** The AdmissionReview wire format. */
 import { Type, type Static } from '@sinclair/typebox';
+import { isRecord, nestsDeeperThan, toBase64 } from '../core/encoding.ts';
 import { denies, explain, summarise } from '../core/findings.ts';
-import { isRecord, nestsDeeperThan, toBase64 } from '../core/json.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { plural } from '../core/text.ts';
 import { ajv, describeErrors, parseObject } from '../core/validation.ts';

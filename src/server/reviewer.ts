@@ -95,24 +95,14 @@ export class Reviewer {
 
   /** The decision on the same write follows in `validate`, and its audit line has the stamp. */
   async mutate(request: ReviewRequest, arrivedAt: number): Promise<string> {
-    const write = isAbout(request, hosts)
-      ? factOr(
-          tryParse(() => writeIn(request, hosts)),
-          undefined,
-        )
-      : undefined;
-    if (!this.stamp || !write?.after) return admitted(request);
+    const write = isAbout(request, hosts) ? tryParse(() => writeIn(request, hosts)) : undefined;
+    if (!this.stamp || write instanceof Unreadable || !write?.after) return admitted(request);
     const stamping = this.stamp(write).catch((error: unknown) => this.#logFailure(error));
     const annotations = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), stamping);
     return annotations ? annotated(request, write.after, annotations) : admitted(request);
   }
 
-  async #decide(
-    resource: Resource,
-    rules: readonly Rule[],
-    write: Write,
-    arrivedAt: number,
-  ): Promise<Outcome> {
+  async #decide(resource: Resource, rules: Rule[], write: Write, arrivedAt: number): Promise<Outcome> {
     try {
       const outcome = await admit(rules, write, this.cluster, arrivedAt);
       if (outcome && outcome.verdict !== 'denied' && this.onAdmitted) {

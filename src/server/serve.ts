@@ -25,11 +25,10 @@ import { keepState } from '../runtime/state.ts';
 import { WorkQueue, type Task } from '../runtime/work-queue.ts';
 import { followCertificate } from '../tls/from-cluster.ts';
 import { certificateFromFolder } from '../tls/from-folder.ts';
-import { addDebugRoute } from './debug.ts';
 import { LiveValues } from './live-values.ts';
 import { createLog, type Log } from './log.ts';
 import { Metrics } from './metrics.ts';
-import { probeServer } from './probe-server.ts';
+import { addDebugRoute, probeServer } from './probe-server.ts';
 import { createRecorder } from './recorder.ts';
 import { Reviewer } from './reviewer.ts';
 import { webhookServer } from './webhook-server.ts';
@@ -70,14 +69,8 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
     },
   });
   const gauges = { staleDependents: new Set<string>(), failingConfigs: new Set<string>() };
-  return {
-    settings,
-    namespace: options.namespace,
-    cluster,
-    queue,
-    recorder: createRecorder(log, cluster, queue),
-    gauges,
-  };
+  const recorderFor = createRecorder(log, cluster, queue);
+  return { settings, namespace: options.namespace, cluster, queue, recorderFor, gauges };
 }
 
 function addFeatures(runtime: Runtime, values: LiveValues, installed: boolean) {

@@ -1,8 +1,8 @@
 /** Serves whatever the TLS Secret holds. In self-managed mode, also keeps that Secret and the caBundles. */
 import { identityIn, tlsSecretName, type Identity } from '../core/certificates.ts';
-import { fromBase64, toBase64 } from '../core/json.ts';
+import { fromBase64, toBase64 } from '../core/encoding.ts';
 import { ANNOTATION, MANAGED_BY, PULLGUARD } from '../core/names.ts';
-import type { WebhookConfiguration } from '../core/objects.ts';
+import type { Secret, WebhookConfiguration } from '../core/objects.ts';
 import type { Facts } from '../runtime/facts.ts';
 import { WEBHOOKS } from '../runtime/installation.ts';
 import { secrets } from '../runtime/resources.ts';
@@ -17,7 +17,7 @@ const hasBundle = (bundle: string, { webhooks = [] }: WebhookConfiguration) =>
   webhooks.every(({ clientConfig }) => fromBase64(clientConfig?.caBundle ?? '') === bundle);
 
 function selfManage(runtime: Runtime, name: string, serving: () => Identity | undefined): () => void {
-  const { cluster, queue, recorder, settings, namespace } = runtime;
+  const { cluster, queue, recorderFor, settings, namespace } = runtime;
   const ref = { namespace, name };
   const host = `${PULLGUARD}.${namespace}.svc`;
   const lifetimeMs = settings.tls.lifetimeSeconds * 1000;
@@ -32,14 +32,8 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
     const behind = found.flatMap(({ resource, configuration }) =>
       configuration && !hasBundle(bundle, configuration) ? [{ resource, configuration }] : [],
     );
-    const renewal = planRenewal({
-      secret,
-      serving: serving(),
-      published: behind.length === 0,
-      host,
-      lifetimeMs,
-      now: Date.now(),
-    });
+    const [published, now] = [behind.length === 0, Date.now()];
+    const renewal = planRenewal({ secret, serving: serving(), published, host, lifetimeMs, now });
     return { secret, bundle, behind, renewal };
   }
 
@@ -60,12 +54,7 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
       await (secret
         ? cluster.patch(secrets, secret, { metadata, data })
         : cluster.create(secrets, { metadata, type: 'kubernetes.io/tls', data: present }));
-      recorder.log({
-        action: 'certificate-changed',
-        resource: secrets,
-        object: { metadata },
-        message: renewal.message,
-      });
+      recorderFor(secrets, { metadata }).log('certificate-changed', renewal.message);
       return 0;
     }
     for (const { resource, configuration } of behind) {
@@ -75,12 +64,7 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
         clientConfig: { ...webhook.clientConfig, caBundle },
       }));
       await cluster.patch(resource, configuration, { webhooks });
-      recorder.log({
-        action: 'ca-bundle-published',
-        resource,
-        object: configuration,
-        message: 'Filled in the caBundle',
-      });
+      recorderFor(resource, configuration).log('ca-bundle-published', 'Filled in the caBundle');
     }
     return Math.min(renewal.waitMs, LONGEST_WAIT_MS);
   }
@@ -97,18 +81,10 @@ export function followCertificate(runtime: Runtime, onIdentity: (identity: Ident
   let serving: Identity | undefined;
   const renew = settings.tls.mode === 'self-managed' ? selfManage(runtime, name, () => serving) : undefined;
 
-  cluster.watch(
-    { resource: secrets, namespace, name },
-    {
-      essential: true,
-      onChange(secret, gone) {
-        const identity = gone ? undefined : identityIn(secret);
-        if (identity && identity.cert !== serving?.cert) {
-          serving = identity;
-          onIdentity(identity);
-        }
-        renew?.();
-      },
-    },
-  );
+  const onChange = (secret: Secret, gone: boolean) => {
+    const identity = gone ? undefined : identityIn(secret);
+    if (identity && identity.cert !== serving?.cert) onIdentity((serving = identity));
+    renew?.();
+  };
+  cluster.watch({ resource: secrets, namespace, name }, { onChange, essential: true });
 }

@@ -6,14 +6,10 @@ import type { KeyPair } from '../core/certificates.ts';
 /** For clocks that run behind ours. */
 const BACKDATE_MS = 60 * 60 * 1000;
 
-const newKey = async () =>
-  (
-    await promisify(generateKeyPair)('rsa', {
-      modulusLength: 2048,
-      publicKeyEncoding: { type: 'spki', format: 'pem' },
-      privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
-    })
-  ).privateKey;
+async function newKey(): Promise<string> {
+  const { privateKey } = await promisify(generateKeyPair)('rsa', { modulusLength: 2048 });
+  return privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
+}
 
 /** Makes a CA, signs one certificate with it and forgets its key, so that there is none to steal or to outlive. */
 export async function issue(names: readonly string[], lifetimeMs: number): Promise<KeyPair> {

@@ -3,7 +3,7 @@
  * CA to the bundle, serve the next certificate, drop the old CA. Each step is one conditional write to the Secret.
  */
 import { certificatesIn, identityIn, type Identity, type KeyPair } from '../core/certificates.ts';
-import { fromBase64, toBase64 } from '../core/json.ts';
+import { fromBase64, toBase64 } from '../core/encoding.ts';
 import { ANNOTATION } from '../core/names.ts';
 import { annotation, type Secret } from '../core/objects.ts';
 

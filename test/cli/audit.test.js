@@ -1,4 +1,4 @@
-import { parseLine } from '../../src/features/audit/line.ts';
+import { parseLine } from '../../src/features/audit/timeline.ts';
 import { folderWith, pullguard } from '../support/programs.js';
 import { anyJson, forAll } from '../support/seeded.js';
 

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { dump } from 'js-yaml';
-import { ROOT, tool } from '../../lab/tools.ts';
+import { ROOT } from '../../lab/tools.ts';
 import {
   authFile,
   base64,

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { tool } from '../../lab/tools.ts';
 import { entriesIn, parseAuthFile, serialise, Unparseable } from '../../src/core/credentials/auth-file.ts';
 import { lookUp, normaliseKey } from '../../src/core/credentials/lookup.ts';
-import { nearMiss } from '../../src/core/credentials/near-miss.ts';
+import { nearMiss } from '../../src/core/credentials/lookup.ts';
 import { authFile, base64 } from '../support/fixtures.js';
 import { folderWith, run } from '../support/programs.js';
 import { anyJson, AWKWARD_KEYS, forAll } from '../support/seeded.js';

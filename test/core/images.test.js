@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { imagesIn } from '../../src/features/machine-os-config/core/containerfile.ts';
-import { endpointsOf, mergeMirrors } from '../../src/core/images/mirrors.ts';
-import { formatImage, parseImage } from '../../src/core/images/reference.ts';
+import { endpointsOf, mergeMirrors } from '../../src/core/images.ts';
+import { formatImage, parseImage } from '../../src/core/images.ts';
 import { DIGEST, mirrorSet } from '../support/fixtures.js';
 import { forAll } from '../support/seeded.js';
 

@@ -1,8 +1,8 @@
 /** From the command's arguments to the bytes that would be stored. */
 import { stat } from 'node:fs/promises';
 import { contentOf, formatOf } from '../../core/credentials/auth-file.ts';
+import { fromBase64, toBase64 } from '../../core/encoding.ts';
 import type { Place } from '../../core/fixes/fix.ts';
-import { fromBase64, toBase64 } from '../../core/json.ts';
 import type { Secret } from '../../core/objects.ts';
 import { BadFile, mergeAuthFiles } from '../../features/rotation/merge.ts';
 import { decodeText, displayName, readWhole } from '../../input/files.ts';

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import type { Answer, Conclusion } from '../../core/answer.ts';
 import { contentOf, dataKeyOf, entriesOf } from '../../core/credentials/auth-file.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { summarise } from '../../core/findings.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
@@ -16,7 +16,6 @@ import {
 import { concludeTrace } from '../../features/trace/trace.ts';
 import { failedWith, isTransient } from '../../runtime/cluster.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { connect } from '../connect.ts';
 import { findingLines, fixLine, impactLines, keyLines, verifiedLines } from '../rows.ts';
 import { labelled, print, report, screenOf, type Line } from '../terminal.ts';

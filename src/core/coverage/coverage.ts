@@ -1,10 +1,15 @@
-import type { Credential, Entries } from '../credentials/auth-file.ts';
-import { lookUp } from '../credentials/lookup.ts';
-import { nearMiss } from '../credentials/near-miss.ts';
-import { expiryOf } from '../credentials/token-expiry.ts';
+import { expiryOf, type Credential, type Entries } from '../credentials/auth-file.ts';
+import { lookUp, nearMiss } from '../credentials/lookup.ts';
 import { groupBy } from '../group-by.ts';
-import { endpointsOf, type Access, type Mirrors } from '../images/mirrors.ts';
-import { commonScope, hostOf, isWithin, type Image } from '../images/reference.ts';
+import {
+  commonScope,
+  endpointsOf,
+  hostOf,
+  isWithin,
+  type Access,
+  type Image,
+  type Mirrors,
+} from '../images.ts';
 
 /** What decides where an image is really fetched from, and whether that needs a credential. */
 export interface Routes {
@@ -70,11 +75,8 @@ export function keyToMend(
 
 /** "no credential for <where>", and the near miss if there is one. */
 export function describeGap(entries: Entries, { endpoints }: Pick<Coverage, 'endpoints'>): string {
-  const hint = endpoints.map(({ repository }) => nearMiss(entries, repository)).find(Boolean);
-  const byHost = groupBy(
-    endpoints.map(({ repository }) => repository),
-    hostOf,
-  );
-  const where = [...byHost.values()].map(commonScope).join(' or ');
+  const repositories = endpoints.map(({ repository }) => repository);
+  const hint = repositories.map((repository) => nearMiss(entries, repository)).find(Boolean);
+  const where = [...groupBy(repositories, hostOf).values()].map(commonScope).join(' or ');
   return `no credential for ${where}${hint ? `: ${hint}` : ''}`;
 }

@@ -36,18 +36,11 @@ export const credentialSourceOf = (ref: Ref, secret: Secret | undefined): Creden
 });
 
 /** For a secret that is judged elsewhere, such as the global one. */
-export const unjudgedSource = (
-  ref: Ref,
-  secret: Fact<Secret | undefined>,
-  field?: string,
-): CredentialSource =>
-  secret instanceof Unreadable
-    ? {
-        ...credentialSourceOf(ref, undefined),
-        state: 'unsure',
-        findings: [notChecked(`secret ${namespacedName(ref)}`, secret, field)],
-      }
-    : credentialSourceOf(ref, secret);
+export function unjudgedSource(ref: Ref, secret: Fact<Secret | undefined>, field?: string): CredentialSource {
+  if (!(secret instanceof Unreadable)) return credentialSourceOf(ref, secret);
+  const findings = [notChecked(`secret ${namespacedName(ref)}`, secret, field)];
+  return { ...credentialSourceOf(ref, undefined), state: 'unsure', findings };
+}
 
 export interface SecretReference {
   readonly field: string;
@@ -68,7 +61,7 @@ export function namedSource(
   if (secret instanceof Unreadable) return unjudgedSource(ref, secret, field);
 
   const name = namespacedName(ref);
-  const source = credentialSourceOf(ref, secret);
+  const [source, subject] = [credentialSourceOf(ref, secret), `secret ${name}, for ${registry},`];
   const fault = (found: Finding, fix: Fix): CredentialSource => ({
     ...credentialSourceOf(ref, undefined),
     secret,
@@ -78,15 +71,12 @@ export function namedSource(
 
   if (!secret) {
     // GitOps tools dry-run a whole set of manifests, the secret among them, before applying any.
-    const missing = finding(
-      'secret-missing',
-      `secret ${name}, for ${registry}, does not exist; apply the secret first`,
-    );
+    const missing = finding('secret-missing', `${subject} does not exist; apply the secret first`);
     return fault(dryRun ? asWarning(missing) : missing, createSecret(ref, registry));
   }
   if (!formatOf(secret)) {
     const wanted = `${FORMATS.dockerconfigjson.type} or ${FORMATS.dockercfg.type}`;
-    const message = `secret ${name}, for ${registry}, has the type ${secret.type ?? 'Opaque'}, not ${wanted}`;
+    const message = `${subject} has the type ${secret.type ?? 'Opaque'}, not ${wanted}`;
     return fault(finding('secret-wrong-type', message), changeType(ref, secret, registry));
   }
   if (isManaged(secret) && source.entries.size === 0) {
@@ -95,7 +85,7 @@ export function namedSource(
   }
   const file = authFileOf(secret);
   if (file instanceof Unparseable) {
-    const message = `secret ${name}, for ${registry}, cannot be parsed: ${file.message}`;
+    const message = `${subject} cannot be parsed: ${file.message}`;
     return fault(finding('secret-unparseable', message), addCredential(ref, secret, registry));
   }
   return source;

@@ -1,8 +1,7 @@
 /** An update to a secret must not take away coverage that is in use. */
-import { dataKeyOf, entriesOf } from '../credentials/auth-file.ts';
+import { contentField, dataKeyOf, entriesOf, expiryOf } from '../credentials/auth-file.ts';
 import { isShowable, showKey } from '../credentials/keys.ts';
 import { normaliseKey } from '../credentials/lookup.ts';
-import { expiryOf } from '../credentials/token-expiry.ts';
 import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';
 import { addCredential, mergeInstead, overrideWithContent } from '../fixes/commands.ts';
 import type { Fix } from '../fixes/fix.ts';
@@ -75,16 +74,10 @@ function aboutLosses(losses: readonly [Loss, ...Loss[]], ref: Ref, proposed: Sec
     ? '; a disconnected cluster cannot use the source in place of its mirror'
     : '';
   const secret = namespacedName(ref);
-  const lost = finding(
-    'coverage-lost',
-    `secret ${secret} would have ${gap} (in use by ${purposesOf(requirements)}${despite})`,
-    {
-      field: `data[${dataKeyOf(proposed)}]`,
-      secret,
-      registry: showKey(key === scope ? (lostKey ?? key) : key),
-      fixes: [addCredential(ref, proposed, key)],
-    },
-  );
+  const message = `secret ${secret} would have ${gap} (in use by ${purposesOf(requirements)}${despite})`;
+  const registry = showKey(key === scope ? (lostKey ?? key) : key);
+  const fixes = [addCredential(ref, proposed, key)];
+  const lost = finding('coverage-lost', message, { field: contentField(proposed), secret, registry, fixes });
   return requirements.some(({ required }) => required) ? lost : asWarning(lost);
 }
 

@@ -1,16 +1,14 @@
 /** One image, the secrets that must cover it, and what to say if they do not. Every role is judged here. */
-import { merge, type Entries } from '../credentials/auth-file.ts';
+import { expiryOf, merge, type Entries } from '../credentials/auth-file.ts';
+import { trailingNewline } from '../credentials/changes.ts';
 import { showKey } from '../credentials/keys.ts';
 import { lookUp } from '../credentials/lookup.ts';
-import { trailingNewline } from '../credentials/newline.ts';
-import { expiryOf } from '../credentials/token-expiry.ts';
 import { Unreadable } from '../fact.ts';
 import { asWarning, distinct, finding, notChecked, type Code, type Finding } from '../findings.ts';
 import { addCredential, allowAnonymous } from '../fixes/commands.ts';
 import type { Fix } from '../fixes/fix.ts';
 import { groupBy } from '../group-by.ts';
-import type { Access } from '../images/mirrors.ts';
-import { commonScope, hostOf, type Image } from '../images/reference.ts';
+import { commonScope, hostOf, type Access, type Image } from '../images.ts';
 import { namespacedName } from '../names.ts';
 import { someOf } from '../text.ts';
 import { coverageOf, describeGap, keyToMend, type Coverage, type Endpoint, type Routes } from './coverage.ts';
@@ -40,14 +38,10 @@ export const NOTHING: Judgement = { requirements: [], findings: [] };
 
 export const findingsOnly = (...findings: Finding[]): Judgement => ({ requirements: [], findings });
 
-export function combine(judgements: readonly Judgement[]): Judgement {
-  const all = { requirements: [] as ImageRequirement[], findings: [] as Finding[] };
-  for (const { requirements, findings } of judgements) {
-    all.requirements.push(...requirements);
-    all.findings.push(...findings);
-  }
-  return all;
-}
+export const combine = (judgements: readonly Judgement[]): Judgement => ({
+  requirements: judgements.flatMap(({ requirements }) => requirements),
+  findings: judgements.flatMap(({ findings }) => findings),
+});
 
 export interface CoverageQuery extends Omit<ImageRequirement, 'coverage'> {
   readonly field?: string;
@@ -89,25 +83,17 @@ function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: En
   if (expiry > routes.now + SOON_MS) return findings;
   const token = `the token for ${registry} in secret ${secret}`;
   const at = new Date(expiry).toISOString();
-  const details = {
-    field,
-    secret,
-    registry,
-    fixes: [addCredential(supplier.ref, supplier.secret, key)],
-  };
+  const expired = `${token} expired at ${at}`;
   if (isManaged(supplier.secret)) {
-    const late = finding('token-expired', `${token} expired at ${at}; OpenShift should refresh it`, {
-      field,
-      secret,
-    });
+    const late = finding('token-expired', `${expired}; OpenShift should refresh it`, { field, secret });
     return state === 'expired' ? [asWarning(late)] : [];
   }
-  return state === 'expired'
-    ? [finding('token-expired', `${token} expired at ${at}`, details)]
-    : [
-        ...findings,
-        finding('token-expires-soon', `${token} expires at ${at}, and nothing refreshes it`, details),
-      ];
+  const details = { field, secret, registry, fixes: [addCredential(supplier.ref, supplier.secret, key)] };
+  if (state === 'expired') return [finding('token-expired', expired, details)];
+  return [
+    ...findings,
+    finding('token-expires-soon', `${token} expires at ${at}, and nothing refreshes it`, details),
+  ];
 }
 
 /** An image that certainly lacks a credential for `first`, the first place where it is looked for. */
@@ -117,16 +103,16 @@ interface Gap {
   readonly first: Endpoint;
 }
 
-const namesOf = ({ sources }: CoverageQuery) => [...new Set(sources.map(({ ref }) => namespacedName(ref)))];
+const secretsOf = ({ sources }: CoverageQuery) => [...new Set(sources.map(({ ref }) => namespacedName(ref)))];
 
 const causeOf = ({ query, first }: Gap) =>
-  [query.code, query.required, query.field, namesOf(query), hostOf(first.repository), first.key].join('\n');
+  [query.code, query.required, query.field, secretsOf(query), hostOf(first.repository), first.key].join('\n');
 
 /** Takes the gaps that have one cause. */
 function aboutGaps(gaps: readonly [Gap, ...Gap[]]): Finding {
   const [{ query }] = gaps;
   const { sources, field, role } = query;
-  const names = namesOf(query);
+  const names = secretsOf(query);
   const subject = role === 'node' ? `what the nodes hold (${names.join(', ')})` : `secret ${names.join()}`;
   const gap = describeGap(entriesOfAll(sources), {
     endpoints: gaps.flatMap(({ coverage }) => coverage.endpoints),
@@ -151,12 +137,10 @@ function aboutBlock({ image, purpose, field }: CoverageQuery): Finding {
 }
 
 function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {
-  const { role, purpose, image, access, required, sources, routes, unreadableInput, field } = query;
+  const { purpose, image, access, required, sources, routes, unreadableInput, field } = query;
   const coverage = coverageOf(entriesOfAll(sources), image, access, routes);
   const answer = (findings: readonly Finding[], sure = true): Judgement => ({
-    requirements: [
-      { role, purpose, image, access, required, sources, coverage: sure ? coverage : undefined },
-    ],
+    requirements: [{ ...query, coverage: sure ? coverage : undefined }],
     findings: required ? findings : findings.map(asWarning),
   });
 
@@ -181,10 +165,10 @@ function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {
 /** Images that lack the same credential share one finding. */
 export function judgeRequirements(...queries: CoverageQuery[]): Judgement {
   const judged = queries.map(judgeOne);
-  const gaps = groupBy(
-    judged.flatMap(({ gap }) => gap ?? []),
-    causeOf,
-  );
+  const gaps = judged.flatMap(({ gap }) => gap ?? []);
   const { requirements, findings } = combine(judged);
-  return { requirements, findings: distinct([...findings, ...[...gaps.values()].map(aboutGaps)]) };
+  return {
+    requirements,
+    findings: distinct([...findings, ...[...groupBy(gaps, causeOf).values()].map(aboutGaps)]),
+  };
 }

@@ -1,5 +1,7 @@
-import { loginOf, sameCredential, type Entries, type Entry } from './auth-file.ts';
-import { showKey, TELEMETRY_KEY } from './keys.ts';
+/** What a write changes in an auth file. */
+import { finding, type Finding } from '../findings.ts';
+import { loginOf, sameCredential, type Credential, type Entries, type Entry } from './auth-file.ts';
+import { isRegistryKey, showKey, TELEMETRY_KEY } from './keys.ts';
 
 export type RegistryChanges = Record<'added' | 'removed' | 'changed', string[]>;
 
@@ -27,3 +29,17 @@ export function haveSameLogins(a: Entries, b: Entries): boolean {
   };
   return [...a.keys(), ...b.keys()].every((key) => key === TELEMETRY_KEY || isSameAt(key));
 }
+
+export function trailingNewline(secret: string, registry: string, credential?: Credential): Finding[] {
+  if (!credential?.password.endsWith('\n')) return [];
+  const message = `the password for ${registry} in ${secret} ends in a newline; encode it with "echo -n"`;
+  return [finding('password-newline', message, { secret, registry })];
+}
+
+/** For a write: speaks only of the entries that it changes. OKD's dummy entry names no registry. */
+export const newTrailingNewlines = (secret: string, before: Entries, after: Entries): Finding[] =>
+  [...after]
+    .filter(
+      ([key, { credential }]) => credential?.auth !== before.get(key)?.credential?.auth && isRegistryKey(key),
+    )
+    .flatMap(([key, { credential }]) => trailingNewline(secret, showKey(key), credential));

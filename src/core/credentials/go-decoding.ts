@@ -1,5 +1,5 @@
 /** Nodes read auth files with Go's decoders, which are lenient where JavaScript's are strict, and vice versa. */
-import { isRecord } from '../json.ts';
+import { isRecord } from '../encoding.ts';
 
 export type Members = readonly (readonly [key: string, value: unknown])[];
 

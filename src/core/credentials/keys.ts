@@ -23,3 +23,14 @@ export function showKey(key: string): string {
 
 /** Whether a key may stand whole in a message or a command. */
 export const isShowable = (key: string): boolean => showKey(key) === key;
+
+/** A `*` stands for any text. By searching, since a pattern of many would take a regular expression for ever. */
+export function globMatches(glob: string, text: string): boolean {
+  const [first = '', ...pieces] = glob.split('*');
+  const last = pieces.pop();
+  if (last === undefined) return glob === text;
+  let end = text.startsWith(first) ? first.length : Infinity;
+  for (const piece of pieces)
+    {end = text.includes(piece, end) ? Math.max(end, text.indexOf(piece, end) + piece.length) : Infinity;}
+  return end <= text.length - last.length && text.endsWith(last);
+}

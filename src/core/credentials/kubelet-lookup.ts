@@ -1,7 +1,7 @@
 /** Which entries of an auth file a kubelet tries for a repository. Its rules are not those of the nodes' own tools. */
-import { hostOf } from '../images/reference.ts';
+import { hostOf } from '../images.ts';
 import { loginOf, type Entries } from './auth-file.ts';
-import { isRegistryKey } from './keys.ts';
+import { globMatches, isRegistryKey } from './keys.ts';
 import type { Match } from './lookup.ts';
 
 function split(name: string): { labels: string[]; port?: string; path: string } {
@@ -17,21 +17,13 @@ const patternOf = (key: string): string =>
     .replace(/^([^/]*)\/v[12](?=\/)/, '$1')
     .replace(/^([^/]*)\/$/, '$1');
 
-/** A `*` stands for any part of one label. */
-const labelMatches = (glob: string, label: string): boolean =>
-  new RegExp(
-    `^${glob
-      .split('*')
-      .map((piece) => piece.replace(/\W/g, '\\$&'))
-      .join('.*')}$`,
-  ).test(label);
-
 function matches(pattern: string, repository: string): boolean {
   const [wanted, actual] = [split(pattern), split(repository)];
   return (
     wanted.port === actual.port &&
     wanted.labels.length === actual.labels.length &&
-    wanted.labels.every((glob, index) => labelMatches(glob, actual.labels[index] ?? '')) &&
+    // A `*` never crosses a dot.
+    wanted.labels.every((glob, index) => globMatches(glob, actual.labels[index] ?? '')) &&
     // A plain prefix: `quay.io/ac` matches `quay.io/acme`.
     actual.path.startsWith(wanted.path)
   );

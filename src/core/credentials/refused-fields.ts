@@ -1,12 +1,13 @@
 /** From 4.20 the Machine Config Operator decodes auth files strictly, and fails on any field that it does not know. */
 import { asWarning, finding, type Finding } from '../findings.ts';
-import { editAuthFile, entryPath, jqPath } from '../fixes/auth-file-edit.ts';
+import { editAuthFile, entryPath, jqPath } from '../fixes/commands.ts';
 import type { Fix } from '../fixes/fix.ts';
 import { groupBy } from '../group-by.ts';
 import { namespacedName, type Ref } from '../names.ts';
 import type { Secret } from '../objects.ts';
 import {
   authFileOf,
+  contentField,
   ENTRY_FIELDS,
   extraFieldsOfEntry,
   Unparseable,
@@ -23,16 +24,8 @@ const HELPER_FIELDS = ['credhelpers', 'credsstore'];
 const WELL_KNOWN = [
   ...ENTRY_FIELDS,
   ...['identitytoken', 'registrytoken', 'serveraddress', 'credHelpers', 'credsStore', 'HttpHeaders'],
-  ...[
-    'currentContext',
-    'experimental',
-    'features',
-    'plugins',
-    'proxies',
-    'aliases',
-    'psFormat',
-    'detachKeys',
-  ],
+  ...['currentContext', 'experimental', 'features', 'plugins', 'proxies', 'aliases'],
+  ...['psFormat', 'detachKeys'],
 ];
 
 const nameOf = ({ path }: ExtraField) => path.at(-1) ?? '';
@@ -96,12 +89,14 @@ export interface FieldsQuery {
   readonly before?: Secret;
   /** Whether this cluster's operator decodes the secret strictly. */
   readonly strict: boolean;
+  /** By default, the secret's own data. */
   readonly field?: string;
 }
 
 const identity = ({ path }: ExtraField) => JSON.stringify(path);
 
-export function judgeFields({ ref, secret, before, strict, field }: FieldsQuery): Finding[] {
+export function judgeFields(query: FieldsQuery): Finding[] {
+  const { ref, secret, before, strict, field = contentField(secret) } = query;
   const [file, old] = [authFileOf(secret), before && authFileOf(before)];
   if (file instanceof Unparseable || file.extraFields.length === 0) return [];
   const name = namespacedName(ref);

@@ -2,7 +2,7 @@
 import { Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
 import { Ajv } from 'ajv';
-import { isRecord, parseAs } from '../json.ts';
+import { isRecord, parseAs } from '../encoding.ts';
 import { memo } from '../memo.ts';
 import type { ConfigMap } from '../objects.ts';
 import { describeErrors } from '../validation.ts';

@@ -1,7 +1,7 @@
 /** YAML and JSON as `oc`, kubectl and Helm read them. No error quotes the text, which may be a secret. */
 import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException, type EventType, type State } from 'js-yaml';
+import { isRecord } from '../encoding.ts';
 import { Unreadable } from '../fact.ts';
-import { isRecord } from '../json.ts';
 import { Positions, type Path } from './positions.ts';
 
 const DEEPEST = 200;

@@ -1,8 +1,7 @@
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { PULLGUARD, refOf } from '../../core/names.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { configMaps, pods } from '../../runtime/resources.ts';
 import { HISTORY, HISTORY_CONFIG_MAP } from '../history/history.ts';
 import type { Timeline } from './timeline.ts';

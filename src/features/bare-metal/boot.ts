@@ -1,4 +1,4 @@
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { orNothing, tryRead, Unreadable } from '../../core/fact.ts';
 import { finding, notChecked, type Finding } from '../../core/findings.ts';
 import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY, namespacedName } from '../../core/names.ts';
 import { annotation, type Host } from '../../core/objects.ts';
@@ -6,7 +6,6 @@ import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
 import { failedWith, type Cluster } from '../../runtime/cluster.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { withTimeout } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
@@ -28,10 +27,8 @@ const staleCopy = (why: string) => [
 
 async function freshenCopy(context: BootContext, dryRun: boolean, retries = 1): Promise<Finding[]> {
   try {
-    const { state = 'fresh', waitMs } = await context.refreshCopy(
-      context.runtime.cluster.live(READ_TIMEOUT_MS),
-      dryRun,
-    );
+    const facts = context.runtime.cluster.live(READ_TIMEOUT_MS);
+    const { state = 'fresh', waitMs } = await context.refreshCopy(facts, dryRun);
     if (state === 'fresh') return [];
     return staleCopy(waitMs ? 'a change to the pull secret is under way' : `it is ${state}`);
   } catch (error) {
@@ -76,7 +73,7 @@ export async function hostStamp(
   cluster: Cluster,
 ): Promise<Record<string, string> | undefined> {
   if (!bootReason(write.before, write.after) || !(await isServed(write, cluster.cached()))) return undefined;
-  const source = factOr(await tryRead(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET)), undefined);
+  const source = await orNothing(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET));
   const revision = source?.metadata.resourceVersion;
   return revision === undefined ? undefined : { [ANNOTATION.hostRevision]: revision };
 }

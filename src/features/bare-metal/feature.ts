@@ -1,23 +1,13 @@
 import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY } from '../../core/names.ts';
-import type { Host } from '../../core/objects.ts';
+import { annotation, type Host, type Secret } from '../../core/objects.ts';
 import type { Write } from '../../core/verdict.ts';
-import type { OnAdmitted } from '../../runtime/admission.ts';
 import { watchPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, provisionings, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { keepRecord, watchState } from '../../runtime/state.ts';
-import type { Task } from '../../runtime/work-queue.ts';
-import type { DependentsFeature } from '../dependents/feature.ts';
-import { hostStamp, prepareBoot } from './boot.ts';
+import { hostStamp, prepareBoot, type BootContext } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
 import { containerOf, HISTORY_RECORD, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
-
-export interface BareMetalFeature {
-  readonly prepareBoot: OnAdmitted<Host>;
-  /** To run before any repair, which would erase the evidence of what a stale copy held. */
-  readonly firstLook: Task;
-  readonly stamp: (write: Write<Host>) => Promise<Record<string, string> | undefined>;
-}
 
 function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   const { cluster, queue, settings } = runtime;
@@ -27,16 +17,12 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   const onChange = () => enqueue();
   let copyContent: string | undefined;
 
-  cluster.watch(
-    { resource: secrets, ...MACHINE_API_COPY },
-    {
-      onChange(copy, gone) {
-        copyContent = gone ? undefined : sourceContentIn(copy);
-        // At once, to note a stale or edited copy before it is repaired.
-        enqueue(copy.metadata.annotations?.[ANNOTATION.pendingWrite] ? undefined : 0);
-      },
-    },
-  );
+  const onCopyChange = (copy: Secret, gone: boolean) => {
+    copyContent = gone ? undefined : sourceContentIn(copy);
+    // At once, to note a stale or edited copy before it is repaired.
+    enqueue(annotation(copy, ANNOTATION.pendingWrite) ? undefined : 0);
+  };
+  cluster.watch({ resource: secrets, ...MACHINE_API_COPY }, { onChange: onCopyChange });
   cluster.watch(IMAGE_SERVICE_PODS, {
     onChange(pod, gone) {
       const id = gone ? undefined : containerOf(pod)?.id;
@@ -56,14 +42,14 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   return sightings;
 }
 
-export function bareMetalFeature(
-  runtime: Runtime,
-  refreshCopy: DependentsFeature['refreshMachineApiCopy'],
-): BareMetalFeature {
-  const sightings = watchImageService(runtime);
+export function bareMetalFeature(runtime: Runtime, refreshCopy: BootContext['refreshCopy']) {
+  const context = { runtime, refreshCopy, sightings: watchImageService(runtime) };
   return {
-    prepareBoot: (write, arrivedAt) => prepareBoot({ runtime, refreshCopy, sightings }, write, arrivedAt),
-    firstLook: () => reconcileImageService(runtime, sightings),
-    stamp: (write) => hostStamp(write, runtime.cluster),
+    prepareBoot: (write: Write<Host>, arrivedAt: number) => prepareBoot(context, write, arrivedAt),
+    /** To run before any repair, which would erase the evidence of what a stale copy held. */
+    firstLook: () => reconcileImageService(runtime, context.sightings),
+    stamp: (write: Write<Host>) => hostStamp(write, runtime.cluster),
   };
 }
+
+export type BareMetalFeature = ReturnType<typeof bareMetalFeature>;

@@ -14,24 +14,17 @@ export const recoveryAdvice = ({ metadata: { namespace = '', name } }: Host): st
   'If it hangs, retry the step once the image service has restarted (4.13 and later; never once the step is done): ' +
   sh`oc -n ${namespace} annotate baremetalhost ${name} ${'reboot.metal3.io={"force":true}'}`;
 
-function emitEvents({ recorder }: Runtime, service: ImageService): void {
-  const dedupKey = service.record.stored?.content ?? '';
-  const atRisk = new Set(service.newlyAtRisk);
-  for (const host of service.busyHosts.filter(({ metadata }) => atRisk.has(namespacedName(metadata)))) {
+function emitEvents({ recorderFor }: Runtime, service: ImageService): void {
+  const { record, newlyAtRisk, busyHosts, policy } = service;
+  const [dedupKey, atRisk, [pod]] = [record.stored?.content, new Set(newlyAtRisk), service.pods];
+  for (const host of busyHosts.filter(({ metadata }) => atRisk.has(namespacedName(metadata)))) {
     const message = `This host began to boot with an agent credential that has since been replaced. ${recoveryAdvice(host)}`;
-    recorder.emit({ action: 'host-at-risk', resource: hosts, object: host, message }, dedupKey);
+    recorderFor(hosts, host).emit('host-at-risk', message, dedupKey);
   }
-  const {
-    pods: [pod],
-    policy,
-  } = service;
   if (pod && policy?.waitsFor) {
     const message = `It restarts ${policy.when}, since ${policy.reason}`;
     const details = { waitingFor: plural(policy.waitsFor, 'host') };
-    recorder.emit(
-      { action: 'image-service-waiting', resource: pods, object: pod, message, details },
-      dedupKey,
-    );
+    recorderFor(pods, pod).emit('image-service-waiting', message, dedupKey, details);
   }
 }
 
@@ -42,7 +35,7 @@ export async function reconcileImageService(
   runtime: Runtime,
   sightings: ReadonlyMap<string, string>,
 ): Promise<undefined> {
-  const { cluster, recorder, settings, namespace } = runtime;
+  const { cluster, recorderFor, settings, namespace } = runtime;
   const observe = async (facts: Facts, background = cluster.cached()) => {
     const state = await readState(facts, namespace);
     const service = await observeImageService(settings, { state, facts, background, sightings });
@@ -70,7 +63,6 @@ export async function reconcileImageService(
       if (failedWith(error, 404)) continue;
       throw error;
     }
-    const message = `Deleted this pod, since ${policy.reason}`;
-    recorder.emit({ action: 'image-service-restarted', resource: pods, object: pod, message }, '');
+    recorderFor(pods, pod).emit('image-service-restarted', `Deleted this pod, since ${policy.reason}`);
   }
 }

@@ -3,8 +3,8 @@ import { coverageOf, pullAccess } from '../../core/coverage/coverage.ts';
 import { authFileIn, contentOf, entriesIn } from '../../core/credentials/auth-file.ts';
 import { whyUnusable } from '../../core/credentials/usable.ts';
 import { sameKey, type Digester } from '../../core/digest.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
-import { fromBase64 } from '../../core/json.ts';
+import { fromBase64 } from '../../core/encoding.ts';
+import { factOr, orThrow } from '../../core/fact.ts';
 import {
   GLOBAL_SECRET,
   IMAGE_SERVICE,
@@ -14,6 +14,7 @@ import {
 } from '../../core/names.ts';
 import { dataWrittenAt, isBeingDeleted, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
+import { hasFinished } from '../../core/pods.ts';
 import { StoredRecord } from '../../core/stored-record.ts';
 import { guardsHosts, type Settings } from '../../core/values/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -44,8 +45,7 @@ function mountedAt(pod: Pod, startedAt: number, { release }: Platform): number {
 }
 
 /** Evicted and finished pods stay listed until they are collected. */
-const isActive = (pod: Pod): boolean =>
-  !isBeingDeleted(pod) && !['Failed', 'Succeeded'].includes(pod.status?.phase ?? '');
+const isActive = (pod: Pod): boolean => !isBeingDeleted(pod) && !hasFinished(pod);
 
 /** A container that restarts reads the copy again, so it counts as another one. */
 export function containerOf(pod: Pod): { id: string; pod: string; startedAt: number } | undefined {
@@ -63,20 +63,15 @@ export const sourceContentIn = (copy: Secret | undefined): string | undefined =>
 };
 
 export function agentCredentialIn(content: string, platform: Platform): string {
-  const { agentImage: image, mirrors } = platform;
-  const unknown = [image, mirrors].find((fact) => fact instanceof Unreadable);
-  if (unknown) throw unknown;
-  if (!image || image instanceof Unreadable) return '';
+  const image = orThrow(platform.agentImage);
+  orThrow(platform.mirrors);
+  if (!image) return '';
   // As of the epoch: a token that expires has not changed.
-  const { endpoints } = coverageOf(
-    entriesIn(authFileIn(content)),
-    image,
-    pullAccess(image),
-    routesOf(platform, 0),
+  const [entries, routes] = [entriesIn(authFileIn(content)), routesOf(platform, 0)];
+  const logins = coverageOf(entries, image, pullAccess(image), routes).endpoints.flatMap(
+    ({ credential }) => credential ?? [],
   );
-  return JSON.stringify(
-    endpoints.flatMap(({ credential }) => (credential ? [credential.username, credential.password] : [])),
-  );
+  return JSON.stringify(logins.flatMap(({ username, password }) => [username, password]));
 }
 
 const holdingOf = (content: string, secret: Secret, platform: Platform, digest: Digester) => ({

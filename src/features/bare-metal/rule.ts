@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { coverageOf, describeGap, keyToMend, pullAccess } from '../../core/coverage/coverage.ts';
 import { entriesOf } from '../../core/credentials/auth-file.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { asWarning, denies, finding, notChecked, softenExisting, type Finding } from '../../core/findings.ts';
 import { addCredential, allowAnonymous } from '../../core/fixes/commands.ts';
 import { GLOBAL_SECRET, isObjectName } from '../../core/names.ts';
@@ -10,7 +10,7 @@ import { routesOf } from '../../core/platform.ts';
 import type { Settings } from '../../core/values/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, secrets } from '../../runtime/resources.ts';
 import { readProvisioning } from '../dependents/copies.ts';
@@ -28,10 +28,8 @@ export async function isServed({ before, after }: Write<Host>, facts: Facts): Pr
 }
 
 async function judgeAgentImage(settings: Settings, facts: Facts): Promise<Finding[]> {
-  const [platform, source] = await Promise.all([
-    readPlatform(settings, facts),
-    tryRead(facts.get(secrets, GLOBAL_SECRET)),
-  ]);
+  const reading = tryRead(facts.get(secrets, GLOBAL_SECRET));
+  const [platform, source] = await Promise.all([readPlatform(settings, facts), reading]);
   const { agentImage: image } = platform;
   if (image instanceof Unreadable) return [notChecked('the agent image', image)];
   if (source instanceof Unreadable) return [notChecked('the agent image', source)];
@@ -82,9 +80,7 @@ export const hostRule = (settings: Settings): Rule<Host> => ({
     // Deletions, deprovisioning, reboots and unpausing are how hosts get repaired.
     const chooses = changesImage(write) || before?.spec?.online !== true;
     const mayDeny = chooses && boots !== 'reboot' && boots !== 'deprovisioning';
-    return [
-      ...agent,
-      ...(mayDeny ? softenExisting(image, await judgeImage(before, false, facts)) : image.map(asWarning)),
-    ];
+    if (!mayDeny) return [...agent, ...image.map(asWarning)];
+    return [...agent, ...softenExisting(image, await judgeImage(before, false, facts))];
   },
 });

@@ -1,11 +1,10 @@
 import type { Health } from '../../core/answer.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { IMAGE_SERVICE, namespacedName } from '../../core/names.ts';
-import type { Pod } from '../../core/objects.ts';
+import { namesOf, type Pod } from '../../core/objects.ts';
 import { plural } from '../../core/text.ts';
 import { guardsHosts } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import { STALENESS, type RestartPolicy } from './core/restart-policy.ts';
@@ -24,17 +23,14 @@ const isReady = ({ status }: Pod): boolean =>
   (status?.containerStatuses ?? []).every(({ ready }) => ready) &&
   !status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status !== 'True');
 
-function stateOfService({ staleness, pods, waitingPods, whyHeld }: ImageService): {
-  state: keyof typeof HEALTH;
-  reason?: string;
-} {
+function stateOfService(service: ImageService): { state: keyof typeof HEALTH; reason?: string } {
+  const { staleness, pods, waitingPods, whyHeld } = service;
   if (pods.length === 0) return { state: 'not running' };
   const reason = staleness === 'fresh' ? undefined : STALENESS[staleness];
   if (reason && staleness !== 'unsure' && !whyHeld) return { state: 'stale', reason };
-  const unready = [...waitingPods, ...pods.filter((pod) => !isReady(pod))].map(
-    ({ metadata }) => metadata.name,
-  );
-  if (unready.length > 0) return { state: 'not ready', reason: `pod ${unready.join(', ')} is not ready` };
+  const unready = [...waitingPods, ...pods.filter((pod) => !isReady(pod))];
+  if (unready.length > 0)
+    {return { state: 'not ready', reason: `pod ${namesOf(unready).join(', ')} is not ready` };}
   if (!reason) return { state: 'fresh' };
   return {
     state: 'unknown',

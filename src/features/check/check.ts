@@ -1,11 +1,10 @@
 /** Whether the webhook would admit these files. */
 import { conclude, type Conclusion } from '../../core/answer.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { denies, gotNoVerdict, isUndecided } from '../../core/findings.ts';
 import { plural } from '../../core/text.ts';
 import { sourceOf, type Settings } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { rulesFor } from '../admission/rules.ts';
 import { previewOf, type Impact } from '../preview/preview.ts';

@@ -2,13 +2,12 @@
 import { basename, dirname, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { FORMATS } from '../../core/credentials/auth-file.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { isRecord, toBase64 } from '../../core/encoding.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import { groupBy } from '../../core/group-by.ts';
-import { isRecord, toBase64 } from '../../core/json.ts';
 import type { Ref } from '../../core/names.ts';
 import { InvalidYaml, parseDocuments, type ParsedDocument } from '../../core/yaml/parse.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { InvalidObject, nameOfManifest, toManifest, type Manifest } from './manifests.ts';
 import { isTemplate } from './placeholders.ts';
 import { isInstallConfig, secretManifest, skim, unwrap, type Candidate } from './unwrap.ts';

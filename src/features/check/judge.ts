@@ -1,6 +1,6 @@
 /** Judges one manifest as the write that applying it would be. */
 import { NOTHING } from '../../core/coverage/requirement.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { denies, notChecked, placeFixes, type Finding } from '../../core/findings.ts';
 import { IN_CLUSTER, type Target } from '../../core/fixes/fix.ts';
 import { namespacedName, sameRef } from '../../core/names.ts';
@@ -8,7 +8,7 @@ import type { KubeObject } from '../../core/objects.ts';
 import { sourceOf, type Settings } from '../../core/values/settings.ts';
 import { withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
 import { decideWith, type Rule } from '../../runtime/admission.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, machineOSConfigs, secrets } from '../../runtime/resources.ts';
 import { judgeConfig, judgeStoredWith } from '../machine-os-config/facts.ts';

@@ -1,8 +1,8 @@
 /** Turns what the files say into the objects that the API server would store. */
 import { decodeBase64 } from '../../core/credentials/go-decoding.ts';
+import { isRecord, toBase64 } from '../../core/encoding.ts';
 import { tryParse, Unreadable, type Fact } from '../../core/fact.ts';
 import type { Place } from '../../core/fixes/fix.ts';
-import { isRecord, toBase64 } from '../../core/json.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { parseObject } from '../../core/validation.ts';

@@ -1,6 +1,6 @@
 /** Tells a value that will be applied from one that another tool has yet to fill in, or has taken out. */
 import { Type } from '@sinclair/typebox';
-import { fromBase64, isRecord, parseAs } from '../../core/json.ts';
+import { fromBase64, isRecord, parseAs } from '../../core/encoding.ts';
 
 /** Go templates and Jinja; OpenShift Templates and envsubst; the shell and Kustomize; argocd-vault-plugin. */
 const TEMPLATE = /\{\{|\{%|\$\{\w|\$\(\w|<path:/;

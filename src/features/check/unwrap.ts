@@ -1,7 +1,7 @@
 /** Finds the objects that a document would put into a cluster, directly or through another controller. */
 import { FORMATS } from '../../core/credentials/auth-file.ts';
+import { isRecord } from '../../core/encoding.ts';
 import { tryParse, Unreadable } from '../../core/fact.ts';
-import { isRecord } from '../../core/json.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import { parseDocuments, type ParsedDocument } from '../../core/yaml/parse.ts';
 import type { Path } from '../../core/yaml/positions.ts';

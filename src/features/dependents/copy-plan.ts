@@ -34,7 +34,7 @@ export interface CopyPlan {
   readonly waitMs?: number;
   readonly links: readonly LinkChange[];
   /** The worst comes last. */
-  readonly problems: readonly Omit<Problem, 'copy'>[];
+  readonly problems: readonly Problem[];
 }
 
 async function planLinks(
@@ -67,19 +67,13 @@ async function planRemoval(
   // We may no longer unlink an account that has left the values. So the secret stays, without its credentials.
   const toWrite = encode([], formatOf(seen) ?? 'dockerconfigjson');
   if (contentOf(seen) === toWrite) return plan;
-  return seen.immutable
-    ? {
-        ...plan,
-        problems: [{ trouble: 'too-wide', detail: 'it is immutable, and its namespace no longer matches' }],
-      }
-    : { ...plan, action: 'empty', toWrite };
+  if (!seen.immutable) return { ...plan, action: 'empty', toWrite };
+  const detail = 'it is immutable, and its namespace no longer matches';
+  return { ...plan, problems: [{ trouble: 'too-wide', detail }] };
 }
 
 function problemsOf(copy: Copy, seen: Secret | undefined, state: CopyState, rendering: Rendering) {
-  const problems: Omit<Problem, 'copy'>[] = rendering.problems.map((detail) => ({
-    trouble: 'incomplete',
-    detail,
-  }));
+  const problems = rendering.problems.map((detail): Problem => ({ trouble: 'incomplete', detail }));
   if (isObstacle(state)) problems.push({ trouble: state });
   if (rendering.whyHeld && state === 'held') problems.push({ trouble: 'held', detail: rendering.whyHeld });
   if (rendering.whyHeld && state === 'missing') {
@@ -109,14 +103,8 @@ export async function planCopy(
   // While a merged secret cannot be parsed, a copy is at best as good as it can be.
   const state = found === 'fresh' && rendering.content === undefined && !rendering.whyHeld ? 'held' : found;
   const problems = problemsOf(copy, seen, state, rendering);
-  const plan = {
-    seen,
-    copy,
-    state,
-    content: rendering.content,
-    revision: source?.metadata.resourceVersion,
-    problems,
-  };
+  const revision = source?.metadata.resourceVersion;
+  const plan = { seen, copy, state, content: rendering.content, revision, problems };
   if (isObstacle(state)) return { ...plan, links: [] };
 
   const willExist = seen !== undefined || wanted !== undefined;

@@ -54,12 +54,8 @@ export class CopyReconciler {
     const { cluster } = this.runtime;
     const { dependents } = this.values.current();
     if (candidatesAt(ref, dependents).length === 0) return this.#forget(ref);
-    if (
-      this.#withoutNamespace.has(namespacedName(ref)) &&
-      (await isNamespaceGone(ref.namespace, cluster.cached()))
-    ) {
-      return this.#forget(ref);
-    }
+    const wasGone = this.#withoutNamespace.has(namespacedName(ref));
+    if (wasGone && (await isNamespaceGone(ref.namespace, cluster.cached()))) return this.#forget(ref);
     this.#withoutNamespace.delete(namespacedName(ref));
 
     let seen: Secret | undefined;
@@ -72,10 +68,8 @@ export class CopyReconciler {
     const repairIfStillNeeded = async () => {
       const step = await planFromCache();
       if (!needsWrites(step)) return step;
-      const slow = setTimeout(
-        () => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]),
-        slowMs(bytesOf(step)),
-      );
+      const announce = () => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]);
+      const slow = setTimeout(announce, slowMs(bytesOf(step)));
       return this.#repair(ref, seen).finally(() => clearTimeout(slow));
     };
     try {
@@ -118,15 +112,9 @@ export class CopyReconciler {
   #backOff(ref: Ref, plan: CopyPlan): Step {
     const pauseLeft = (account?: string) =>
       this.contention.pauseLeft(namespacedName(ref), performance.now(), account);
-    if (plan.action && pauseLeft() > 0) {
-      return {
-        ...plan,
-        action: undefined,
-        links: [],
-        problems: [{ trouble: 'contested' }],
-        pauseMs: pauseLeft(),
-      };
-    }
+    const pauseMs = plan.action ? pauseLeft() : 0;
+    if (pauseMs > 0)
+      {return { ...plan, action: undefined, links: [], problems: [{ trouble: 'contested' }], pauseMs };}
     const paused = plan.links
       .map(({ account }) => account.metadata.name)
       .filter((name) => pauseLeft(name) > 0);
@@ -170,9 +158,9 @@ export class CopyReconciler {
 
   /** A link never dangles: it is made after its secret, and removed before it. */
   async #carryOut(ref: Ref, step: Step): Promise<Step> {
-    const { cluster, recorder } = this.runtime;
+    const { cluster, recorderFor } = this.runtime;
     const { action, copy, toWrite, seen, revision, links } = step;
-    const subject = { resource: secrets, object: { metadata: ref } };
+    const recorder = recorderFor(secrets, { metadata: ref });
     const noteRepair = (account?: string) =>
       this.contention.noteRepair(namespacedName(ref), performance.now(), account);
     const writes = action === 'write' && copy && toWrite !== undefined;
@@ -181,12 +169,7 @@ export class CopyReconciler {
       await writeCopy(cluster, copy, seen, toWrite);
       noteRepair();
       const message = `${seen ? 'Rewrote' : 'Created'} it from the stored pull secret`;
-      recorder.log({
-        ...subject,
-        action: seen ? 'dependent-repaired' : 'dependent-created',
-        message,
-        details: { revision },
-      });
+      recorder.log(seen ? 'dependent-repaired' : 'dependent-created', message, { revision });
     } else if (copy && seen && links.length > 0) {
       await noteLinks(cluster, copy, seen);
     }
@@ -196,19 +179,16 @@ export class CopyReconciler {
     }
     if (action === 'remove' && seen) {
       await cluster.delete(secrets, seen);
-      recorder.log({ ...subject, action: 'dependent-removed', message: 'Its namespace no longer matches' });
+      recorder.log('dependent-removed', 'Its namespace no longer matches');
     } else if (action === 'empty' && seen) {
       await cluster.patch(secrets, seen, { data: { [dataKeyOf(seen)]: toWrite } });
       noteRepair();
       const message =
         'Its namespace no longer matches. Emptied it, since a ServiceAccount that left the values may link it';
-      recorder.log({ ...subject, action: 'dependent-removed', message });
+      recorder.log('dependent-removed', message);
     }
     if (!writes) return step;
-    return {
-      ...step,
-      state: 'fresh',
-      problems: step.problems.filter(({ trouble }) => trouble !== 'too-wide'),
-    };
+    const problems = step.problems.filter(({ trouble }) => trouble !== 'too-wide');
+    return { ...step, state: 'fresh', problems };
   }
 }

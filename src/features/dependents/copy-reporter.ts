@@ -1,16 +1,14 @@
 /** Tells how each copy is doing, in the metric and in Events. */
-import { factOr } from '../../core/fact.ts';
+import { orNothing, tryRead } from '../../core/fact.ts';
 import { namespacedName, PULLGUARD, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { messageOf } from '../../core/text.ts';
 import { failedWith } from '../../runtime/cluster.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { releaseNameOf, restoreRelease } from '../../runtime/installation.ts';
 import { configMaps, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { CopyPlan } from './copy-plan.ts';
-import { ROLE_LOST } from './core/fixes.ts';
-import { describeProblem, type Problem } from './core/problems.ts';
+import { describeProblem, ROLE_LOST, type Problem } from './core/problems.ts';
 
 const PASSING_FAILURES = 3;
 /** Helm writes the values before the Roles that they need. */
@@ -46,8 +44,8 @@ export class CopyReporter {
     if (failedWith(error, 403) && performance.now() < this.#rolesDueAt) return;
     // A write may be refused by a quota or a webhook, but a read only for want of the right.
     if (failedWith(error, 403) && failedWith(await tryRead(cluster.live().get(secrets, ref)), 403)) {
-      const values = await tryRead(cluster.cached().get(configMaps, { namespace, name: PULLGUARD }));
-      const fix = restoreRelease({ namespace, release: releaseNameOf(factOr(values, undefined)) });
+      const values = await orNothing(cluster.cached().get(configMaps, { namespace, name: PULLGUARD }));
+      const fix = restoreRelease({ namespace, release: releaseNameOf(values) });
       this.announce(ref, seen, [{ trouble: 'failed', detail: ROLE_LOST }], fix);
     } else if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
       // A refusal will last. Anything else is news only once it has.
@@ -61,29 +59,16 @@ export class CopyReporter {
 
   announce(ref: Ref, seen: Secret | undefined, problems: CopyPlan['problems'], fix?: string): void {
     const reasons = problems.map(describeProblem).join('; ');
-    this.runtime.recorder.emit(
-      {
-        action: 'dependent-failing',
-        resource: secrets,
-        object: seen ?? { metadata: ref },
-        message: `${namespacedName(ref)} does not follow the pull secret: ${reasons}${fix ? `. Fix: ${fix}` : ''}`,
-        details: { codes: problems.map(({ trouble }) => `dependent-${trouble}`) },
-      },
-      this.dedupKey,
-    );
+    const message = `${namespacedName(ref)} does not follow the pull secret: ${reasons}${fix ? `. Fix: ${fix}` : ''}`;
+    const codes = problems.map(({ trouble }) => `dependent-${trouble}`);
+    const recorder = this.runtime.recorderFor(secrets, seen ?? { metadata: ref });
+    recorder.emit('dependent-failing', message, this.dedupKey, { codes });
   }
 
   /** One Event for all of its copies. It does not carry the source's UID, which proves a review genuine. */
-  #sourceIsUnusable(source: Ref, { detail = '' }: Omit<Problem, 'copy'>): void {
-    this.runtime.recorder.emit(
-      {
-        action: 'source-unusable',
-        resource: secrets,
-        object: { metadata: source },
-        message: `${detail}. Its copies keep their last content, and nothing is restarted, until it is repaired`,
-        details: { codes: ['dependent-held'] },
-      },
-      this.dedupKey,
-    );
+  #sourceIsUnusable(metadata: Ref, { detail = '' }: Problem): void {
+    const message = `${detail}. Its copies keep their last content, and nothing is restarted, until it is repaired`;
+    const recorder = this.runtime.recorderFor(secrets, { metadata });
+    recorder.emit('source-unusable', message, this.dedupKey, { codes: ['dependent-held'] });
   }
 }

@@ -1,25 +1,25 @@
 /** Writes the dependents inside the admission of a change, before that change is stored. */
-import { timingSafeEqual, createHash } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { contentOf } from '../../core/credentials/auth-file.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { sha256 } from '../../core/digest.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { failedWith, isConflictOrNotFound, type Cluster } from '../../runtime/cluster.ts';
+import { failedWith, retryDelay, type Cluster } from '../../runtime/cluster.ts';
 import type { Contention } from '../../runtime/contention.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { withTimeout, type SizeLimiter } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
-import { retryDelay } from '../../runtime/retry.ts';
 import { copiesOf, renderWith } from './copies.ts';
 import { contentFor } from './core/broken-inputs.ts';
 import { isObstacle, obstacleTo, stateOf, type Copy } from './core/copy.ts';
 import { ANY_NAMESPACE, type Declared, type ResolvedDependent } from './core/entry.ts';
 import { stampFor } from './core/pending-write.ts';
-import { problemFindings, type Problem } from './core/problems.ts';
+import { problemFindings, type CopyProblem, type Problem } from './core/problems.ts';
 import type { Rendering } from './core/render.ts';
 import { failedForGoneNamespace, writeCopy } from './write-copy.ts';
 
@@ -28,19 +28,17 @@ const ATTEMPTS = 3;
 /** Anyone who reaches our port can send a review. Only the API server knows the stored UID and data. */
 function provesKnowledge(claimed: Secret, stored: Secret): boolean {
   const proof = (secret: Secret) =>
-    createHash('sha256')
-      .update(JSON.stringify([secret.metadata.uid, contentOf(secret)]))
-      .digest();
+    Buffer.from(sha256(JSON.stringify([secret.metadata.uid, contentOf(secret)])));
   return timingSafeEqual(proof(claimed), proof(stored));
 }
 
-type Outcome = 'patched' | 'skipped' | Omit<Problem, 'copy'>;
+type Outcome = 'patched' | 'skipped' | Problem;
 
 const PENDING: Outcome = { trouble: 'pending' };
 
 export class FanOut {
   readonly #outcomes = new Map<Ref, Outcome>();
-  readonly #notes: Problem[] = [];
+  readonly #notes: CopyProblem[] = [];
   readonly #deadline: number;
   readonly #facts: Facts;
   #proven?: boolean;
@@ -68,19 +66,16 @@ export class FanOut {
     }
     const dependents = declared.dependents.filter((dependent) => dependent.source);
     const proof = this.#prove(source, before);
-    await withTimeout(
-      this.#deadline - Date.now(),
-      Promise.all([proof, ...dependents.map((dependent) => this.#spread(dependent, before, after, proof))]),
-    );
+    const spreading = dependents.map((dependent) => this.#spread(dependent, before, after, proof));
+    await withTimeout(this.#deadline - Date.now(), Promise.all([proof, ...spreading]));
     // A stranger learns nothing about the dependents.
     return this.#proven === false ? { warnings: [], details: { proven: false } } : this.#report(before);
   }
 
   /** Returns the stamp to write with, if the review is genuine. The read is live: a cache would accept a replay. */
   async #prove(source: Ref, before: Secret): Promise<string | undefined> {
-    const stored = await tryRead(
-      this.#persist(() => this.cluster.live(READ_TIMEOUT_MS).get(secrets, source)),
-    );
+    const read = () => this.cluster.live(READ_TIMEOUT_MS).get(secrets, source);
+    const stored = await tryRead(this.#persist(read));
     if (stored instanceof Unreadable) return undefined;
     this.#proven = stored !== undefined && provesKnowledge(before, stored);
     return stored && this.#proven ? stampFor(stored, this.arrivedAt) : undefined;
@@ -95,12 +90,9 @@ export class FanOut {
     // Stands for all of the dependent's copies, until they are known.
     const whole = { namespace: dependent.namespaces?.join() ?? ANY_NAMESPACE, name: dependent.name };
     this.#outcomes.set(whole, PENDING);
+    const renderFor = (source: Secret) => renderWith(this.#facts, source, dependent);
     const inputs = await tryRead(
-      Promise.all([
-        copiesOf(dependent, this.#facts),
-        renderWith(this.#facts, before, dependent),
-        renderWith(this.#facts, after, dependent),
-      ]),
+      Promise.all([copiesOf(dependent, this.#facts), renderFor(before), renderFor(after)]),
     );
     if (inputs instanceof Unreadable) {
       this.#outcomes.set(whole, { trouble: 'failed', detail: inputs.message });
@@ -110,7 +102,7 @@ export class FanOut {
     const [copies, old, rendering] = inputs;
     const { content, problems } = rendering;
     for (const detail of problems) {
-      this.#notes.push(...copies.map((copy): Problem => ({ copy, trouble: 'incomplete', detail })));
+      this.#notes.push(...copies.map((copy): CopyProblem => ({ copy, trouble: 'incomplete', detail })));
     }
     // A copy is skipped only if the change means nothing to it, never on the cache's word that it is fresh.
     if (content !== undefined && content === old.content) return;
@@ -124,11 +116,8 @@ export class FanOut {
         content === undefined ? this.#leave(copy, rendering) : this.#write(copy, content, stamp);
       this.#outcomes.set(copy, await outcome);
     };
-    await Promise.all(
-      copies.map((copy) =>
-        dependent.critical ? visit(copy) : this.inTurn(content?.length ?? 0, () => visit(copy)),
-      ),
-    );
+    const inTurn = (copy: Copy) => this.inTurn(content?.length ?? 0, () => visit(copy));
+    await Promise.all(copies.map(dependent.critical ? visit : inTurn));
   }
 
   /** With a broken input, what a copy gets depends on what it holds. The reconciler decides that from live reads. */
@@ -166,10 +155,8 @@ export class FanOut {
         return await work(attempt);
       } catch (error) {
         // 422 is also how the API server says that the UID is no longer the cached one.
-        const delay =
-          isConflictOrNotFound(error) || failedWith(error, 422)
-            ? 0
-            : retryDelay(attempt, error, ANSWER_BY_MS);
+        const isStale = failedWith(error, 404, 409, 422);
+        const delay = isStale ? 0 : retryDelay(attempt, error, ANSWER_BY_MS);
         if (failedWith(error, 400, 403) || attempt === ATTEMPTS || Date.now() + delay >= this.#deadline) {
           throw error;
         }

@@ -1,11 +1,14 @@
 /** Wires the fan-out and the reconcilers to the cluster, and to values that may change at any time. */
-import { contentOf } from '../../core/credentials/auth-file.ts';
-import { MACHINE_API_COPY, sameRef, type Ref } from '../../core/names.ts';
+import { contentOf, entriesOf } from '../../core/credentials/auth-file.ts';
+import { registryChanges } from '../../core/credentials/changes.ts';
+import { MACHINE_API_COPY, parseRef, refOf, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { OnAdmitted } from '../../runtime/admission.ts';
 import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { limiter, sizeLimiter, type SizeLimiter } from '../../runtime/limiter.ts';
+import type { Recorder } from '../../runtime/recorder.ts';
+import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { keepRecord } from '../../runtime/state.ts';
 import type { CopyPlan } from './copy-plan.ts';
@@ -15,7 +18,6 @@ import { pendingStamp, PendingWrites } from './core/pending-write.ts';
 import { FanOut } from './fan-out.ts';
 import { WORKLOAD_RECORDS } from './restart-facts.ts';
 import { Scheduler } from './scheduler.ts';
-import { logSourceChange } from './source-log.ts';
 import { WatchPause } from './watch-pause.ts';
 import { DependentWatches } from './watches.ts';
 
@@ -27,8 +29,16 @@ export interface DependentsFeature {
   readonly valuesChanged: () => void;
 }
 
+/** A decision only says what was admitted. This says what was stored. */
+function logSourceChange(recorder: Recorder, before: Secret | undefined, after: Secret | undefined): void {
+  const [revision, replaces] = [after?.metadata.resourceVersion, before?.metadata.resourceVersion];
+  const registries = registryChanges(entriesOf(before), entriesOf(after));
+  if (after) recorder.log('source-stored', 'New content is stored', { revision, replaces, registries });
+  else recorder.log('source-deleted', 'It is gone; the copies keep their content', { replaces });
+}
+
 export function dependentsFeature(runtime: Runtime, values: Values): DependentsFeature {
-  const { cluster, recorder, gauges } = runtime;
+  const { cluster, recorderFor, gauges } = runtime;
   const contention = new Contention();
   const pendingWrites = new PendingWrites();
   const [bySize, byNumber] = [sizeLimiter(), limiter(MOST_FAN_OUT_WRITES)];
@@ -42,10 +52,11 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
   let last: { readonly ref: Ref; readonly stored?: Secret } | undefined;
   const watches = new DependentWatches(cluster, {
     source(source, gone) {
-      const ref = { namespace: source.metadata.namespace ?? '', name: source.metadata.name };
+      const ref = refOf(source);
       const [before, stored] = [last, gone ? undefined : source];
       if (contentOf(before?.stored) !== contentOf(stored)) {
-        if (before && sameRef(before.ref, ref)) logSourceChange(recorder, ref, before.stored, stored);
+        if (before && sameRef(before.ref, ref))
+          {logSourceChange(recorderFor(secrets, { metadata: ref }), before.stored, stored);}
         contention.startAfresh();
         reporter.dedupKey = source.metadata.resourceVersion ?? '';
       }
@@ -83,10 +94,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
       watches.update(values.current());
       schedule.everything();
       // A stale copy that has left the values leaves the metric too.
-      for (const stale of gauges.staleDependents) {
-        const [namespace = '', name = ''] = stale.split('/');
-        schedule.copy({ namespace, name });
-      }
+      for (const stale of gauges.staleDependents) schedule.copy(parseRef(stale));
     },
   };
 }

@@ -9,7 +9,7 @@ import type { Task } from '../../runtime/work-queue.ts';
 import { copyAt, isNamespaceGone } from './copies.ts';
 import type { Copy } from './core/copy.ts';
 import type { ResolvedDependent } from './core/entry.ts';
-import { createAccount } from './core/fixes.ts';
+import { createAccount } from './core/problems.ts';
 
 /** A new namespace gets its accounts and workloads a moment after its copy. */
 const APPEARS_WITHIN_MS = 3000;
@@ -40,7 +40,7 @@ export async function missingTargets(copy: Copy, settings: Settings, facts: Fact
 
 /** Emits one Event for each, once it has been missing for a while. */
 export function reportMissingTargets(
-  { cluster, recorder, settings }: Runtime,
+  { cluster, recorderFor, settings }: Runtime,
   ref: Ref,
   dependents: () => readonly ResolvedDependent[],
 ): Task {
@@ -59,8 +59,7 @@ export function reportMissingTargets(
     if (await isNamespaceGone(ref.namespace, cluster.cached())) return undefined;
     for (const { resource, ref: metadata, finding: found } of missing) {
       const message = `${found.message}. Fix: ${found.fixes?.join(', or ') ?? ''}`;
-      const details = { codes: [found.code] };
-      recorder.emit({ action: 'dependent-failing', resource, object: { metadata }, message, details }, '');
+      recorderFor(resource, { metadata }).emit('dependent-failing', message, '', { codes: [found.code] });
     }
     return undefined;
   };

@@ -111,12 +111,12 @@ export async function previewRestarts(
   const refs = new Map<string, WorkloadRef>();
   for (const dependent of context.dependents.filter(({ restart }) => restart.length > 0)) {
     for (const { namespace } of await copiesOf(dependent, proposed)) {
-      for (const each of dependent.restart) {
-        refs.set(workloadKey({ namespace, ...each }), { namespace, ...each });
-      }
+      for (const each of dependent.restart)
+        {refs.set(workloadKey({ namespace, ...each }), { namespace, ...each });}
     }
   }
-  return (
-    await mapLimited([...refs.values()], (ref) => previewRestart(ref, context, stored, proposed))
-  ).flat();
+  const previews = await mapLimited([...refs.values()], (ref) =>
+    previewRestart(ref, context, stored, proposed),
+  );
+  return previews.flat();
 }

@@ -5,10 +5,9 @@ import { memo } from '../../core/memo.ts';
 import { ANNOTATION } from '../../core/names.ts';
 import type { Workload } from '../../core/objects.ts';
 import type { Dependent, WorkloadKind } from '../../core/values/settings.ts';
-import type { Cluster } from '../../runtime/cluster.ts';
+import type { Cluster, Patch } from '../../runtime/cluster.ts';
 import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
-import type { Action } from '../../runtime/recorder.ts';
 import { workloads } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
@@ -52,37 +51,16 @@ const annotationsFor = (record: WorkloadRecord) => ({
   annotations: { [ANNOTATION.credentialRevisions]: publish(record) },
 });
 
-type Subject = Pick<Action, 'resource'> & { readonly object: Workload };
-
-/** Whichever replica sees the restart says the same, so there is one Event. */
-function emitRestart(
-  { recorder }: Runtime,
-  subject: Subject,
-  before: WorkloadRecord,
-  after: WorkloadRecord,
-): void {
-  const reason = `since ${changedCopies(before, after).join(', ')} changed`;
-  const message = updatesOnDelete(subject.object)
-    ? `Changed the pod template, ${reason}. Its update strategy is OnDelete, so delete the pods to restart them`
-    : `Restarted, ${reason}`;
-  recorder.emit({ ...subject, action: 'workload-restarted', message }, String(after.restartedAt));
+function restartPatch(record: WorkloadRecord): Patch {
+  const annotations = { [ANNOTATION.restartedAt]: new Date(record.restartedAt ?? 0).toISOString() };
+  return { metadata: annotationsFor(record), spec: { template: { metadata: { annotations } } } };
 }
 
-async function restartWorkload(
-  runtime: Runtime,
-  key: string,
-  subject: Subject,
-  from: WorkloadRecord,
-  to: WorkloadRecord,
-) {
-  const restartedAt = new Date(to.restartedAt ?? 0).toISOString();
-  const template = { metadata: { annotations: { [ANNOTATION.restartedAt]: restartedAt } } };
-  await runtime.cluster.patch(subject.resource, subject.object, {
-    metadata: annotationsFor(to),
-    spec: { template },
-  });
-  emitRestart(runtime, subject, from, to);
-  await WORKLOAD_RECORDS.update(runtime, { key, from, to });
+function describeRestart(workload: Workload, before: WorkloadRecord, after: WorkloadRecord): string {
+  const reason = `since ${changedCopies(before, after).join(', ')} changed`;
+  return updatesOnDelete(workload)
+    ? `Changed the pod template, ${reason}. Its update strategy is OnDelete, so delete the pods to restart them`
+    : `Restarted, ${reason}`;
 }
 
 /** No watch reports a namespace or an entry that went while we were down, so their records have to be looked for. */
@@ -103,45 +81,42 @@ export async function reconcileWorkload(
   ref: WorkloadRef,
   dependents: readonly Dependent[],
 ): Promise<number | undefined> {
-  const { cluster, recorder, queue } = runtime;
-  const key = workloadKey(ref);
-  const step = await confirmed(
-    cluster,
-    (facts) => plan(runtime, ref, dependents, facts),
-    ({ writes }) => writes,
-  );
+  const { cluster, queue } = runtime;
+  const [key, resource] = [workloadKey(ref), workloads[ref.kind]];
+  const planFrom = (facts: Facts) => plan(runtime, ref, dependents, facts);
+  const step = await confirmed(cluster, planFrom, ({ writes }) => writes);
   const { workload, before, record, restart } = step;
 
   if (step.delayMs) await sleep(step.delayMs);
   if (step.writes) await WORKLOAD_RECORDS.update(runtime, { key, from: before, to: record });
-  if (record && !before) {
-    queue.add('workload records', () => sweepRecords(runtime, dependents), SWEEP_DELAY_MS);
-  }
+  if (record && !before)
+    {queue.add('workload records', () => sweepRecords(runtime, dependents), SWEEP_DELAY_MS);}
   if (!workload || !record) return undefined;
 
-  const subject = { resource: workloads[ref.kind], object: workload };
+  const recorder = runtime.recorderFor(resource, workload);
+  // Whichever replica sees the restart says the same, so there is one Event.
+  const emitRestart = (from: WorkloadRecord, to: WorkloadRecord) =>
+    recorder.emit('workload-restarted', describeRestart(workload, from, to), String(to.restartedAt));
   const isKnown = before?.uid === record.uid;
   if (!isKnown && !restart) {
-    recorder.log({
-      ...subject,
-      action: 'workload-recorded',
-      message: 'Recorded its credentials, without a restart',
-    });
+    recorder.log('workload-recorded', 'Recorded its credentials, without a restart');
   } else if (isKnown && before?.claim !== undefined && before.restartedAt !== record.restartedAt) {
-    emitRestart(runtime, subject, before, record);
+    emitRestart(before, record);
     return 0;
   }
   if (restart) {
-    await restartWorkload(runtime, key, subject, record, restart);
+    await cluster.patch(resource, workload, restartPatch(restart));
+    emitRestart(record, restart);
+    await WORKLOAD_RECORDS.update(runtime, { key, from: record, to: restart });
     return undefined;
   }
   if (step.publishes) {
-    await cluster.patch(subject.resource, workload, { metadata: annotationsFor(record) });
+    await cluster.patch(resource, workload, { metadata: annotationsFor(record) });
     if (isKnown) annotationFights(cluster).noteRepair(key, Date.now());
   }
   if (step.waitsFor === 'resume') {
     const message = 'Its credentials changed. It is paused, so it will be restarted when it is resumed';
-    recorder.emit({ ...subject, action: 'workload-waiting', message }, publish(record));
+    recorder.emit('workload-waiting', message, publish(record));
   }
   return step.pauseMs || undefined;
 }

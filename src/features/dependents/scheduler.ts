@@ -1,6 +1,5 @@
-import { factOr } from '../../core/fact.ts';
+import { factOr, tryRead } from '../../core/fact.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { CONCURRENCY } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';

@@ -1,6 +1,6 @@
 import type { Health } from '../../core/answer.ts';
 import { formatOf } from '../../core/credentials/auth-file.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { finding, type Finding } from '../../core/findings.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
@@ -8,7 +8,7 @@ import { MANAGED_BY, namespacedName, PULLGUARD, refOf, type Ref } from '../../co
 import type { Secret } from '../../core/objects.ts';
 import type { Settings } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { restoreRelease } from '../../runtime/installation.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Row, Section } from '../../runtime/report.ts';
@@ -17,8 +17,7 @@ import { copiesOf, copyAt, isNamespaceGone } from './copies.ts';
 import { planCopy, type CopyPlan } from './copy-plan.ts';
 import { weCreated, type Copy } from './core/copy.ts';
 import { dependentsOf } from './core/entry.ts';
-import { deleteCopy, ROLE_LOST } from './core/fixes.ts';
-import { describeProblem } from './core/problems.ts';
+import { deleteCopy, describeProblem, ROLE_LOST } from './core/problems.ts';
 import { missingTargets } from './missing-targets.ts';
 
 const OUR_SECRETS = { resource: secrets, label: Object.entries(MANAGED_BY).flat().join('=') };

@@ -1,5 +1,5 @@
 /** What the dependents need watched, which changes with the values. */
-import { namespacedName, type Ref } from '../../core/names.ts';
+import { namespacedName, refOf, type Ref } from '../../core/names.ts';
 import type { KubeObject, Secret } from '../../core/objects.ts';
 import type { Cluster, WatchOptions } from '../../runtime/cluster.ts';
 import type { Scope } from '../../runtime/facts.ts';
@@ -24,54 +24,42 @@ export interface Listeners {
   dependent(name: string): void;
 }
 
-interface Wanted {
+interface Wanted extends WatchOptions<KubeObject> {
   /** What the watch is for. With the scope, it tells whether the watch is running already. */
   readonly purpose: string;
   readonly scope: Scope;
-  readonly options: WatchOptions<KubeObject>;
 }
 
 function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wanted> {
   const { name } = dependent;
-  const copyIn = (namespace = '') => ({ namespace, name });
+  const copyOf = ({ metadata }: KubeObject) => ({ namespace: metadata.namespace ?? '', name });
   const everyCopy = () => on.dependent(name);
-  const shared = (
-    purpose: string,
-    scope: Scope,
-    onChange: (object: KubeObject) => void = everyCopy,
-  ): Wanted => ({
-    purpose: `${purpose} ${name}`,
-    scope,
-    options: { onChange, onHealthChange: everyCopy },
-  });
 
   for (const namespace of dependent.namespaces ?? [undefined]) {
     // A watch that fails or recovers is how the loss or the return of a Role shows.
-    const onHealthChange = namespace ? () => on.copy(copyIn(namespace)) : everyCopy;
+    const onHealthChange = namespace ? () => on.copy({ namespace, name }) : everyCopy;
     // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
-    const named = (
-      resource: Resource,
-      target: string,
-      onChange: (copy: Ref, object: KubeObject) => void,
-    ): Wanted => ({
+    const named = (resource: Resource, target: string, onChange: Wanted['onChange']): Wanted => ({
       purpose: `target ${name}`,
       scope: { resource, namespace, name: target },
-      options: { onChange: (object) => onChange(copyIn(object.metadata.namespace), object), onHealthChange },
+      onChange,
+      onHealthChange,
     });
-    yield named(secrets, name, (copy, secret) => on.copy(copy, secret));
-    for (const account of dependent.serviceAccounts) {
-      yield named(serviceAccounts, account, (copy) => on.copy(copy));
-    }
-    for (const workload of dependent.restart) {
-      yield named(workloads[workload.kind], workload.name, (copy) =>
-        on.workload({ namespace: copy.namespace, ...workload }, copy),
+    yield named(secrets, name, (secret) => on.copy(copyOf(secret), secret));
+    for (const account of dependent.serviceAccounts)
+      {yield named(serviceAccounts, account, (object) => on.copy(copyOf(object)));}
+    for (const { kind, name: target } of dependent.restart) {
+      yield named(workloads[kind], target, (object) =>
+        on.workload({ ...refOf(object), kind }, copyOf(object)),
       );
     }
   }
-  for (const ref of dependent.mergeWith) yield shared('merged into', { resource: secrets, ...ref });
-  if (dependent.ownedByProvisioning) yield shared('owner of', { resource: provisionings });
+  const shared = { purpose: `input ${name}`, onChange: everyCopy, onHealthChange: everyCopy };
+  for (const ref of dependent.mergeWith) yield { ...shared, scope: { resource: secrets, ...ref } };
+  if (dependent.ownedByProvisioning) yield { ...shared, scope: { resource: provisionings } };
   if (dependent.namespaceSelector) {
-    yield shared('selected by', { resource: namespaces }, ({ metadata }) => on.copy(copyIn(metadata.name)));
+    const onChange = ({ metadata }: KubeObject) => on.copy({ namespace: metadata.name, name });
+    yield { ...shared, scope: { resource: namespaces }, onChange };
   }
 }
 
@@ -88,18 +76,14 @@ export class DependentWatches {
     const all = dependents.flatMap((dependent) => [...watchesFor(dependent, this.listeners)]);
     if (source) {
       const onChange = (secret: Secret, gone: boolean) => this.listeners.source(secret, gone);
-      all.unshift({
-        purpose: 'source',
-        scope: { resource: secrets, ...source },
-        options: { onChange, essential: true },
-      });
+      all.unshift({ purpose: 'source', scope: { resource: secrets, ...source }, onChange, essential: true });
     }
     const keyOf = ({ purpose, scope: { resource, namespace, name = '' } }: Wanted) =>
       `${purpose}: ${resource.kind} ${namespacedName({ namespace, name })}`;
     const wanted = new Map(all.map((each) => [keyOf(each), each]));
 
     // In this order, a watch that only changes its purpose is not interrupted.
-    for (const [key, { scope, options }] of wanted) {
+    for (const [key, { scope, ...options }] of wanted) {
       if (!this.#running.has(key)) this.#running.set(key, this.cluster.watch(scope, options));
     }
     for (const [key, stop] of this.#running) {

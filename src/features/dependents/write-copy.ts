@@ -1,8 +1,8 @@
+import { tryRead } from '../../core/fact.ts';
 import { notedLinks } from '../../core/links.ts';
 import { ANNOTATION, MANAGED_BY, namespacedName } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { failedWith, type Cluster } from '../../runtime/cluster.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { apiVersionOf, provisionings, secrets } from '../../runtime/resources.ts';
 import { isNamespaceGone, readProvisioning } from './copies.ts';
 import { weCreated, type Copy } from './core/copy.ts';

@@ -7,8 +7,7 @@ import { entriesOf, entryFor, loginOf } from '../../core/credentials/auth-file.t
 import { showKey } from '../../core/credentials/keys.ts';
 import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
 import { Unreadable } from '../../core/fact.ts';
-import { endpointsOf, type Access } from '../../core/images/mirrors.ts';
-import type { Image } from '../../core/images/reference.ts';
+import { endpointsOf, type Access, type Image } from '../../core/images.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { routesOf } from '../../core/platform.ts';
 import { someOf } from '../../core/text.ts';

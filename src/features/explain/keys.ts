@@ -2,8 +2,7 @@
 import type { CredentialSource } from '../../core/coverage/credential-source.ts';
 import { entriesOfAll } from '../../core/coverage/requirement.ts';
 import { showKey } from '../../core/credentials/keys.ts';
-import { lookUp } from '../../core/credentials/lookup.ts';
-import { nearMiss } from '../../core/credentials/near-miss.ts';
+import { lookUp, nearMiss } from '../../core/credentials/lookup.ts';
 import { namespacedName } from '../../core/names.ts';
 
 export interface KeyIn {

@@ -2,19 +2,65 @@
  * Only what is seen to be stored goes into the history. A review adds the user's name, and only to a stored change
  * that it foretold, which someone who forges reviews cannot do.
  */
-import { createHash } from 'node:crypto';
 import { contentOf } from '../../core/credentials/auth-file.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
-import { ANNOTATION, sameRef, type Ref } from '../../core/names.ts';
+import { sha256, type Digester } from '../../core/digest.ts';
+import { orNothing, tryRead, Unreadable } from '../../core/fact.ts';
+import { ANNOTATION, MANAGED_BY, sameRef, type Ref } from '../../core/names.ts';
 import { annotation, dataWrittenAt, type Secret } from '../../core/objects.ts';
 import { shorten } from '../../core/text.ts';
 import type { Decision, Write } from '../../core/verdict.ts';
 import { READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { tryRead } from '../../runtime/facts.ts';
-import { secrets, type Resource } from '../../runtime/resources.ts';
+import { configMaps, secrets, type Resource } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { withEntry, withSourceChange, type HistoryEntry, type SourceChange } from './history.ts';
-import { historyWriter, type HistoryChange } from './writer.ts';
+import { readState } from '../../runtime/state.ts';
+import {
+  HISTORY,
+  HISTORY_CONFIG_MAP,
+  withEntry,
+  withSourceChange,
+  type History,
+  type HistoryEntry,
+  type SourceChange,
+} from './history.ts';
+
+type HistoryChange = (history: History, digest: Digester) => History;
+
+/** Past the rotation's own writes, and long enough for a burst to become one write. */
+const BATCH_MS = 500;
+/** While the history cannot be written, no more than it could hold is kept. */
+const MOST_WAITING = 200;
+
+/** Both replicas write it, each on condition that the other has not meanwhile. */
+function historyWriter({ cluster, queue, namespace }: Runtime): (change: HistoryChange) => void {
+  const metadata = { namespace, name: HISTORY_CONFIG_MAP, labels: MANAGED_BY };
+  let waiting: HistoryChange[] = [];
+
+  async function flush(): Promise<undefined> {
+    const changes = new Set(waiting);
+    const facts = cluster.live();
+    const [seen, { digest }] = await Promise.all([
+      facts.get(configMaps, metadata),
+      readState(facts, namespace),
+    ]);
+    // One that cannot be read is evidence, so it stays until someone saves and deletes it.
+    const stored = HISTORY.in(seen);
+    const empty: History = { version: 1, since: new Date().toISOString(), entries: [] };
+    const history = [...changes].reduce((result, change) => change(result, digest), stored ?? empty);
+    if (history !== stored) {
+      const data = HISTORY.asData(history);
+      await (seen
+        ? cluster.patch(configMaps, seen, { data })
+        : cluster.create(configMaps, { metadata, data }));
+    }
+    waiting = waiting.filter((change) => !changes.has(change));
+    return undefined;
+  }
+
+  return (change) => {
+    waiting = [...waiting, change].slice(-MOST_WAITING);
+    queue.add('history', flush, BATCH_MS);
+  };
+}
 
 export type OnAdmittedWrite = (
   resource: Resource,
@@ -28,48 +74,30 @@ const STORED_WITHIN_MS = 60_000;
 const LOOK_AGAIN_MS = 1000;
 const MOST_LOOKS = 10;
 
-function followSource(
-  { cluster }: Runtime,
-  ref: Ref,
-  write: (change: HistoryChange) => void,
-): (admitted: Write<Secret>) => void {
-  const fingerprint = (...secrets: (Secret | undefined)[]) =>
-    secrets
-      .reduce((hash, secret) => hash.update(`${contentOf(secret) ?? ''} `), createHash('sha256'))
-      .digest('hex');
-  let reviews: { change: string; user: string; at: number }[] = [];
+/** Returns the way to note an admitted write. */
+function followSource({ cluster }: Runtime, ref: Ref, write: (change: HistoryChange) => void) {
+  const idOf = (...secrets: (Secret | undefined)[]) => sha256(secrets.map(contentOf).join());
+  let reviews: { id: string; user: string; at: number }[] = [];
   let last: SourceChange['before'];
 
-  cluster.watch(
-    { resource: secrets, ...ref },
-    {
-      onChange(secret, gone) {
-        const [before, after] = [last, gone ? undefined : secret];
-        last = { secret: after };
-        if (before && contentOf(before.secret) === contentOf(after)) return;
-        const stored = fingerprint(before?.secret, after);
-        const review = reviews.findLast(
-          ({ change, at }) => change === stored && performance.now() - at < STORED_WITHIN_MS,
-        );
-        reviews = reviews.filter(({ change }) => change !== stored);
-        const time = new Date((before ? undefined : dataWrittenAt(secret)) ?? Date.now()).toISOString();
-        const change = {
-          ref,
-          before,
-          after,
-          time,
-          user: review?.user,
-          revision: secret.metadata.resourceVersion ?? '',
-        };
-        write((history, digest) => withSourceChange(history, change, digest));
-      },
-    },
-  );
-  return ({ before, after, user }) => {
-    reviews = [
-      ...reviews,
-      { change: fingerprint(before, after), user: shorten(user, 512), at: performance.now() },
-    ].slice(-MOST_REVIEWS);
+  const onChange = (secret: Secret, gone: boolean) => {
+    const [before, after] = [last, gone ? undefined : secret];
+    last = { secret: after };
+    if (before && contentOf(before.secret) === contentOf(after)) return;
+    const stored = idOf(before?.secret, after);
+    const review = reviews.findLast(
+      ({ id, at }) => id === stored && performance.now() - at < STORED_WITHIN_MS,
+    );
+    reviews = reviews.filter(({ id }) => id !== stored);
+    const time = new Date((before ? undefined : dataWrittenAt(secret)) ?? Date.now()).toISOString();
+    const revision = secret.metadata.resourceVersion ?? '';
+    const change = { ref, before, after, time, revision, user: review?.user };
+    write((history, digest) => withSourceChange(history, change, digest));
+  };
+  cluster.watch({ resource: secrets, ...ref }, { onChange });
+  return ({ before, after, user }: Write<Secret>) => {
+    const review = { id: idOf(before, after), user: shorten(user, 512), at: performance.now() };
+    reviews = [...reviews, review].slice(-MOST_REVIEWS);
   };
 }
 
@@ -98,8 +126,8 @@ async function confirmOverride(
     override: shorten(reason, 256),
   };
   let looks = 0;
-  queue.add(`override ${createHash('sha256').update(entry.id).digest('hex')}`, async () => {
-    if (annotation(factOr(await tryRead(read()), undefined), ANNOTATION.override) === reason) {
+  queue.add(`override ${sha256(entry.id)}`, async () => {
+    if (annotation(await orNothing(read()), ANNOTATION.override) === reason) {
       write((history) => withEntry(history, entry));
       return undefined;
     }

@@ -1,13 +1,12 @@
 /** What each MachineConfigPool, and each of its nodes, really holds. */
 import type { Entries } from '../../core/credentials/auth-file.ts';
-import { Unreadable, type Fact } from '../../core/fact.ts';
+import { tryRead, Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import type { KubeObject, MachineConfigPool } from '../../core/objects.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { machineConfigPools, machineConfigs, nodes } from '../../runtime/resources.ts';
-import { configForNewMachines, currentConfigOf, nodesByPool } from './core/pool.ts';
-import { entriesRenderedIn } from './core/rendered-config.ts';
+import { configForNewMachines, currentConfigOf, entriesRenderedIn, nodesByPool } from './pool.ts';
 
 export interface MachineConfigPoolFacts {
   readonly pool: MachineConfigPool;

@@ -1,13 +1,13 @@
 import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { haveSameLogins } from '../../core/credentials/changes.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { finding, notChecked, type Finding } from '../../core/findings.ts';
-import type { Secret } from '../../core/objects.ts';
+import { namesOf, type Secret } from '../../core/objects.ts';
 import { someOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { machineConfigPools } from '../../runtime/resources.ts';
-import { unpauseCommand } from './core/pool.ts';
+import { unpauseCommand } from './pool.ts';
 
 /** A paused pool never takes a rotation, and goes on booting new machines with the old credentials. */
 export async function pausedPoolsWarning({ before, after }: Write<Secret>, facts: Facts): Promise<Finding[]> {
@@ -16,10 +16,7 @@ export async function pausedPoolsWarning({ before, after }: Write<Secret>, facts
   if (pools instanceof Unreadable) return [notChecked('whether a MachineConfigPool is paused', pools)];
   const paused = pools.filter(({ spec }) => spec?.paused);
   if (paused.length === 0) return [];
-  const names = someOf(
-    paused.map(({ metadata }) => metadata.name),
-    10,
-  );
+  const names = someOf(namesOf(paused), 10);
   const message = `paused pools keep the old credentials, and boot new machines with them: ${names}`;
   return [finding('pools-paused', message, { fixes: [paused.map(unpauseCommand).join(' && ')] })];
 }

@@ -7,8 +7,8 @@ import { GLOBAL_SECRET } from '../../core/names.ts';
 import { plural } from '../../core/text.ts';
 import type { Row, Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
-import { whyBehind } from './core/pool.ts';
 import { readMachineConfigPools, type MachineConfigPoolFacts } from './facts.ts';
+import { whyBehind } from './pool.ts';
 
 type Holds = 'stored' | 'old' | 'unknown';
 

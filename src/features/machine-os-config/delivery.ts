@@ -9,7 +9,7 @@ import {
   type Entry,
 } from '../../core/credentials/auth-file.ts';
 import { registryChanges } from '../../core/credentials/changes.ts';
-import { toBase64 } from '../../core/json.ts';
+import { toBase64 } from '../../core/encoding.ts';
 import { linkChange, linkedSecrets } from '../../core/links.ts';
 import {
   GLOBAL_SECRET,
@@ -25,18 +25,15 @@ import { readMirrors } from '../../runtime/platform-facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { pendingStamp } from '../dependents/core/pending-write.ts';
-import { deliveryOf } from './core/delivered-entries.ts';
 import { meansGlobalSecret, modelOf } from './core/model.ts';
+import { deliveryOf } from './core/node-delivery.ts';
 import { PULLER, readSecret } from './facts.ts';
 
 const TARGET = { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET };
 
 async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts): Promise<Entries> {
   const model = modelOf(config);
-  const {
-    builtImage,
-    deliveredSecret: { value: name },
-  } = model;
+  const [{ builtImage }, name] = [model, model.deliveredSecret.value];
   if (!builtImage || name === undefined) return new Map();
   const source = await facts.get(secrets, GLOBAL_SECRET);
   const secret = meansGlobalSecret(model, name) ? source : await readSecret(facts, name);
@@ -75,7 +72,7 @@ export async function planDelivery(facts: Facts) {
 }
 
 export async function deliver(runtime: Runtime): Promise<undefined> {
-  const { cluster, recorder } = runtime;
+  const { cluster, recorderFor } = runtime;
   const { seen, write, link } =
     (await confirmed(cluster, planDelivery, (plan) => Boolean(plan?.write ?? plan?.link))) ?? {};
   if (seen && formatOf(seen) !== 'dockercfg') {
@@ -87,12 +84,9 @@ export async function deliver(runtime: Runtime): Promise<undefined> {
     await (seen
       ? cluster.patch(secrets, seen, { data })
       : cluster.create(secrets, { metadata: { ...TARGET, labels: MANAGED_BY }, type, data }));
-    recorder.log({
-      action: 'node-credentials-delivered',
-      resource: secrets,
-      object: { metadata: TARGET },
-      message: "Updated the nodes' credentials for built images",
-      details: { registries: write.registries },
+    const message = "Updated the nodes' credentials for built images";
+    recorderFor(secrets, { metadata: TARGET }).log('node-credentials-delivered', message, {
+      registries: write.registries,
     });
   }
   if (link) await changeLink(runtime, link);

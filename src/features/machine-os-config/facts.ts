@@ -1,8 +1,8 @@
 /** Gathers what the MachineOSConfig rule needs. */
 import { combine, findingsOnly, type Judgement } from '../../core/coverage/requirement.ts';
-import { factOr, mapFact, Unreadable, type Fact } from '../../core/fact.ts';
+import { factOr, mapFact, orNothing, orThrow, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
 import { notChecked } from '../../core/findings.ts';
-import type { Image } from '../../core/images/reference.ts';
+import type { Image } from '../../core/images.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
 import {
@@ -16,7 +16,7 @@ import {
 import type { MachineOSConfig, Secret } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
 import { guardsMachineOSConfigs, type Settings } from '../../core/values/settings.ts';
-import { tryRead, type Facts } from '../../runtime/facts.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import type { ConfigFacts } from './core/config-facts.ts';
@@ -44,7 +44,7 @@ async function withOriginalSecrets(
   const original = async (field: Field<string | undefined>) => {
     if (!field.value?.endsWith('-canonical')) return field;
     if (!releaseIn(await readPlatform(settings, facts)).rebuildsCanonicalSecrets) return field;
-    const copy = factOr(await tryRead(readSecret(facts, field.value)), undefined);
+    const copy = await orNothing(readSecret(facts, field.value));
     return { ...field, value: copy?.metadata.labels?.[ORIGINAL_NAME] ?? field.value };
   };
   if (!model.alpha) return model;
@@ -137,17 +137,12 @@ export async function judgeStoredWith(settings: Settings, facts: Facts, secret: 
 
 /** What a pool's nodes pull an image with now: the merge if the pool is layered. Undefined if it is not. */
 export async function readNodeSources(pool: string, image: Image, settings: Settings, facts: Facts) {
-  const [models, linked] = await Promise.all([readModels(facts), readLinked(facts)]);
-  if (models instanceof Unreadable) throw models;
-  if (linked instanceof Unreadable) throw linked;
-  const model = models.find((each) => each.pool === pool);
+  const linked = orThrow(await readLinked(facts));
+  const model = orThrow(await readModels(facts)).find((each) => each.pool === pool);
   if (!model) return undefined;
   const gathered = await gather(model, settings, facts);
   // What is stored counts here, and not what the annotations ask for.
   const delivered = await readSecret(facts, NODE_PULL_SECRET);
-  return nodeSources(model, image, {
-    ...gathered,
-    linked,
-    secrets: new Map(gathered.secrets).set(NODE_PULL_SECRET, delivered),
-  });
+  const withDelivered = new Map(gathered.secrets).set(NODE_PULL_SECRET, delivered);
+  return nodeSources(model, image, { ...gathered, linked, secrets: withDelivered });
 }

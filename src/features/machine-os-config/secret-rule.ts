@@ -3,18 +3,18 @@ import { isManaged } from '../../core/coverage/credential-source.ts';
 import { guardCoverage } from '../../core/coverage/guard.ts';
 import {
   authFileOf,
+  contentField,
   contentOf,
-  dataKeyOf,
   entriesOf,
   formatOf,
   Unparseable,
 } from '../../core/credentials/auth-file.ts';
-import { newTrailingNewlines } from '../../core/credentials/newline.ts';
+import { newTrailingNewlines } from '../../core/credentials/changes.ts';
 import { judgeFields } from '../../core/credentials/refused-fields.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
-import { denies, finding, onePerEntry, type Finding } from '../../core/findings.ts';
+import { denies, finding, onePerEntry } from '../../core/findings.ts';
 import { CORRECT_THE_FILE } from '../../core/fixes/commands.ts';
-import { MCO_NAMESPACE, namespacedName, NODE_PULL_SECRET, PULLER_ACCOUNT } from '../../core/names.ts';
+import { MCO_NAMESPACE, namespacedName, NODE_PULL_SECRET, PULLER_ACCOUNT, refOf } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
 import { someOf } from '../../core/text.ts';
@@ -39,41 +39,24 @@ function isCandidate({ before, after }: Write<Secret>): boolean {
   );
 }
 
-async function usersOf({ metadata: { name } }: Secret, settings: Settings, facts: Facts): Promise<string[]> {
+async function usesOf({ metadata: { name } }: Secret, settings: Settings, facts: Facts) {
   const [stored, linked] = await Promise.all([storedModels(settings, facts), readLinked(facts)]);
-  return [
-    ...factOr(stored, [])
-      .filter((model) => secretsNamedBy(model).includes(name))
-      .map((model) => `MachineOSConfig ${model.name}`),
-    ...(factOr(linked, [] as string[]).includes(name) ? [`ServiceAccount ${PULLER_ACCOUNT}`] : []),
-  ];
+  const models = factOr(stored, []).filter((model) => secretsNamedBy(model).includes(name));
+  const isLinked = factOr(linked, [] as string[]).includes(name);
+  return {
+    users: [
+      ...models.map((model) => `MachineOSConfig ${model.name}`),
+      ...(isLinked ? [`ServiceAccount ${PULLER_ACCOUNT}`] : []),
+    ],
+    isLinked,
+    builds: models.some(({ pushSecret, baseSecret }) => [pushSecret.value, baseSecret.value].includes(name)),
+    isUnsure: stored instanceof Unreadable,
+  };
 }
 
-/** The operator decodes what it builds with, and what it merges for the nodes. It never sees an annotated secret. */
-async function isDecodedStrictly(name: string, settings: Settings, facts: Facts): Promise<boolean> {
-  const [platform, stored, linked] = await Promise.all([
-    readPlatform(settings, facts),
-    storedModels(settings, facts),
-    readLinked(facts),
-  ]);
-  const builds = factOr(stored, []).some(({ pushSecret, baseSecret }) =>
-    [pushSecret.value, baseSecret.value].includes(name),
-  );
-  const merges = platform.hasImageRegistry === true && factOr(linked, [] as string[]).includes(name);
-  return releaseIn(platform).decodesStrictly && (builds || merges);
-}
-
-async function judgeUpdate(
-  before: Secret,
-  after: Secret,
-  settings: Settings,
-  facts: Facts,
-): Promise<Finding[]> {
-  const ref = { namespace: MCO_NAMESPACE, name: after.metadata.name };
-  const [old, proposed] = await Promise.all([
-    judgeStoredWith(settings, facts, before),
-    judgeStoredWith(settings, facts, after),
-  ]);
+async function judgeUpdate(before: Secret, after: Secret, settings: Settings, facts: Facts) {
+  const [ref, judgeWith] = [refOf(after), (secret: Secret) => judgeStoredWith(settings, facts, secret)];
+  const [old, proposed] = await Promise.all([judgeWith(before), judgeWith(after)]);
   const losses = guardCoverage(old, proposed, ref, after);
   const file = authFileOf(after);
   if (file instanceof Unparseable) {
@@ -81,12 +64,14 @@ async function judgeUpdate(
       ({ code, secret }) => code === 'secret-unparseable' && secret === namespacedName(ref),
     );
     return cause && losses.some(denies)
-      ? [{ ...cause, field: `data[${dataKeyOf(after)}]`, fixes: [CORRECT_THE_FILE] }]
+      ? [{ ...cause, field: contentField(after), fixes: [CORRECT_THE_FILE] }]
       : losses;
   }
-  const strict = await isDecodedStrictly(ref.name, settings, facts);
+  // The operator decodes what it builds with, and what it merges for the nodes. It never sees an annotated secret.
+  const [platform, uses] = [await readPlatform(settings, facts), await usesOf(after, settings, facts)];
+  const isDecoded = uses.builds || (uses.isLinked && platform.hasImageRegistry === true);
   return onePerEntry([
-    ...judgeFields({ ref, secret: after, before, strict, field: `data[${dataKeyOf(after)}]` }),
+    ...judgeFields({ ref, secret: after, before, strict: isDecoded && releaseIn(platform).decodesStrictly }),
     ...losses,
     ...newTrailingNewlines(namespacedName(ref), entriesOf(before), file.entries),
   ]);
@@ -99,15 +84,15 @@ export const referencedSecretRule = (settings: Settings): Rule<Secret> => ({
   needsLiveFacts: isCandidate,
   async applies(write, facts) {
     if (!write.before || !isCandidate(write)) return false;
-    const unsure = write.after && (await storedModels(settings, facts)) instanceof Unreadable;
-    return unsure === true || (await usersOf(write.before, settings, facts)).length > 0;
+    const { users, isUnsure } = await usesOf(write.before, settings, facts);
+    return users.length > 0 || (isUnsure && write.after !== undefined);
   },
 
   async judge({ before, after }, facts) {
     if (!before) return [];
     if (after) return judgeUpdate(before, after, settings, facts);
     const secret = namespacedName(before.metadata);
-    const users = someOf(await usersOf(before, settings, facts), 5);
+    const users = someOf((await usesOf(before, settings, facts)).users, 5);
     return [finding('secret-in-use', `secret ${secret} is in use by ${users}`, { secret })];
   },
 });

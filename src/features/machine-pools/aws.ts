@@ -1,6 +1,6 @@
 /** The AWS provider starts an instance refresh whenever an AWSMachinePool's `additionalTags` change. */
 import { Type } from '@sinclair/typebox';
-import { parseAs } from '../../core/json.ts';
+import { parseAs } from '../../core/encoding.ts';
 import { BOOTSTRAP_TAG } from '../../core/names.ts';
 import { annotation, type AWSMachinePool, type CapiCluster } from '../../core/objects.ts';
 import { plural } from '../../core/text.ts';

@@ -16,7 +16,7 @@ import { migratedRecord, PoolRecord, rollingPeer } from './core/pool-record.ts';
 import type { PoolFacts } from './core/roll-plan.ts';
 import type { PoolProvider, ProviderPool } from './provider.ts';
 
-export const PROVIDERS: readonly PoolProvider[] = AWS_PROVIDERS;
+export const PROVIDERS: readonly PoolProvider[] = [...AWS_PROVIDERS];
 
 /** By each pool's `namespace/name`. */
 export const POOL_RECORDS = new RecordTable('machine-pools.json.gz', PoolRecord);

@@ -27,13 +27,9 @@ function watchNamespace(runtime: Runtime, namespace: string): void {
   const onPoolChange = (pool: MachinePool, gone: boolean) => {
     const { name } = pool.metadata;
     const { secret, name: infra } = referencesOf(pool);
+    const references = [secret, infra, pool.spec?.clusterName];
     if (gone) pools.delete(name);
-    else {
-      pools.set(name, {
-        reconciler: reconcilerOf(name),
-        references: [secret, infra, pool.spec?.clusterName],
-      });
-    }
+    else pools.set(name, { reconciler: reconcilerOf(name), references });
     // At once: a pool that opts in needs its first fingerprint before its data changes.
     enqueue(name, 0);
   };

@@ -97,13 +97,9 @@ export class PoolReconciler {
   }
 
   async #store(plan: Plan, from: PoolRecord | undefined, { record: to, events, ask }: Step): Promise<void> {
-    const { pool } = plan;
+    const recorder = plan.pool && this.runtime.recorderFor(machinePools, plan.pool);
     const emit = ({ action, message, changed }: PoolEvent, dedupKey: string) =>
-      pool &&
-      this.runtime.recorder.emit(
-        { resource: machinePools, object: pool, action, message, details: { changed } },
-        dedupKey,
-      );
+      recorder?.emit(action, message, dedupKey, { changed });
 
     for (const event of events) if (event.dedupKey !== undefined) emit(event, event.dedupKey);
     if (!writes(plan)) return;
@@ -114,30 +110,24 @@ export class PoolReconciler {
   }
 
   async #publish(pool: MachinePool, { before, step: { record } }: Plan): Promise<void> {
-    const { cluster, recorder } = this.runtime;
+    const { cluster, recorderFor } = this.runtime;
     await cluster.patch(machinePools, pool, { metadata: { annotations: annotationsOf(record) } });
     if (sameRecord(before, record)) this.#annotationFights.noteRepair(this.#key, Date.now());
     if (isOptedIn(pool)) return;
     const message = 'The pool opted out; nothing is rolled';
-    recorder.emit(
-      { resource: machinePools, object: pool, action: 'bootstrap-forgotten', message },
-      pool.metadata.resourceVersion ?? '',
-    );
+    recorderFor(machinePools, pool).emit('bootstrap-forgotten', message, pool.metadata.resourceVersion);
   }
 
   /** Returns when to look again. */
   #warnIfFrozen(pool: MachinePool, record: PoolRecord | undefined): number {
-    const { settings, recorder } = this.runtime;
+    const { settings, recorderFor } = this.runtime;
     const frozen = whyFrozen(pool);
     const waitMs =
       JOIN_PATIENCE * settings.machinePools.settleSeconds * 1000 - this.#joining.elapsed(frozen?.reason);
     if (!frozen) return RECHECK_MS;
     if (waitMs > 0) return Math.min(waitMs, RECHECK_MS);
     const message = `In this pool, ${frozen.reason}: ${frozen.fix}`;
-    recorder.emit(
-      { resource: machinePools, object: pool, action: 'bootstrap-frozen', message },
-      record?.current.value ?? '',
-    );
+    recorderFor(machinePools, pool).emit('bootstrap-frozen', message, record?.current.value);
     return RECHECK_MS;
   }
 }

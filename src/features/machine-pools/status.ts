@@ -1,9 +1,8 @@
 import type { Health } from '../../core/answer.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { MachinePool } from '../../core/objects.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Section } from '../../runtime/report.ts';
 import { machinePools } from '../../runtime/resources.ts';

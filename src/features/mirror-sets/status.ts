@@ -1,14 +1,14 @@
 /** An image that nothing serves is told where it is used. Here are the mirrors that lack a credential. */
 import { lacksWorkingMirror, type Endpoint } from '../../core/coverage/coverage.ts';
 import { purposesOf, type ImageRequirement } from '../../core/coverage/requirement.ts';
-import { isWithin } from '../../core/images/reference.ts';
+import { isWithin } from '../../core/images.ts';
 import { GLOBAL_SECRET } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { healthOf, unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { mirrorSets, secrets } from '../../runtime/resources.ts';
 import { imagesInUse } from '../pull-secret/images-in-use.ts';
 import type { VerifyingContext } from '../verify/verifier.ts';
-import { mirrorsNamedIn, mirrorsWithoutCredential } from './core/credentials.ts';
+import { mirrorsNamedIn, mirrorsWithoutCredential } from './rule.ts';
 
 /** The images in use that have a credential only for their source, unless a mirror turns out to be open. */
 async function relyingOnSource(

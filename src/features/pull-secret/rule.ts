@@ -1,8 +1,6 @@
 /** Judges writes to the source: OpenShift's global pull secret, or on plain Kubernetes the one that the values name. */
 import { guardCoverage, mayLoseCoverage } from '../../core/coverage/guard.ts';
-import { contentOf, entriesOf } from '../../core/credentials/auth-file.ts';
-import { newTrailingNewlines } from '../../core/credentials/newline.ts';
-import { judgeFields } from '../../core/credentials/refused-fields.ts';
+import { contentOf } from '../../core/credentials/auth-file.ts';
 import { factOr, Unreadable } from '../../core/fact.ts';
 import {
   asWarning,
@@ -25,15 +23,7 @@ import { readPlatform } from '../../runtime/platform-facts.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { pausedPoolsWarning } from '../machine-config-pools/paused.ts';
 import { storedModels } from '../machine-os-config/facts.ts';
-import {
-  contentField,
-  entriesWithoutAuth,
-  isAboutWholeFile,
-  judgeSyntax,
-  removedCredentials,
-  strayKeys,
-  type ContentQuery,
-} from './core/content.ts';
+import { isAboutWholeFile, judgeEntries, judgeSyntax, strayKeys } from './core/content.ts';
 import {
   decodesGlobalStrictly,
   isSeedImageWrite,
@@ -49,10 +39,8 @@ const mayLose = memo(
 );
 
 async function judgeLosses(settings: Settings, facts: Facts, before: Secret, after: Secret) {
-  const [old, proposed] = await Promise.all([
-    imagesInUse(settings, facts, before),
-    imagesInUse(settings, facts, after),
-  ]);
+  const inUseWith = (secret: Secret) => imagesInUse(settings, facts, secret);
+  const [old, proposed] = await Promise.all([inUseWith(before), inUseWith(after)]);
   return guardCoverage(old, proposed, GLOBAL_SECRET, after);
 }
 
@@ -81,13 +69,8 @@ async function judgeOnOpenShift(settings: Settings, facts: Facts, write: Change)
 
   // A file that cannot be read at all covers nothing, and saying so entry by entry would bury the cause.
   if (!syntax.some(isAboutWholeFile)) {
-    const strict = decodesGlobalStrictly(platform, models);
-    findings.push(
-      ...judgeFields({ ref: GLOBAL_SECRET, secret: after, before, strict, field: contentField(after) }),
-      ...(before && mayLose(write) ? await judgeLosses(settings, facts, before, after) : []),
-      ...entriesWithoutAuth(query),
-      ...aboutEntries(query),
-    );
+    const losses = before && mayLose(write) ? await judgeLosses(settings, facts, before, after) : [];
+    findings.push(...losses, ...judgeEntries(query, decodesGlobalStrictly(platform, models)));
   }
   findings.push(
     ...(before ? rebuildWarning(release, models) : []),
@@ -98,24 +81,16 @@ async function judgeOnOpenShift(settings: Settings, facts: Facts, write: Change)
   if (isSeedImageWrite(user, after)) return findings.map(asWarning);
   const dependsOnOperator =
     before && findings.some((found) => denies(found) && found.code !== 'secret-unparseable');
-  return platform.hosted instanceof Unreadable && dependsOnOperator
-    ? [
-        ...findings.map((found) => (found.code === 'secret-unparseable' ? found : asWarning(found))),
-        notChecked('whether the control plane is hosted', platform.hosted),
-      ]
-    : findings;
+  if (!(platform.hosted instanceof Unreadable) || !dependsOnOperator) return findings;
+  const softened = findings.map((found) => (found.code === 'secret-unparseable' ? found : asWarning(found)));
+  return [...softened, notChecked('whether the control plane is hosted', platform.hosted)];
 }
-
-const aboutEntries = (query: ContentQuery): Finding[] => [
-  ...newTrailingNewlines(namespacedName(query.ref), entriesOf(query.before), entriesOf(query.after)),
-  ...removedCredentials(query),
-];
 
 /** Only kubelets read it there, and we do not know which images they pull. */
 function judgeOnKubernetes(ref: Ref, { before, after }: Change): Finding[] {
   const query = { ref, before, after, acceptsEmptyObject: true };
   const syntax = judgeSyntax(query);
-  return syntax.some(isAboutWholeFile) ? syntax : [...syntax, ...aboutEntries(query)];
+  return syntax.some(isAboutWholeFile) ? syntax : [...syntax, ...judgeEntries(query)];
 }
 
 export function pullSecretRule(settings: Settings, ref = GLOBAL_SECRET): Rule<Secret> {

@@ -16,7 +16,7 @@ import {
   type Members,
 } from '../../core/credentials/go-decoding.ts';
 import { isRegistryKey, showKey } from '../../core/credentials/keys.ts';
-import { whyNoCredential } from '../../core/credentials/near-miss.ts';
+import { whyNoCredential } from '../../core/credentials/lookup.ts';
 import { someOf } from '../../core/text.ts';
 
 /** The file that is to be merged in cannot be. The message never quotes a credential. */

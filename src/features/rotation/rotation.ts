@@ -12,7 +12,7 @@ import {
 } from '../../core/credentials/auth-file.ts';
 import { registryChanges, type RegistryChanges } from '../../core/credentials/changes.ts';
 import { isRegistryKey, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import {
   asWarning,
   denies,
@@ -27,7 +27,6 @@ import { ANNOTATION, namespacedName, refOf, sameRef } from '../../core/names.ts'
 import type { Secret } from '../../core/objects.ts';
 import { decideWith } from '../../runtime/admission.ts';
 import { requireSource, type CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { withObject } from '../../runtime/overlay.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { rulesFor } from '../admission/rules.ts';

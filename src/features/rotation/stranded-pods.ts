@@ -4,7 +4,7 @@ import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
 import { finding, type Finding } from '../../core/findings.ts';
 import { groupBy } from '../../core/group-by.ts';
-import { commonScope, hostOf, parseImage, type Image } from '../../core/images/reference.ts';
+import { commonScope, hostOf, parseImage, type Image } from '../../core/images.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { routesOf } from '../../core/platform.ts';
 import { hasFinished, imagesOf, pullSecretsOf } from '../../core/pods.ts';

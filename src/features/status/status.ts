@@ -1,11 +1,10 @@
 /** Whether the cluster is safe to scale or roll out. */
 import { conclude } from '../../core/answer.ts';
-import { factOr, Unreadable } from '../../core/fact.ts';
+import { orNothing, tryRead, Unreadable } from '../../core/fact.ts';
 import { denies, isUndecided } from '../../core/findings.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
 import { someOf } from '../../core/text.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { readSections, unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { machineOSConfigs, provisionings } from '../../runtime/resources.ts';
@@ -26,7 +25,7 @@ const clusterStatus: Section = {
   title: 'Cluster',
   async read({ settings, facts, api, server }) {
     const version = settings.openshift ? releaseIn(await readPlatform(settings, facts)).version : undefined;
-    const kubernetesVersion = factOr(await tryRead(api.serverVersion()), undefined);
+    const kubernetesVersion = await orNothing(api.serverVersion());
     const row: Row = { health: 'ok', state: version ?? kubernetesVersion ?? '', name: server };
     return { rows: [row], json: { cluster: { server, version, kubernetesVersion } } };
   },

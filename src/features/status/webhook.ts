@@ -1,5 +1,5 @@
 import { identityIn, isTrustedBy, tlsSecretName, type Identity } from '../../core/certificates.ts';
-import { fromBase64 } from '../../core/json.ts';
+import { fromBase64 } from '../../core/encoding.ts';
 import { PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
 import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
 import { sh } from '../../core/text.ts';

@@ -3,9 +3,9 @@ import { entriesOf, formatOf, sameCredential, type Entries } from '../../core/cr
 import { isShowable, showKey } from '../../core/credentials/keys.ts';
 import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
 import {
-  GLOBAL_SECRET_COPY,
   MACHINE_API_COPY,
   MCO_NAMESPACE,
+  namespacedName,
   NODE_PULL_SECRET,
   refOf,
   sameRef,
@@ -21,19 +21,13 @@ import type { Holder, TraceContext } from './holder.ts';
 
 type Advice = Pick<Holder, 'health' | 'state' | 'fix' | 'adopt'>;
 
-/** The operators that keep their own copies of the global pull secret fresh. */
-function operatorOf({ metadata }: Secret): string | undefined {
-  if (sameRef(metadata, { namespace: MCO_NAMESPACE, name: GLOBAL_SECRET_COPY })) {
-    return 'the Machine Config Operator';
-  }
-  if (sameRef(metadata, { namespace: 'openshift-image-registry', name: 'installation-pull-secrets' })) {
-    return 'the image registry operator';
-  }
-  if (['openshift-operator-controller', 'openshift-catalogd'].includes(metadata.namespace ?? '')) {
-    return 'OLM';
-  }
-  return metadata.name.endsWith('-merged-pull-secret') ? 'Hive' : undefined;
-}
+/** The operators that keep their own copies of the global pull secret fresh, by the copy's `namespace/name`. */
+const OPERATORS: [RegExp, string][] = [
+  [/^openshift-machine-config-operator\/global-pull-secret-copy$/, 'the Machine Config Operator'],
+  [/^openshift-image-registry\/installation-pull-secrets$/, 'the image registry operator'],
+  [/^openshift-(operator-controller|catalogd)\//, 'OLM'],
+  [/-merged-pull-secret$/, 'Hive'],
+];
 
 /** ACM owns this one, and never refreshes it. */
 const UNKEPT = 'multiclusterhub-operator-pull-secret';
@@ -128,7 +122,7 @@ export async function adviceFor(
       'install pullguard, which keeps it. The Cluster Baremetal Operator may take hours, and before 4.14 never does',
     );
   }
-  const operator = operatorOf(secret);
+  const [, operator] = OPERATORS.find(([pattern]) => pattern.test(namespacedName(secret.metadata))) ?? [];
   if (operator) return holding('operator', `wait for ${operator} to refresh it`);
   if (secret.type === 'helm.sh/release.v1') {
     if (secret.metadata.labels?.status !== 'superseded') {

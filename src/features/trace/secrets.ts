@@ -1,12 +1,11 @@
 /** Every Secret in the cluster, and what uses those that hold an old credential. */
 import { formatOf } from '../../core/credentials/auth-file.ts';
-import { factOr, mapFact, tryParse, Unreadable, type Fact } from '../../core/fact.ts';
+import { factOr, mapFact, tryParse, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject, Secret } from '../../core/objects.ts';
 import { hasFinished, secretsUsedBy } from '../../core/pods.ts';
 import { someOf } from '../../core/text.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { pods, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { adviceFor } from './advice.ts';

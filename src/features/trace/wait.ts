@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Entries } from '../../core/credentials/auth-file.ts';
-import { orThrow, Unreadable } from '../../core/fact.ts';
+import { orThrow, tryRead, Unreadable } from '../../core/fact.ts';
 import { parseRef, type Ref } from '../../core/names.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { tryRead } from '../../runtime/facts.ts';
 import { holdersIn, traceCredentials, type Trace } from './trace.ts';
 
 const SHORTEST_PAUSE_MS = 1000;

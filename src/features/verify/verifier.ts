@@ -8,7 +8,7 @@ import { normaliseKey } from '../../core/credentials/lookup.ts';
 import { asWarning, denies, distinct, finding, type Code, type Finding } from '../../core/findings.ts';
 import { addCredential } from '../../core/fixes/commands.ts';
 import type { Fix } from '../../core/fixes/fix.ts';
-import { isWithin } from '../../core/images/reference.ts';
+import { isWithin } from '../../core/images.ts';
 import { namespacedName, refOf, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { CommandContext } from '../../runtime/command.ts';

@@ -1,7 +1,7 @@
 /** Which writes lead a BareMetalHost to boot the Ironic agent, and when it is running it. */
 import { isDeepStrictEqual } from 'node:util';
 import { Type } from '@sinclair/typebox';
-import { parseAs } from '../../../core/json.ts';
+import { parseAs } from '../../../core/encoding.ts';
 import { MACHINE_API_NAMESPACE } from '../../../core/names.ts';
 import { annotation, isBeingDeleted, type Host } from '../../../core/objects.ts';
 

@@ -6,7 +6,7 @@ import { normaliseKey } from '../../../core/credentials/lookup.ts';
 import type { Fact } from '../../../core/fact.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
 import { addCredential } from '../../../core/fixes/commands.ts';
-import { hostOf } from '../../../core/images/reference.ts';
+import { hostOf } from '../../../core/images.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
 import type { Host, Secret } from '../../../core/objects.ts';
 

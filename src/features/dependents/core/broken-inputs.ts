@@ -10,8 +10,8 @@ import {
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
 import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
-import { isWithin } from '../../../core/images/reference.ts';
-import { fromBase64 } from '../../../core/json.ts';
+import { fromBase64 } from '../../../core/encoding.ts';
+import { isWithin } from '../../../core/images.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/values/settings.ts';
 import { contentIn } from './copy.ts';

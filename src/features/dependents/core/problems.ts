@@ -1,6 +1,9 @@
+/** What can be wrong with a copy, and the commands that mend it. */
 import { finding, type Finding } from '../../../core/findings.ts';
 import { groupBy } from '../../../core/group-by.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
+import { sh } from '../../../core/text.ts';
+import type { Settings } from '../../../core/values/settings.ts';
 
 /** Each has the finding code `dependent-<trouble>`. */
 const TROUBLES = {
@@ -18,12 +21,13 @@ const TROUBLES = {
 type Trouble = keyof typeof TROUBLES;
 
 export interface Problem {
-  readonly copy: Ref;
   readonly trouble: Trouble;
   readonly detail?: string;
 }
 
-export const describeProblem = ({ trouble, detail }: Omit<Problem, 'copy'>): string =>
+export type CopyProblem = Problem & { readonly copy: Ref };
+
+export const describeProblem = ({ trouble, detail }: Problem): string =>
   TROUBLES[trouble] + (detail ? ` (${detail})` : '');
 
 const LINE_LENGTH = 110;
@@ -36,7 +40,7 @@ interface Line {
 }
 
 /** Takes problems that have the same description. */
-function pack(group: readonly Problem[]): Line[] {
+function pack(group: readonly CopyProblem[]): Line[] {
   const lines: Line[] = [];
   for (const problem of group) {
     const [line, name] = [lines.at(-1), namespacedName(problem.copy)];
@@ -51,7 +55,7 @@ function pack(group: readonly Problem[]): Line[] {
 }
 
 /** Names as many copies as an API response has room for; the audit line names them all. */
-export function problemFindings(problems: readonly Problem[]): Finding[] {
+export function problemFindings(problems: readonly CopyProblem[]): Finding[] {
   // Small groups first: one immutable secret must not be crowded out by a thousand late ones.
   const lines = [...groupBy(problems, describeProblem).values()]
     .sort((a, b) => a.length - b.length)
@@ -61,3 +65,25 @@ export function problemFindings(problems: readonly Problem[]): Finding[] {
   if (rest[0]) lines.push({ ...rest[0], text: `and ${count} more; the audit log names them all` });
   return lines.map(({ trouble, text }) => finding(`dependent-${trouble}`, text));
 }
+
+const clientIn = ({ openshift }: Settings, namespace: string) =>
+  sh`${openshift ? 'oc' : 'kubectl'} -n ${namespace}`;
+
+/** The links go first, so that none is left to a deleted secret. */
+export function deleteCopy(
+  settings: Settings,
+  { namespace, name }: Ref,
+  accounts: readonly string[],
+): string {
+  const client = clientIn(settings, namespace);
+  const withoutLink = `del(.imagePullSecrets[]? | select(.name == "${name}"))`;
+  const unlink = (account: string) =>
+    `${client} ${sh`get serviceaccount ${account} -o json | jq ${withoutLink}`} | ${client} replace -f -`;
+  return [...accounts.map(unlink), `${client} ${sh`delete secret ${name}`}`].join(' && ');
+}
+
+export const createAccount = (settings: Settings, { namespace, name }: Ref): string =>
+  `${clientIn(settings, namespace)} ${sh`create serviceaccount ${name}`}`;
+
+export const ROLE_LOST =
+  'pullguard has lost its Role in this namespace, as happens when a namespace is recreated';

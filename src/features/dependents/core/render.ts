@@ -14,8 +14,8 @@ import {
 } from '../../../core/credentials/auth-file.ts';
 import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
 import { whyUnusable } from '../../../core/credentials/usable.ts';
-import { isWithin } from '../../../core/images/reference.ts';
-import { toBase64 } from '../../../core/json.ts';
+import { toBase64 } from '../../../core/encoding.ts';
+import { isWithin } from '../../../core/images.ts';
 import { namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/values/settings.ts';
@@ -108,12 +108,6 @@ export function render(
   }
   const partial = assemble(dependent, source, layers);
   const isBroken = whyHeld !== undefined || merged.some((layer) => layer instanceof Unparseable);
-  return {
-    content: isBroken ? undefined : partial,
-    problems,
-    whyHeld,
-    partial,
-    fromSource: { all, allowed },
-    merged,
-  };
+  const content = isBroken ? undefined : partial;
+  return { content, problems, whyHeld, partial, fromSource: { all, allowed }, merged };
 }

@@ -5,7 +5,7 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { claimOn, takeoverDelay } from '../../../core/claims.ts';
 import { Digest, sameKey } from '../../../core/digest.ts';
-import { parseAs } from '../../../core/json.ts';
+import { parseAs } from '../../../core/encoding.ts';
 import { ANNOTATION } from '../../../core/names.ts';
 import { annotation, dataWrittenAt, type Secret, type Workload } from '../../../core/objects.ts';
 

@@ -1,4 +1,4 @@
-import { parseImage, type Image } from '../../../core/images/reference.ts';
+import { parseImage, type Image } from '../../../core/images.ts';
 
 /** `configs` is the stage that the Machine Config Operator provides. */
 const BUILT_IN_STAGES = ['configs', 'scratch'];

@@ -1,9 +1,9 @@
 /** One model for both versions of MachineOSConfig. */
-import { imagesIn } from './containerfile.ts';
-import { parseImage, type Image } from '../../../core/images/reference.ts';
+import { parseImage, type Image } from '../../../core/images.ts';
 import { memo } from '../../../core/memo.ts';
 import { ANNOTATION, GLOBAL_SECRET_COPY } from '../../../core/names.ts';
 import { annotation, type MachineOSConfig } from '../../../core/objects.ts';
+import { imagesIn } from './containerfile.ts';
 
 /** A value, and where in the object it is written. */
 export interface Field<T> {

@@ -1,17 +1,28 @@
 /** What the node-pull-secret annotation asks for, and what can be wrong with asking. */
 import type { CredentialSource } from '../../../core/coverage/credential-source.ts';
-import { sameCredential, type Entries } from '../../../core/credentials/auth-file.ts';
+import { entryFor, sameCredential, type Entries, type Entry } from '../../../core/credentials/auth-file.ts';
 import { lookUp } from '../../../core/credentials/lookup.ts';
 import { factOr } from '../../../core/fact.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
 import { setField } from '../../../core/fixes/commands.ts';
 import type { Edit } from '../../../core/fixes/fix.ts';
-import { NO_MIRRORS } from '../../../core/images/mirrors.ts';
-import type { Image } from '../../../core/images/reference.ts';
+import { endpointsOf, NO_MIRRORS, type Image, type Mirrors } from '../../../core/images.ts';
 import { ANNOTATION, namespacedName } from '../../../core/names.ts';
 import { sourceNamedIn, type ConfigFacts } from './config-facts.ts';
-import { deliveryOf } from './delivered-entries.ts';
 import type { MachineOSConfigModel } from './model.ts';
+
+/**
+ * What the nodes are given from a secret: its credential for the built image and nothing else. The key is
+ * the full repository (or its mirror's), so that pools on one host cannot overwrite each other.
+ */
+export function deliveryOf(entries: Entries, { repository }: Image, mirrors: Mirrors): Entries {
+  const delivered = new Map<string, Entry>();
+  for (const endpoint of endpointsOf(repository, 'digest', mirrors)) {
+    const credential = lookUp(entries, endpoint)?.entry.credential;
+    if (credential) delivered.set(endpoint, entryFor(credential));
+  }
+  return delivered;
+}
 
 export interface Delivery {
   readonly model: MachineOSConfigModel;
@@ -33,6 +44,11 @@ export function deliveryFor(
   return source && { model, source, delivered: deliveryOf(source.entries, image, mirrors) };
 }
 
+const detailsOf = ({ model, source }: Delivery) => ({
+  field: model.deliveredSecret.path,
+  secret: namespacedName(source.ref),
+});
+
 function conflicts(own: Delivery, others: readonly Delivery[]): Finding[] {
   return others.flatMap((other) => {
     const [registry] =
@@ -46,18 +62,12 @@ function conflicts(own: Delivery, others: readonly Delivery[]): Finding[] {
       `MachineOSConfig ${other.model.name} already delivers a credential for ${registry} that differs ` +
       `from the one in secret ${secret}, and nodes can hold only one`;
     const fixes = [annotateWith(own.model, other.source.ref.name), 'build each pool into its own repository'];
-    return [
-      finding('node-credential-conflict', message, {
-        field: own.model.deliveredSecret.path,
-        secret,
-        registry,
-        fixes,
-      }),
-    ];
+    return [finding('node-credential-conflict', message, { ...detailsOf(own), registry, fixes })];
   });
 }
 
-function exposesPush({ model, source, delivered }: Delivery, facts: ConfigFacts): Finding[] {
+function exposesPush(own: Delivery, facts: ConfigFacts): Finding[] {
+  const { model, source, delivered } = own;
   const pushEntries = sourceNamedIn(model.pushSecret, model, facts)?.entries;
   const push = pushEntries && model.builtImage && lookUp(pushEntries, model.builtImage.repository);
   const credential = push?.entry.credential;
@@ -65,21 +75,18 @@ function exposesPush({ model, source, delivered }: Delivery, facts: ConfigFacts)
     return [];
   }
   const message = `secret ${source.ref.name} can push, and every cluster-reader can read what nodes are given; use a read-only one`;
-  return [
-    finding('push-secret-delivered', message, {
-      field: model.deliveredSecret.path,
-      secret: namespacedName(source.ref),
-    }),
-  ];
+  return [finding('push-secret-delivered', message, detailsOf(own))];
 }
 
-function unusedDelivery({ model, source, delivered }: Delivery, globalAlone?: string): Finding[] {
+function unusedDelivery(own: Delivery, globalAlone?: string): Finding[] {
+  const { source, delivered } = own;
   const empty =
     source.state === 'readable' && delivered.size === 0 && 'it has no credential for the built image';
   const reason = globalAlone ?? empty;
   if (!reason) return [];
-  const details = { field: model.deliveredSecret.path, secret: namespacedName(source.ref) };
-  return [finding('node-pull-secret-unused', `secret ${source.ref.name} does not count: ${reason}`, details)];
+  return [
+    finding('node-pull-secret-unused', `secret ${source.ref.name} does not count: ${reason}`, detailsOf(own)),
+  ];
 }
 
 /** `globalAlone` says why this cluster's nodes would ignore the delivery, if they would. */

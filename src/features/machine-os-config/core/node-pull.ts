@@ -12,11 +12,11 @@ import {
   type Judgement,
 } from '../../../core/coverage/requirement.ts';
 import { formatOf } from '../../../core/credentials/auth-file.ts';
-import { factOr, Unreadable } from '../../../core/fact.ts';
+import { factOr, firstUnreadable, Unreadable } from '../../../core/fact.ts';
 import { finding, notChecked, type Finding } from '../../../core/findings.ts';
 import { addCredential, createSecret } from '../../../core/fixes/commands.ts';
 import { Edit, type Fix } from '../../../core/fixes/fix.ts';
-import { hostOf, INTERNAL_REGISTRY, isInternalRegistry, type Image } from '../../../core/images/reference.ts';
+import { hostOf, INTERNAL_REGISTRY, isInternalRegistry, type Image } from '../../../core/images.ts';
 import { ANNOTATION, GLOBAL_SECRET, MCO_NAMESPACE, PULLER_ACCOUNT } from '../../../core/names.ts';
 import { releaseIn, routesOf } from '../../../core/platform.ts';
 import { globalSource, secretNamed, sourceNamedIn, type ConfigFacts } from './config-facts.ts';
@@ -85,28 +85,10 @@ function deliverNewSecret(model: MachineOSConfigModel, key: string): Edit {
   const name = `${model.name}-node-pull`;
   const create = createSecret({ namespace: MCO_NAMESPACE, name }, key);
   const annotate = annotateWith(model, name);
+  const then = `give the MachineOSConfig the annotation "${ANNOTATION.nodePullSecret}: ${name}"`;
   return new Edit(annotate.target, (place) =>
-    place.in === 'cluster'
-      ? { text: `${create} && ${String(annotate)}` }
-      : {
-          text: create,
-          then: `give the MachineOSConfig the annotation "${ANNOTATION.nodePullSecret}: ${name}"`,
-        },
+    place.in === 'cluster' ? { text: `${create} && ${String(annotate)}` } : { text: create, then },
   );
-}
-
-/** `lasts`: whether nodes use more than the global secret, now and after the next upgrade. */
-function fixesFor(
-  model: MachineOSConfigModel,
-  facts: ConfigFacts,
-  named: CredentialSource | undefined,
-  lasts: boolean,
-) {
-  return (key: string): Fix[] => {
-    const inGlobal = addCredential(GLOBAL_SECRET, globalSource(facts).secret, key);
-    if (!lasts) return [inGlobal];
-    return [named ? addCredential(named.ref, named.secret, key) : deliverNewSecret(model, key), inGlobal];
-  };
 }
 
 const mergeEndsNextRelease = ({ repository }: Image, facts: ConfigFacts): boolean =>
@@ -116,7 +98,7 @@ const mergeEndsNextRelease = ({ repository }: Image, facts: ConfigFacts): boolea
 function aboutMerge(image: Image, facts: ConfigFacts, field: string): Finding[] {
   const { platform } = facts;
   const { repository } = image;
-  const unknown = [platform.release, platform.hasImageRegistry].find((fact) => fact instanceof Unreadable);
+  const unknown = firstUnreadable(platform.release, platform.hasImageRegistry);
   if (unknown) {
     return [notChecked('whether these nodes use more than the global pull secret', unknown, field)];
   }
@@ -176,6 +158,14 @@ function judgePull(model: MachineOSConfigModel, image: Image, facts: ConfigFacts
     .filter(({ source }) => source.state !== 'broken');
   const { sources, current, ignored } = nodeSources(model, image, facts, others.concat(own ?? []));
 
+  const named = own?.source ?? current;
+  const fixes = (key: string): Fix[] => {
+    const inGlobal = addCredential(GLOBAL_SECRET, global.secret, key);
+    // A fix has to last through the next upgrade.
+    if (globalAlone || mergeEndsNextRelease(image, facts)) return [inGlobal];
+    return [named ? addCredential(named.ref, named.secret, key) : deliverNewSecret(model, key), inGlobal];
+  };
+
   const pull = judgeRequirements({
     role: 'node',
     purpose: [`the nodes of MachineOSConfig ${model.name}`, ignored].filter(Boolean).join('; '),
@@ -185,16 +175,9 @@ function judgePull(model: MachineOSConfigModel, image: Image, facts: ConfigFacts
     sources,
     field,
     routes,
-    unreadableInput: [platform.mirrors, ...(globalAlone ? [] : [facts.linked, facts.sharing])].find(
-      (fact) => fact instanceof Unreadable,
-    ),
+    unreadableInput: firstUnreadable(platform.mirrors, ...(globalAlone ? [] : [facts.linked, facts.sharing])),
     code: 'node-credential-missing',
-    fixes: fixesFor(
-      model,
-      facts,
-      own?.source ?? current,
-      !globalAlone && !mergeEndsNextRelease(image, facts),
-    ),
+    fixes,
   });
   const restsOnMerge =
     pull.requirements[0]?.coverage?.covered && !coverageOf(global.entries, image, 'digest', routes).covered;

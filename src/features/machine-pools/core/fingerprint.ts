@@ -2,11 +2,9 @@ import { Type, type Static } from '@sinclair/typebox';
 import type { Digester } from '../../../core/digest.ts';
 import { Unreadable } from '../../../core/fact.ts';
 import { shorten } from '../../../core/text.ts';
-import { isCloudConfig, maskCloudConfig } from './cloud-config.ts';
+import { isCloudConfig, isMime, maskCloudConfig, maskMime } from './cloud-init.ts';
 import { maskIgnition } from './ignition.ts';
-import { cutJoinToken } from './join-token.ts';
-import { isMime, maskMime } from './mime.ts';
-import { limitedUnpacker, type Masked, type Unpack } from './unpack.ts';
+import { cutJoinToken, limitedUnpacker, type Masked, type Unpack } from './masking.ts';
 
 export const Fingerprint = Type.Object({
   value: Type.String(),

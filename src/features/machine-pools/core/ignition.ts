@@ -1,8 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
-import { decodeDataUrl } from '../../../core/data-url.ts';
-import { isRecord, parseAs } from '../../../core/json.ts';
-import { hiddenToken, withoutJoinToken } from './join-token.ts';
-import type { Masked, Unpack } from './unpack.ts';
+import { decodeDataUrl, isRecord, parseAs } from '../../../core/encoding.ts';
+import { hiddenToken, withoutJoinToken, type Masked, type Unpack } from './masking.ts';
 
 const JOIN_CONFIG = '/etc/kubeadm.yml';
 

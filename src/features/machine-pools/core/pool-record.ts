@@ -1,6 +1,6 @@
 /** What pullguard remembers about one pool, and the copy of it that is published on the pool. */
 import { Type, type Static } from '@sinclair/typebox';
-import { parseAs } from '../../../core/json.ts';
+import { parseAs } from '../../../core/encoding.ts';
 import { ANNOTATION, namespacedName } from '../../../core/names.ts';
 import { annotation, type MachinePool } from '../../../core/objects.ts';
 import { Fingerprint } from './fingerprint.ts';

@@ -18,11 +18,8 @@ export const referencesOf = ({ spec }: MachinePool): { secret?: string; kind?: s
 export const instancesOf = ({ spec }: MachinePool): string[] => spec?.providerIDList ?? [];
 
 /** While a pool has fewer nodes than replicas, kubeadm's provider extends the old token and keeps the old data. */
-export function whyFrozen({
-  metadata,
-  spec,
-  status,
-}: MachinePool): { reason: string; fix: string } | undefined {
+export function whyFrozen(pool: MachinePool): { reason: string; fix: string } | undefined {
+  const { metadata, spec, status } = pool;
   const config = spec?.template?.spec?.bootstrap?.configRef;
   const [joined, replicas] = [status?.nodeRefs?.length ?? 0, spec?.replicas ?? 0];
   if (config?.kind !== 'KubeadmConfig' || joined >= replicas) return undefined;

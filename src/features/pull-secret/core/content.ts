@@ -1,6 +1,7 @@
 /** What can be told from the source's content alone. */
 import {
   authFileOf,
+  contentField,
   dataKeyOf,
   entriesOf,
   ENTRY_FIELDS,
@@ -11,13 +12,12 @@ import {
   type AuthFile,
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
-import { isSameEntry } from '../../../core/credentials/changes.ts';
+import { isSameEntry, newTrailingNewlines } from '../../../core/credentials/changes.ts';
 import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../../core/credentials/keys.ts';
-import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
-import { whyNoCredential } from '../../../core/credentials/near-miss.ts';
+import { lookUp, normaliseKey, whyNoCredential } from '../../../core/credentials/lookup.ts';
+import { judgeFields } from '../../../core/credentials/refused-fields.ts';
 import { asWarning, finding, softenExisting, type Finding } from '../../../core/findings.ts';
-import { editAuthFile, entryPath } from '../../../core/fixes/auth-file-edit.ts';
-import { addCredential, CORRECT_THE_FILE } from '../../../core/fixes/commands.ts';
+import { addCredential, CORRECT_THE_FILE, editAuthFile, entryPath } from '../../../core/fixes/commands.ts';
 import type { Fix } from '../../../core/fixes/fix.ts';
 import { memo } from '../../../core/memo.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
@@ -31,8 +31,6 @@ export interface ContentQuery {
   /** Whether `{}` stands for no credentials. */
   readonly acceptsEmptyObject: boolean;
 }
-
-export const contentField = (secret: Secret): string => `data[${dataKeyOf(secret)}]`;
 
 /** The kubelet gives up on the whole file over one such entry. */
 function whyMalformed({ flaw, otherFields }: Entry): string | undefined {
@@ -89,7 +87,7 @@ export function judgeSyntax(query: ContentQuery): Finding[] {
 }
 
 /** Entries that are new or changed, and that the nodes' own tools cannot log in with. */
-export function entriesWithoutAuth({ ref, before, after }: ContentQuery): Finding[] {
+function entriesWithoutAuth({ ref, before, after }: ContentQuery): Finding[] {
   const [secret, old] = [namespacedName(ref), entriesOf(before)];
   return [...entriesOf(after)].flatMap(([key, entry]) => {
     const was = old.get(key);
@@ -105,7 +103,7 @@ export function entriesWithoutAuth({ ref, before, after }: ContentQuery): Findin
 }
 
 /** A key that is only spelt anew, or whose credential a broader key also holds, has lost nothing. */
-export function removedCredentials({ ref, before, after }: ContentQuery): Finding[] {
+function removedCredentials({ ref, before, after }: ContentQuery): Finding[] {
   const [secret, proposed] = [namespacedName(ref), entriesOf(after)];
   return [...entriesOf(before)].flatMap(([key, entry]) => {
     const login = loginOf(entry);
@@ -119,6 +117,18 @@ export function removedCredentials({ ref, before, after }: ContentQuery): Findin
     const message = `this removes the credential for ${registry}; whatever pulls with it will fail`;
     return [finding('credential-removed', message, { field: contentField(after), secret, registry })];
   });
+}
+
+/** For a file whose outline is sound. `strict` is undefined where only kubelets read it, since they ask less of it. */
+export function judgeEntries(query: ContentQuery, strict?: boolean): Finding[] {
+  const { ref, before, after } = query;
+  return [
+    ...(strict === undefined
+      ? []
+      : [...judgeFields({ ref, secret: after, before, strict }), ...entriesWithoutAuth(query)]),
+    ...newTrailingNewlines(namespacedName(ref), entriesOf(before), entriesOf(after)),
+    ...removedCredentials(query),
+  ];
 }
 
 /** `--from-literal` puts whatever is typed into a key, so only a name that is plainly a file's is shown. */

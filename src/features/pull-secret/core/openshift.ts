@@ -5,17 +5,14 @@ import {
   combine,
   findingsOnly,
   judgeRequirements,
-  NOTHING,
-  type CoverageQuery,
   type Judgement,
 } from '../../../core/coverage/requirement.ts';
 import { entriesOf } from '../../../core/credentials/auth-file.ts';
-import { Unreadable } from '../../../core/fact.ts';
+import { firstUnreadable, Unreadable } from '../../../core/fact.ts';
 import { asWarning, finding, notChecked, type Finding } from '../../../core/findings.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
-import { releaseIn, routesOf, type Platform } from '../../../core/platform.ts';
-import type { Release } from '../../../core/release.ts';
+import { releaseIn, routesOf, type Platform, type Release } from '../../../core/platform.ts';
 import { someOf } from '../../../core/text.ts';
 import { meansGlobalSecret, type MachineOSConfigModel } from '../../machine-os-config/core/model.ts';
 
@@ -27,30 +24,20 @@ export function platformRequirements(global: Secret | undefined, platform: Platf
     ['the OS extensions image', platform.extensionsImage],
     ['the bare-metal agent image', platform.agentImage],
   ] as const;
-  const unreadable = images.map(([, image]) => image).find((image) => image instanceof Unreadable);
-  const queries = images.flatMap(([purpose, image]): CoverageQuery[] =>
-    !image || image instanceof Unreadable
-      ? []
-      : [
-          {
-            role: 'platform',
-            purpose,
-            image,
-            access: pullAccess(image),
-            required: true,
-            sources: [credentialSourceOf(GLOBAL_SECRET, global)],
-            routes: routesOf(platform, Date.now()),
-            unreadableInput: platform.mirrors,
-            code: 'image-may-need-credential',
-          },
-        ],
+  const common = {
+    role: 'platform',
+    required: true,
+    sources: [credentialSourceOf(GLOBAL_SECRET, global)],
+    routes: routesOf(platform, Date.now()),
+    unreadableInput: platform.mirrors,
+    code: 'image-may-need-credential',
+  } as const;
+  const queries = images.flatMap(([purpose, image]) =>
+    !image || image instanceof Unreadable ? [] : { ...common, purpose, image, access: pullAccess(image) },
   );
-  return combine([
-    unreadable
-      ? findingsOnly(notChecked("whether it covers the platform's own images", unreadable))
-      : NOTHING,
-    judgeRequirements(...queries),
-  ]);
+  const unreadable = firstUnreadable(...images.flat());
+  const unchecked = unreadable ? [notChecked("whether it covers the platform's own images", unreadable)] : [];
+  return combine([findingsOnly(...unchecked), judgeRequirements(...queries)]);
 }
 
 /** The operator decodes it to merge it for the nodes, and for a build that names no secret of its own. */
@@ -65,16 +52,9 @@ export const decodesGlobalStrictly = (platform: Platform, models: readonly Machi
 
 export function rebuildWarning(release: Release, models: readonly MachineOSConfigModel[]): Finding[] {
   if (!release.rebuildsOnRotation || models.length === 0) return [];
-  const pools = someOf(
-    models.map(({ pool }) => pool),
-    10,
-  );
-  return [
-    finding(
-      'pools-will-rebuild',
-      `on this release the change rebuilds and reboots the layered pools: ${pools}`,
-    ),
-  ];
+  const pools = models.map(({ pool }) => pool);
+  const message = `on this release the change rebuilds and reboots the layered pools: ${someOf(pools, 10)}`;
+  return [finding('pools-will-rebuild', message)];
 }
 
 /** A hosted cluster's operator rewrites the secret from the HostedCluster, and must never be refused. */

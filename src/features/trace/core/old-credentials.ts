@@ -10,7 +10,7 @@ import { showKey } from '../../../core/credentials/keys.ts';
 import { normaliseKey } from '../../../core/credentials/lookup.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
 import { groupBy } from '../../../core/group-by.ts';
-import { isWithin } from '../../../core/images/reference.ts';
+import { isWithin } from '../../../core/images.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
 import { sh } from '../../../core/text.ts';
 

@@ -1,8 +1,18 @@
 /** Which rendered MachineConfig each of a pool's machines has, as the Machine Config Operator decides it. */
-import { groupBy } from '../../../core/group-by.ts';
-import { annotation, type KubeObject, type MachineConfigPool } from '../../../core/objects.ts';
-import { requirementsOf, selects } from '../../../core/selector.ts';
-import { sh } from '../../../core/text.ts';
+import { Type } from '@sinclair/typebox';
+import { Check } from '@sinclair/typebox/value';
+import { parseAuthFile, Unparseable, type Entries } from '../../core/credentials/auth-file.ts';
+import { decodeDataUrl } from '../../core/encoding.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { groupBy } from '../../core/group-by.ts';
+import {
+  annotation,
+  type KubeObject,
+  type MachineConfig,
+  type MachineConfigPool,
+} from '../../core/objects.ts';
+import { requirementsOf, selects } from '../../core/selector.ts';
+import { sh } from '../../core/text.ts';
 
 const CURRENT_CONFIG = 'machineconfiguration.openshift.io/currentConfig';
 
@@ -49,4 +59,26 @@ export function whyBehind(pool: MachineConfigPool, desiredIsOld: boolean): { sta
     };
   }
   return { state: desiredIsOld ? 'not rendered' : 'updating' };
+}
+
+const KUBELET_AUTH_FILE = '/var/lib/kubelet/config.json';
+
+const File = Type.Object({
+  path: Type.String(),
+  contents: Type.Optional(Type.Partial(Type.Object({ source: Type.Union([Type.String(), Type.Null()]) }))),
+});
+const Ignition = Type.Object({ storage: Type.Object({ files: Type.Array(File) }) });
+
+/** Throws Unreadable if it has no such file, or one that cannot be parsed. */
+export function entriesRenderedIn({ metadata, spec }: MachineConfig): Entries {
+  const files = Check(Ignition, spec?.config) ? spec.config.storage.files : [];
+  const source = files.findLast(({ path }) => path === KUBELET_AUTH_FILE)?.contents?.source;
+  if (!source?.startsWith('data:')) {
+    throw new Unreadable(`MachineConfig ${metadata.name} has no ${KUBELET_AUTH_FILE}`);
+  }
+  const file = parseAuthFile(decodeDataUrl(source).toString());
+  if (file instanceof Unparseable) {
+    throw new Unreadable(`the pull secret in MachineConfig ${metadata.name} cannot be parsed`);
+  }
+  return file.entries;
 }
