@@ -6,7 +6,7 @@ import { Timeline, type AuditLine, type Filter } from '../features/audit/timelin
 import { displayName, readBytes } from '../input/files.ts';
 import { readLines } from '../input/lines.ts';
 import type { ConnectOptions } from './connect.ts';
-import { print, progress, render, write, type Colour, type OutputChoice } from './terminal.ts';
+import { print, progress, render, tint, write, type Colour, type OutputChoice } from './terminal.ts';
 
 interface AuditOptions extends ConnectOptions, OutputChoice, Filter {}
 
@@ -43,7 +43,7 @@ function showLine(line: AuditLine): string {
     ? `${user} ${operation.toLowerCase()} ${subject}${line.dryRun ? ' (dry run)' : ''}`
     : `${action} ${subject}: ${msg}`;
   return render({
-    label: [`${time}  `, colour ? { text: verdict.padEnd(12), colour } : '  then      '],
+    label: [`${time}  `, colour ? tint(colour, verdict.padEnd(12)) : '  then      '],
     text: [what + detailsOf(line)],
   });
 }
@@ -62,10 +62,8 @@ export async function run(files: string[], options: AuditOptions): Promise<Answe
     progress(`Reading ${displayName(path)}`);
     await readLines(displayName(path), readBytes(path), (line) => timeline.addLogLine(line));
   }
-  const gaps =
-    files.length > 0
-      ? []
-      : await readClusterLog(await (await import('./connect.ts')).connect(options), timeline);
+  const cluster = files.length === 0 && (await (await import('./connect.ts')).connect(options));
+  const gaps = cluster ? await readClusterLog(cluster, timeline) : [];
 
   const { entries, from, to, lines, skipped, history, tooShort } = timeline;
   if (lines === 0 && skipped > 0 && !history) {

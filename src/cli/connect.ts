@@ -8,7 +8,7 @@ import { failedWith } from '../runtime/cluster.ts';
 import type { CommandContext } from '../runtime/command.ts';
 import { findInstallation } from '../runtime/installation.ts';
 import { validatingWebhooks } from '../runtime/resources.ts';
-import { labelled, print, progress } from './terminal.ts';
+import { progress, warn } from './terminal.ts';
 
 export interface ConnectOptions extends ClusterChoice {
   readonly namespace?: string;
@@ -31,10 +31,7 @@ export async function connect(options: ConnectOptions): Promise<CommandContext> 
     throw new Error(`${server}: ${failedWith(first, 401) ? 'you are not logged in' : first.message}`);
   }
   const installation = await findInstallation(facts, options.namespace);
-  print(
-    installation.warnings.map((warning) => labelled('Warning: ', warning)),
-    process.stderr,
-  );
+  warn(installation.warnings);
   const { settings, notChecked } = tried ? { settings: tried, notChecked: [] } : installation;
   return { server, api, facts, installation, settings, notChecked };
 }

@@ -17,10 +17,8 @@ const STATES = {
   none: 'has no credential',
 };
 
-function stepLines(
-  { repository, isMirror, state, winner, shadowed, nearMisses, verified }: Step,
-  index: number,
-): Line[] {
+function stepLines(step: Step, index: number): Line[] {
+  const { repository, isMirror, state, winner, shadowed, nearMisses, verified } = step;
   const detail = (label: string, text: string) => labelled(`     ${label.padEnd(11)}`, text);
   const keyText = ({ key, secret }: KeyIn) => `the key "${key}" of secret ${secret}`;
   return [

@@ -44,6 +44,8 @@ function define(): Command {
     if (definition.argument) command.argument(...definition.argument);
     for (const option of definition.options) command.addOption(option);
     command.action(async () => {
+      // It stands if the command ends early, as when its reader hangs up during a wait.
+      process.exitCode = EXIT['cannot tell'];
       const loaded = await definition.load();
       process.exitCode = EXIT[await loaded.run(command.args, command.optsWithGlobals())];
     });

@@ -8,7 +8,7 @@ import { someOf } from '../core/text.ts';
 import type { Impact } from '../features/preview/preview.ts';
 import { describeAction, succeeded, type Verification } from '../features/verify/verifier.ts';
 import type { Row } from '../runtime/report.ts';
-import { labelled, type Colour, type Line } from './terminal.ts';
+import { labelled, tint, type Colour, type Line } from './terminal.ts';
 
 const MOST_ROWS = 8;
 const MOST_NAMED = 10;
@@ -18,17 +18,11 @@ const ORDER = Object.keys(COLOURS);
 
 export function fixLine(label: string, fix: string): Line {
   const { advice, command } = splitFix(fix);
-  return {
-    label: [{ text: label, colour: 'dim' }],
-    text: advice ? [{ text: advice, colour: 'dim' }] : [],
-    command,
-  };
+  return { label: [tint('dim', label)], text: advice ? [tint('dim', advice)] : [], command };
 }
 
 export function findingLines(found: Finding, { indent = '', where = '' } = {}): Line[] {
-  const severity = denies(found)
-    ? ({ text: 'denied', colour: 'red' } as const)
-    : ({ text: 'warning', colour: 'yellow' } as const);
+  const severity = denies(found) ? tint('red', 'denied') : tint('yellow', 'warning');
   return [
     { label: [indent], text: [where, severity, ` ${headlineOf(found)}`] },
     ...remediesOf(found).map(([label, fix]) => fixLine(`${indent}  ${label}`, fix)),
@@ -36,11 +30,7 @@ export function findingLines(found: Finding, { indent = '', where = '' } = {}): 
 }
 
 function rowLines({ health, state, name, detail, findings = [], fix }: Row, title: string): Line[] {
-  const label = [
-    { text: title.padEnd(TITLE_WIDTH), colour: 'bold' },
-    { text: state.padEnd(12), colour: COLOURS[health] },
-    ' ',
-  ] as const;
+  const label = [tint('bold', title.padEnd(TITLE_WIDTH)), tint(COLOURS[health], state.padEnd(12)), ' '];
   return [
     { label, text: [detail ? `${name}: ${detail}` : name] },
     ...findings.flatMap((found) => findingLines(found, { indent: '    ' })),
@@ -60,11 +50,9 @@ export function sectionLines(title: string, rows: readonly Row[], most = MOST_RO
 /** Those that failed are findings. */
 export function verifiedLines(verifications: readonly Verification[] = []): Line[] {
   const rows = verifications.filter(succeeded).map((each): Row => {
-    const detail =
-      each.verdict === 'open'
-        ? 'no credential is needed, so none was tried'
-        : `with secret ${each.secret ?? ''}`;
-    return { health: 'ok', state: each.verdict, name: describeAction(each), detail };
+    const { verdict: state, secret = '' } = each;
+    const detail = state === 'open' ? 'no credential is needed, so none was tried' : `with secret ${secret}`;
+    return { health: 'ok', state, name: describeAction(each), detail };
   });
   return sectionLines('Verified', rows, Infinity);
 }
@@ -75,14 +63,8 @@ const describeKeys = (changes: RegistryChanges): string[] =>
 export const keyLines = (registries: RegistryChanges): Line[] =>
   describeKeys(registries).map((keys) => labelled('keys ', keys));
 
-export function impactLines({
-  whyIdle,
-  registries,
-  dependents,
-  stuck,
-  nodeCredentials,
-  restarts,
-}: Impact): Line[] {
+export function impactLines(impact: Impact): Line[] {
+  const { whyIdle, registries, dependents, stuck, nodeCredentials, restarts } = impact;
   const lists = {
     'would change': dependents.map((name) => `secret ${name}`),
     'would not change': stuck.map(({ name, reason }) => `secret ${name}: ${reason}`),

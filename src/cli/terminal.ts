@@ -29,6 +29,8 @@ const NARROWEST = 20;
 const paint = (span: Span) =>
   typeof span === 'string' ? printable(span) : colours[span.colour](printable(span.text));
 
+export const tint = (colour: Colour, text: string): Span => ({ colour, text });
+
 export const labelled = (label: string, text: string): Line => ({ label: [label], text: [text] });
 
 /** A pipe has no width, so that each row there is one line. */
@@ -69,6 +71,10 @@ export function write(text: string, stream: NodeJS.WriteStream = process.stdout)
 export const print = (lines: readonly Line[], stream?: NodeJS.WriteStream): void =>
   write(lines.map((line) => `${render(line, stream)}\n`).join(''), stream);
 
+export function warn(warnings: readonly string[]): void {
+  for (const warning of warnings) print([labelled('Warning: ', warning)], process.stderr);
+}
+
 /** Where lines for a person go. Standard output may be taken by JSON. */
 export const screenOf = ({ output }: OutputChoice): NodeJS.WriteStream =>
   output === 'text' ? process.stdout : process.stderr;
@@ -80,7 +86,7 @@ export const printJson = (value: unknown): void =>
 const ANSWER_COLOURS = { yes: 'green', no: 'red', 'cannot tell': 'yellow' } as const;
 
 export const lastLine = ({ answer, reason }: Conclusion): Line => ({
-  text: [{ text: reason, colour: ANSWER_COLOURS[answer] }],
+  text: [tint(ANSWER_COLOURS[answer], reason)],
 });
 
 /** Ends a command. */

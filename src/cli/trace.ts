@@ -16,6 +16,7 @@ import {
   progress,
   report,
   screenOf,
+  warn,
   type Line,
   type OutputChoice,
 } from './terminal.ts';
@@ -41,14 +42,10 @@ export function traceLines({ retired, current, sections }: Trace): Line[] {
     const keys = retired.length > 1 && credentials.length > 0 && `for ${someOf(credentials, 3)}`;
     return { ...row, detail: [keys, detail].filter(Boolean).join('; ') };
   };
+  const detail = 'still in use, so do not revoke it';
   const inFile = [
     ...retired.map((name): Row => ({ health: 'note', state: 'replaced', name })),
-    ...current.map((name): Row => ({
-      health: 'ok',
-      state: 'current',
-      name,
-      detail: 'still in use, so do not revoke it',
-    })),
+    ...current.map((name): Row => ({ health: 'ok', state: 'current', name, detail })),
   ];
   return [
     ...sectionLines('In the file', inFile, Infinity),
@@ -64,15 +61,11 @@ function changeLines(before: Trace, after: Trace): Line[] {
   const [old, current, time] = [byName(before), byName(after), new Date().toISOString().slice(11, 19)];
   const isNews = ({ name, state, nodes }: Holder) =>
     state !== old.get(name)?.state || nodes?.length !== old.get(name)?.nodes?.length;
+  const cleared = [...old.keys()].filter((name) => !current.has(name));
+  const waiting = ({ name, state, detail }: Holder) => `${name}: ${detail ? `${state}, ${detail}` : state}`;
   return [
-    ...[...old.keys()]
-      .filter((name) => !current.has(name))
-      .map((name) => labelled(`${time}  clear    `, name)),
-    ...[...current.values()]
-      .filter(isNews)
-      .map(({ name, state, detail }) =>
-        labelled(`${time}  waiting  `, `${name}: ${[state, detail].filter(Boolean).join(', ')}`),
-      ),
+    ...cleared.map((name) => labelled(`${time}  clear    `, name)),
+    ...[...current.values()].filter(isNews).map((each) => labelled(`${time}  waiting  `, waiting(each))),
   ];
 }
 
@@ -112,10 +105,7 @@ export async function run([path = '']: string[], options: TraceOptions): Promise
     throw new Error(`${displayName(path)}: it holds no credential`);
   }
   const context = await connect(options);
-  print(
-    context.notChecked.map((what) => labelled('Warning: ', `not checked: ${what}`)),
-    process.stderr,
-  );
+  warn(context.notChecked.map((what) => `not checked: ${what}`));
   const trace = await followTrace(file.entries, context, options);
   return report(options, concludeTrace(trace), { json: traceJson(trace), lines: traceLines(trace) });
 }

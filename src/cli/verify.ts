@@ -19,11 +19,8 @@ async function readCa(path: string): Promise<string[]> {
   return found;
 }
 
-export async function verifierFor({
-  verify,
-  registryCa,
-  timeout = 10_000,
-}: VerifyOptions): Promise<Verifier | undefined> {
+export async function verifierFor(options: VerifyOptions): Promise<Verifier | undefined> {
+  const { verify, registryCa, timeout = 10_000 } = options;
   if (!verify) return undefined;
   const ca = registryCa === undefined ? undefined : [...rootCertificates, ...(await readCa(registryCa))];
   // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED cannot send a credential to a stranger.

@@ -5,7 +5,7 @@ import { isInternalRegistry, scopesOf } from './images.ts';
 import { MCO_NAMESPACE } from './names.ts';
 import { printable, shorten } from './text.ts';
 
-export type Severity = 'deny' | 'warn';
+type Severity = 'deny' | 'warn';
 
 /** Every finding code, with the worst that it can be. docs/findings.md is tested against this. */
 export const CATALOGUE = {
@@ -88,7 +88,7 @@ export interface Finding {
   readonly afterFix?: string;
 }
 
-export type Details = Pick<Finding, 'field' | 'secret' | 'registry' | 'fixes'>;
+type Details = Pick<Finding, 'field' | 'secret' | 'registry' | 'fixes'>;
 
 export const finding = (code: Code, message: string, details?: Details): Finding => ({
   code,
@@ -161,7 +161,7 @@ export function placeFixes(found: Finding, placeOf: (target: Target) => Place): 
   const instructions = found.fixes.map((fix): Instruction =>
     typeof fix === 'string' ? { text: fix } : fix.at(placeOf(fix.target)),
   );
-  return { ...found, fixes: instructions.map(({ text }) => text), afterFix: instructions[0]?.then };
+  return { ...found, fixes: instructions.flatMap(({ text }) => text || []), afterFix: instructions[0]?.then };
 }
 
 export const headlineOf = ({ code, field, message }: Finding): string =>

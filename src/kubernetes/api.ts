@@ -36,7 +36,7 @@ const [JSON_BODY, MERGE_PATCH, APPLY] = ['json', 'merge-patch+json', 'apply-patc
   writeHeaders(`application/${type}`),
 );
 
-export interface Listing<T> {
+interface Listing<T> {
   readonly items: T[];
   /** Undefined if the cluster does not serve the kind. */
   readonly resourceVersion?: string;

@@ -14,7 +14,7 @@ interface Registration {
   readonly listeners: Set<Listener>;
 }
 
-export interface WatchObserver {
+interface WatchObserver {
   /** A watch starts to fail or works again. `isHandled` if a feature hears of it, and knows what to retry. */
   health(scope: string, failure: string | undefined, isHandled: boolean): void;
   /** A fault of ours, and not of the watch. */

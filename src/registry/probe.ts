@@ -7,13 +7,13 @@ import { parseAs } from '../core/encoding.ts';
 import { hostOf } from '../core/images.ts';
 import type { Probe, ProbeResult } from '../features/verify/verifier.ts';
 
-export interface Challenge {
+interface Challenge {
   readonly scheme: 'bearer' | 'basic';
   readonly parameters: ReadonlyMap<string, string>;
 }
 
 /** Reads a WWW-Authenticate header. Undefined if it offers no scheme that container tools speak. */
-export function parseChallenge(header: string | string[] | undefined): Challenge | undefined {
+function parseChallenge(header: string | string[] | undefined): Challenge | undefined {
   const text = [header ?? ''].flat().join(', ');
   const scheme = (['bearer', 'basic'] as const).find((name) =>
     new RegExp(`(^|,\\s*)${name}(\\s|$)`, 'i').test(text),
@@ -158,18 +158,10 @@ class Session {
   async #send(url: string | URL, method: Dispatcher.HttpMethod, authorization?: string): Promise<Reply> {
     const [dispatcher, signal] = [this.dispatcher, this.#signal];
     const accept = String(url).includes('/manifests/') ? MANIFEST_TYPES : undefined;
-    const { status, headers, text } = await request(url, {
-      method,
-      dispatcher,
-      signal,
-      headers: { authorization, accept },
-    })
-      .then(async ({ statusCode, headers, body }) => ({
-        status: statusCode,
-        headers,
-        text: await body.text(),
-      }))
-      .catch((error: unknown) => Promise.reject(this.#unreachable(error)));
+    const unreachable = (error: unknown) => Promise.reject(this.#unreachable(error));
+    const options = { method, dispatcher, signal, headers: { authorization, accept } };
+    const { statusCode: status, headers, body } = await request(url, options).catch(unreachable);
+    const text = await body.text().catch(unreachable);
     const { host } = new URL(url);
     if (status >= 300 && status < 400) {
       throw new Concluded('no verdict', `${host} redirected, and a credential never follows a redirect`);

@@ -1,8 +1,8 @@
 /** Whether pullguard is installed, where, and with which values. */
-import { factOr, mapFact, tryRead, Unreadable, type Fact } from '../core/fact.ts';
+import { factOr, orNothing, tryRead, Unreadable, type Fact } from '../core/fact.ts';
 import { PULLGUARD } from '../core/names.ts';
 import type { ConfigMap, Deployment } from '../core/objects.ts';
-import { sh, someOf } from '../core/text.ts';
+import { sh } from '../core/text.ts';
 import { installedValuesIn, parseValues } from '../core/values/parse.ts';
 import type { Settings } from '../core/values/settings.ts';
 import type { Facts } from './facts.ts';
@@ -14,10 +14,7 @@ import {
   validatingWebhooks,
 } from './resources.ts';
 
-export const WEBHOOKS = [validatingWebhooks, mutatingWebhooks].map((resource) => ({
-  resource,
-  name: PULLGUARD,
-}));
+export const WEBHOOKS = [validatingWebhooks, mutatingWebhooks];
 
 export interface Installation {
   /** `unknown` if the user may not read what would tell. */
@@ -42,94 +39,67 @@ export interface Installation {
  * Only what is cluster-scoped is believed. Any tenant can make a ConfigMap named pullguard, and its values would
  * choose the secret that `rotate` writes to.
  */
-async function findNamespace(facts: Facts): Promise<Fact<string | undefined>> {
-  const [webhooks, binding] = await Promise.all([
-    tryRead(facts.get(validatingWebhooks, { name: PULLGUARD })),
-    tryRead(facts.get(clusterRoleBindings, { name: PULLGUARD })),
-  ]);
-  return (
-    factOr(webhooks, undefined)?.webhooks?.[0]?.clientConfig?.service?.namespace ??
-    mapFact(binding, (found) => found?.subjects?.[0]?.namespace)
-  );
+async function findNamespace(facts: Facts): Promise<string | undefined> {
+  const webhooks = await orNothing(facts.get(validatingWebhooks, { name: PULLGUARD }));
+  const called = webhooks?.webhooks?.[0]?.clientConfig?.service?.namespace;
+  return called ?? (await facts.get(clusterRoleBindings, { name: PULLGUARD }))?.subjects?.[0]?.namespace;
 }
 
 function stateOf(
-  isInstalled: Fact<boolean>,
   deployment: Fact<Deployment | undefined>,
 ): Pick<Installation, 'state' | 'whyUnknown' | 'whyIdle'> {
-  if (isInstalled === false) return { state: 'absent', whyIdle: 'is not installed' };
-  if (isInstalled instanceof Unreadable) return { state: 'unknown', whyUnknown: isInstalled.message };
   if (deployment instanceof Unreadable) return { state: 'unknown', whyUnknown: deployment.message };
-  if (!deployment || deployment.spec?.replicas === 0) {
-    return { state: 'switched off', whyIdle: 'is switched off' };
-  }
+  if (!deployment?.spec?.replicas) return { state: 'switched off', whyIdle: 'is switched off' };
   return { state: 'running', whyIdle: deployment.status?.readyReplicas ? undefined : 'has no ready replica' };
 }
+
+const defaults = (...notChecked: string[]) => ({
+  settings: parseValues('', 'the defaults'),
+  notChecked,
+  warnings: [],
+});
+
+const withoutValues = (why = '') =>
+  defaults(`the installed values, so the chart's defaults stand in (or pass --values): ${why}`);
 
 function valuesIn(
   configMap: Fact<ConfigMap | undefined>,
 ): Pick<Installation, 'settings' | 'notChecked' | 'warnings'> {
-  const {
-    settings,
-    leftOut = [],
-    unreadable = [],
-  } = configMap && !(configMap instanceof Unreadable) ? installedValuesIn(configMap) : {};
-  if (!settings) {
-    const why = configMap instanceof Unreadable ? configMap.message : leftOut.at(-1)?.message;
-    const notChecked = why
-      ? [`the installed values, so the chart's defaults stand in (or pass --values): ${why}`]
-      : [];
-    return { settings: parseValues('', 'the defaults'), notChecked, warnings: [] };
+  if (configMap instanceof Unreadable) return withoutValues(configMap.message);
+  if (!configMap) return withoutValues(`the ConfigMap ${PULLGUARD} does not exist`);
+  const { settings, leftOut, unreadable } = installedValuesIn(configMap);
+  if (!settings) return withoutValues(leftOut.at(-1)?.message);
+  const notChecked = unreadable.map((name) => `the dependent ${name}, whose entry this release cannot read`);
+  const warnings: string[] = [];
+  for (const { path, message, isUnknownKey } of leftOut) {
+    if (path[0] === 'dependents') continue;
+    if (isUnknownKey) warnings.push(`this release ignores the installed value ${path.join('.')}`);
+    else notChecked.push(`an installed value: ${message}`);
   }
-  const others = leftOut.filter(({ path }) => path[0] !== 'dependents');
-  const ignored = others.filter(({ isUnknownKey }) => isUnknownKey).map(({ path }) => path.join('.'));
-  return {
-    settings,
-    notChecked: [
-      ...unreadable.map((name) => `the dependent ${name}, whose entry this release cannot read`),
-      ...others.flatMap(({ isUnknownKey, message }) =>
-        isUnknownKey ? [] : `an installed value: ${message}`,
-      ),
-    ],
-    warnings:
-      ignored.length > 0
-        ? [`this release does not know the installed ${someOf(ignored, 5)}, and ignores it`]
-        : [],
-  };
+  return { settings, notChecked, warnings };
 }
 
 /** `hint` is where the user says that it is. It counts only if the cluster does not say. */
 export async function findInstallation(facts: Facts, hint?: string): Promise<Installation> {
-  const found = await findNamespace(facts);
-  const valuesOf = (namespace: string) => tryRead(facts.get(configMaps, { namespace, name: PULLGUARD }));
-  const namespace =
-    factOr(found, undefined) ??
-    (factOr(await valuesOf(PULLGUARD), undefined) ? PULLGUARD : (hint ?? PULLGUARD));
+  const valuesOf = (namespace: string) => facts.get(configMaps, { namespace, name: PULLGUARD });
+  const found = await tryRead(findNamespace(facts));
+  const guess = async () => (hint && !(await orNothing(valuesOf(PULLGUARD))) ? hint : PULLGUARD);
+  const namespace = factOr(found, undefined) ?? (await guess());
   const [configMap, deployment] = await Promise.all([
-    valuesOf(namespace),
+    tryRead(valuesOf(namespace)),
     tryRead(facts.get(deployments, { namespace, name: PULLGUARD })),
   ]);
-
-  const isInstalled = factOr(configMap, undefined) ? true : mapFact(found, Boolean);
-  const noValues =
-    isInstalled instanceof Unreadable
-      ? new Unreadable(`there is no telling where pullguard is (${isInstalled.message})`)
-      : new Unreadable(`ConfigMap ${namespace}/${PULLGUARD} does not exist`);
-  const values = valuesIn(isInstalled === false ? undefined : (configMap ?? noValues));
-  const isElsewhere = hint !== undefined && hint !== namespace;
-  return {
-    ...stateOf(isInstalled, deployment),
-    ...values,
-    namespace,
-    release: releaseNameOf(factOr(configMap, undefined)),
-    deployment: factOr(deployment, undefined),
-    warnings: [
-      ...(isElsewhere
-        ? [`pullguard is installed in the namespace ${namespace}, so --namespace ${hint} is ignored`]
-        : []),
-      ...values.warnings,
-    ],
-  };
+  const seen = factOr(configMap, undefined);
+  const place = { namespace, release: releaseNameOf(seen), deployment: factOr(deployment, undefined) };
+  if (!seen && !found) return { ...place, ...defaults(), state: 'absent', whyIdle: 'is not installed' };
+  if (!seen && found instanceof Unreadable) {
+    const why = `there is no telling where pullguard is (${found.message})`;
+    return { ...place, ...withoutValues(why), state: 'unknown', whyUnknown: found.message };
+  }
+  const values = valuesIn(configMap);
+  const elsewhere = `pullguard is installed in the namespace ${namespace}, so --namespace ${hint ?? ''} is ignored`;
+  const warnings = hint && hint !== namespace ? [elsewhere, ...values.warnings] : values.warnings;
+  return { ...place, ...stateOf(deployment), ...values, warnings };
 }
 
 export const releaseNameOf = (configMap: ConfigMap | undefined): string =>

@@ -19,7 +19,7 @@ const LONGEST = (700 * 1024 * 4) / 3;
 
 export type Records<T> = ReadonlyMap<string, T>;
 
-export interface RecordChange<T> {
+interface RecordChange<T> {
   readonly key: string;
   /** The record that the change was planned from. Undefined stands for none, here and in `to`. */
   readonly from: T | undefined;

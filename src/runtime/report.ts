@@ -15,7 +15,7 @@ export interface Row {
   readonly fix?: string;
 }
 
-export interface SectionResult<R extends Row = Row> {
+interface SectionResult<R extends Row = Row> {
   readonly rows: readonly R[];
   /** The section's fields in `-o json`. */
   readonly json?: Readonly<Record<string, unknown>>;

@@ -3,7 +3,7 @@ import type { Verdict } from '../core/verdict.ts';
 import type { Watch } from '../kubernetes/watch.ts';
 import type { Gauges } from '../runtime/recorder.ts';
 
-export interface Readings {
+interface Readings {
   readonly gauges: Gauges;
   watches(): readonly Watch[];
   certificateExpiry(): number | undefined;

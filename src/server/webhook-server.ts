@@ -42,7 +42,7 @@ function limitBytesInFlight(app: FastifyInstance<Server>): void {
   });
 }
 
-export interface WebhookServer {
+interface WebhookServer {
   listen(address: { host: string; port: number }): Promise<string>;
   useCertificate(pair: KeyPair): void;
   /** Goes on answering, but asks each client to take its next request elsewhere. */

@@ -25,7 +25,10 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
   async function plan(facts: Facts) {
     // The configurations first: their resourceVersions then guard against publishing an outdated bundle.
     const found = await Promise.all(
-      WEBHOOKS.map(async (key) => ({ ...key, configuration: await facts.get(key.resource, key) })),
+      WEBHOOKS.map(async (resource) => ({
+        resource,
+        configuration: await facts.get(resource, { name: PULLGUARD }),
+      })),
     );
     const secret = await facts.get(secrets, ref);
     const bundle = bundleIn(secret);
@@ -70,7 +73,7 @@ function selfManage(runtime: Runtime, name: string, serving: () => Identity | un
   }
 
   const onChange = () => queue.add('certificate', reconcile, 0);
-  for (const scope of WEBHOOKS) cluster.watch(scope, { onChange });
+  for (const resource of WEBHOOKS) cluster.watch({ resource, name: PULLGUARD }, { onChange });
   onChange();
   return onChange;
 }

@@ -7,7 +7,7 @@ import { fromBase64, toBase64 } from '../core/encoding.ts';
 import { ANNOTATION } from '../core/names.ts';
 import { annotation, type Secret } from '../core/objects.ts';
 
-export interface Situation {
+interface Situation {
   readonly secret?: Secret;
   /** What this replica serves now. */
   readonly serving?: Identity;
@@ -18,7 +18,7 @@ export interface Situation {
   readonly now: number;
 }
 
-export type Renewal =
+type Renewal =
   | { readonly waitMs: number }
   | {
       readonly message: string;

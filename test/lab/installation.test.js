@@ -61,7 +61,7 @@ describe('while it runs', () => {
     withValues(
       (values) => ({ ...values, restartsPerHour: 60, bareMetal: { ...values.bareMetal, later: true } }),
       async () => {
-        const stderr = expect.stringContaining('restartsPerHour, bareMetal.later');
+        const stderr = expect.stringMatching(/ignores .* restartsPerHour\n.*ignores .* bareMetal.later/);
         expect(await json('status')).toMatchObject({ code: 0, stderr });
         expect(await json(`${ROTATE} --dry-run`)).toMatchObject({ code: 0, stderr, findings: [] });
       },
@@ -74,7 +74,7 @@ describe('while it runs', () => {
       'the dependent regcred',
     ],
     ['a mode', (values) => ({ ...values, pullSecret: { mode: 'later' } }), 'pullSecret.mode'],
-    ['anything', () => '{"dependents": [', 'not a JSON object'],
+    ['anything', () => '{"dependents": [', 'not valid YAML or JSON'],
   ])(
     'if it cannot read %s, status cannot tell and offers to delete nothing, and rotate goes on',
     (_, edit, words) =>

@@ -12,7 +12,7 @@ export interface ContentOptions {
   readonly replace?: boolean;
 }
 
-export interface NewFile {
+interface NewFile {
   readonly path?: string;
   readonly bytes?: Buffer;
   /** Where a fix for the new content is made. */

@@ -32,6 +32,8 @@ interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
   readonly yes?: boolean;
 }
 
+const AGAIN = 'run the same command again';
+
 const planLines = ({ findings, impact, registries, verified }: RotationPlan): Line[] => [
   ...(impact ? impactLines(impact) : keyLines(registries)),
   ...findings.flatMap((found) => findingLines(found)),
@@ -54,23 +56,18 @@ async function backUpAndStore(
   after: Secret,
   options: RotateOptions,
 ) {
-  const backup = await saveBackup(
-    Buffer.from(contentOf(before) ?? '', 'base64'),
-    context.server,
-    options.backup,
-  );
+  const old = Buffer.from(contentOf(before) ?? '', 'base64');
+  const backup = await saveBackup(old, context.server, options.backup);
   const warnings = await tryRead(storeRotation(context, before, after, options.reason));
   if (warnings instanceof Unreadable) {
-    const again = 'run the same command again';
+    const { message } = warnings;
     if (isTransient(warnings)) {
       throw new Error(
-        `it may or may not have been written (${warnings.message}); ${again}. The old content is in ${backup}`,
+        `it may or may not have been written (${message}); ${AGAIN}. The old content is in ${backup}`,
       );
     }
     await rm(backup);
-    const why = failedWith(warnings, 409)
-      ? `someone else changed the secret meanwhile; ${again}`
-      : warnings.message;
+    const why = failedWith(warnings, 409) ? `someone else changed the secret meanwhile; ${AGAIN}` : message;
     throw new Error(`nothing was written: ${why}`);
   }
   const goBack =
@@ -106,19 +103,14 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
 
   const stored = await backUpAndStore(context, before, after, options);
   const shown = new Set(plan.findings.map(summarise));
+  const written = [
+    ...stored.warnings.flatMap((warning) => (shown.has(warning) ? [] : labelled('warning ', warning))),
+    { text: ['Written. The old content is in '], command: stored.backup },
+    fixLine('  to go back:             ', stored.goBack),
+    fixLine('  to know when to revoke: ', stored.traceWith),
+  ];
   // Before the wait, which may be interrupted.
-  show(
-    [
-      ...stored.warnings
-        .filter((warning) => !shown.has(warning))
-        .map((warning) => labelled('warning ', warning)),
-      { text: ['Written. The old content is in '], command: stored.backup },
-      fixLine('  to go back:             ', stored.goBack),
-      fixLine('  to know when to revoke: ', stored.traceWith),
-      '',
-    ],
-    options.wait,
-  );
+  show([...written, ''], options.wait);
   const trace = options.wait ? await followTrace(entriesOf(before), context, options) : undefined;
   // A rotation that only adds a key leaves nothing to revoke, and that is no failure.
   const conclusion: Conclusion = trace?.retired.length

@@ -42,7 +42,7 @@ export function unjudgedSource(ref: Ref, secret: Fact<Secret | undefined>, field
   return { ...credentialSourceOf(ref, undefined), state: 'unsure', findings };
 }
 
-export interface SecretReference {
+interface SecretReference {
   readonly field: string;
   /** What the secret is wanted for, so that the fix can log in to it. */
   readonly registry: string;

@@ -34,7 +34,7 @@ export function mayLoseCoverage(before: Secret, after: Secret): boolean {
 
 const identity = ({ purpose, image }: ImageRequirement) => `${purpose} ${image.repository}`;
 
-export interface Loss {
+interface Loss {
   readonly requirement: ImageRequirement;
   /** The endpoint that worked before. */
   readonly was: Endpoint;

@@ -49,7 +49,7 @@ const decodesAsDockercfg = ({ wrapped, entries, extraFields }: AuthFile): boolea
       extraFieldsOfEntry([], field.value).length === 0,
   );
 
-export const fieldsRefusedIn = (file: AuthFile): ExtraField[] =>
+const fieldsRefusedIn = (file: AuthFile): ExtraField[] =>
   decodesAsDockercfg(file) ? [] : file.extraFields.filter((field) => !isHelper(field));
 
 function describe(field: ExtraField): string {
@@ -82,7 +82,7 @@ function fixFor(ref: Ref, secret: Secret, file: AuthFile, fields: readonly Extra
     : `remove every field but "auths" at the top, and in each entry every field but ${ENTRY_FIELDS.join(', ')}`;
 }
 
-export interface FieldsQuery {
+interface FieldsQuery {
   readonly ref: Ref;
   readonly secret: Secret;
   /** Its fields were there already, and are no reason to deny. */

@@ -18,7 +18,7 @@ import { annotation, type Secret } from '../objects.ts';
 import { sh } from '../text.ts';
 import { Edit, type Fix } from './fix.ts';
 
-export interface AuthFileEdit {
+interface AuthFileEdit {
   /** For jq. After a login, `$login` is the new entry. */
   readonly filter: string;
   readonly login?: string;
@@ -29,7 +29,7 @@ export interface AuthFileEdit {
 }
 
 /** What a denied write's own file is called in its fixes. */
-export const REQUEST_FILE = 'auth.json';
+const REQUEST_FILE = 'auth.json';
 
 export const jqPath = (keys: readonly string[]): string =>
   keys
@@ -41,11 +41,10 @@ export const jqPath = (keys: readonly string[]): string =>
 export const entryPath = ({ wrapped }: Pick<AuthFile, 'wrapped'>, key: string): string =>
   jqPath(wrapped ? ['auths', key] : [key]);
 
-export const TEMPORARY = 'd=$(mktemp -d)';
-export const CLEAN_UP = 'rm -r "$d"';
+const inTemporaryFolder = (commands: string[], end = 'rm -r "$d"') =>
+  ['d=$(mktemp -d)', ...commands, end].join(' && ');
 
-export const loginTo = (scope: string): string =>
-  sh`podman login --authfile "$d/login" ${normaliseKey(scope)}`;
+const loginTo = (scope: string) => sh`podman login --authfile "$d/login" ${normaliseKey(scope)}`;
 
 /** Commands that put the auth file in `$d/old`, and that take it back from `$d/new`. */
 interface Access {
@@ -53,9 +52,12 @@ interface Access {
   readonly write: string;
 }
 
+const extract = ({ namespace, name }: Ref, secret: Secret) =>
+  sh`oc -n ${namespace} extract ${`secret/${name}`} --keys=${dataKeyOf(secret)} --to=-`;
+
 function inCluster({ namespace, name }: Ref, secret: Secret): Access {
   const [target, key] = [`secret/${name}`, dataKeyOf(secret)];
-  const read = sh`oc -n ${namespace} extract ${target} --keys=${key} --to=- > "$d/old"`;
+  const read = `${extract({ namespace, name }, secret)} > "$d/old"`;
   if (formatOf(secret) && !secret.immutable) {
     return { read, write: sh`oc -n ${namespace} set data ${target} --from-file=${key}="$d/new"` };
   }
@@ -75,34 +77,22 @@ const inFile = (file: string): Access => ({
 
 function commandFor({ read, write }: Access, { filter, login, afresh, loses }: AuthFileEdit): string {
   const input = afresh ? '-n' : '"$d/old"';
-  const edit = login
-    ? [
-        loginTo(login),
-        `${sh`jq --slurpfile file "$d/login" ${`first($file[0].auths[]) as $login | ${filter}`}`} ${input} > "$d/new"`,
-      ]
-    : [`${sh`jq ${filter}`} ${input} > "$d/new"`];
-  const end = loses ? 'echo "The old content is in $d/old"' : CLEAN_UP;
-  return [TEMPORARY, ...(afresh && !loses ? [] : [read]), ...edit, write, end].join(' && ');
+  const withLogin = `first($file[0].auths[]) as $login | ${filter}`;
+  const jq = login
+    ? `${loginTo(login)} && ${sh`jq --slurpfile file "$d/login" ${withLogin}`}`
+    : sh`jq ${filter}`;
+  const commands = [...(afresh && !loses ? [] : [read]), `${jq} ${input} > "$d/new"`, write];
+  return inTemporaryFolder(commands, loses ? 'echo "The old content is in $d/old"' : undefined);
 }
 
 /** For the stored source. `rotate` also previews the change, tries the credential and keeps a backup. */
-function withRotate(
-  { namespace, name }: Ref,
-  secret: Secret,
-  { filter, login, afresh }: AuthFileEdit,
-): string {
+function withRotate(ref: Ref, secret: Secret, { filter, login, afresh }: AuthFileEdit): string {
   if (login === undefined) {
-    const read = sh`oc -n ${namespace} extract ${`secret/${name}`} --keys=${dataKeyOf(secret)} --to=-`;
-    return `${read} | ${sh`jq ${filter}`} | pullguard rotate --replace`;
+    return `${extract(ref, secret)} | ${sh`jq ${filter}`} | pullguard rotate --replace`;
   }
   // The login is saved under the plain spelling of the key.
   const respelt = login !== normaliseKey(login) && entriesOf(secret).has(login) ? sh` --remove ${login}` : '';
-  return [
-    TEMPORARY,
-    loginTo(login),
-    `pullguard rotate "$d/login"${afresh ? ' --replace' : respelt}`,
-    CLEAN_UP,
-  ].join(' && ');
+  return inTemporaryFolder([loginTo(login), `pullguard rotate "$d/login"${afresh ? ' --replace' : respelt}`]);
 }
 
 export function editAuthFile(ref: Ref, secret: Secret, edit: AuthFileEdit): Edit {
@@ -128,12 +118,10 @@ export function editAuthFile(ref: Ref, secret: Secret, edit: AuthFileEdit): Edit
 }
 
 export const createSecret = ({ namespace, name }: Ref, scope: string): string =>
-  [
-    TEMPORARY,
+  inTemporaryFolder([
     loginTo(scope),
     sh`oc -n ${namespace} create secret docker-registry ${name} --from-file=.dockerconfigjson="$d/login"`,
-    CLEAN_UP,
-  ].join(' && ');
+  ]);
 
 /** Sets one entry and keeps the others. */
 export function addCredential(ref: Ref, secret: Secret | undefined, key: string): Fix {
@@ -172,22 +160,24 @@ export const allowAnonymous = (scope: string): string =>
 
 /** `oc set data` replaces the whole file, which is how most credentials are lost. */
 export const mergeInstead = (ref: Ref): Edit =>
-  new Edit({ kind: 'Secret', ...ref }, (place) => ({
-    text:
-      place.in === 'request' || place.in === 'auth file'
-        ? `to keep the stored credential, merge the file in: ${sh`pullguard rotate ${place.in === 'request' ? REQUEST_FILE : place.file}`}`
-        : 'to keep the stored credential, leave its entry in',
-  }));
+  new Edit({ kind: 'Secret', ...ref }, (place) => {
+    const file = place.in === 'request' ? REQUEST_FILE : place.in === 'auth file' && place.file;
+    return {
+      text: file ? `to keep the stored credential, merge the file in: ${sh`pullguard rotate ${file}`}` : '',
+    };
+  });
 
 /** The data travels on standard input, to keep it out of the process list. */
 export const overrideWithContent = ({ namespace, name }: Ref, key: string): Edit =>
   new Edit({ kind: 'Secret', namespace, name }, (place) => {
     const advice = (how: string) => ({ text: `to revoke in an emergency, ${how}` });
-    if (place.in === 'manifest')
-      {return advice(`give the manifest the annotation ${ANNOTATION.override}, with your reason`);}
+    if (place.in === 'manifest') {
+      return advice(`give the manifest the annotation ${ANNOTATION.override}, with your reason`);
+    }
     // The command below would write the file as the whole secret.
-    if (place.in === 'rotation')
-      {return advice('pass the whole new secret with --replace, which prints the command that overrides this');}
+    if (place.in === 'rotation') {
+      return advice('pass the whole new secret with --replace, which prints the command that overrides this');
+    }
     const file = place.in === 'auth file' ? place.file : REQUEST_FILE;
     const command =
       `printf '{"metadata":{"annotations":{"${ANNOTATION.override}":"revoked %s"}},"data":{"${key}":"%s"}}' ` +

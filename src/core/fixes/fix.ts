@@ -18,7 +18,7 @@ export interface Target {
 }
 
 export interface Instruction {
-  /** A command that can be pasted as it stands, or else advice. */
+  /** A command that can be pasted as it stands, or else advice. Empty if the fix is of no use there. */
   readonly text: string;
   /** What is left to do once it has run. Never a comment in the command: zsh would take it for arguments. */
   readonly then?: string;

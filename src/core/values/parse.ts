@@ -2,7 +2,8 @@
 import { Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
 import { Ajv } from 'ajv';
-import { isRecord, parseAs } from '../encoding.ts';
+import { isRecord } from '../encoding.ts';
+import { tryParse, Unreadable } from '../fact.ts';
 import { memo } from '../memo.ts';
 import type { ConfigMap } from '../objects.ts';
 import { describeErrors } from '../validation.ts';
@@ -17,12 +18,8 @@ interface BadValue {
   readonly isUnknownKey?: boolean;
 }
 
-const validate = new Ajv({
-  useDefaults: true,
-  strict: false,
-  validateSchema: false,
-  meta: false,
-}).compile<Settings>(Values);
+const AJV_OPTIONS = { useDefaults: true, strict: false, validateSchema: false, meta: false };
+const validate = new Ajv(AJV_OPTIONS).compile<Settings>(Values);
 
 /** Fills in the defaults as it goes. */
 function badValuesIn(values: unknown): BadValue[] {
@@ -33,10 +30,7 @@ function badValuesIn(values: unknown): BadValue[] {
   if (validate(values)) return refusals(values);
   const { instancePath = '', params = {} } = validate.errors?.[0] ?? {};
   const key = params.additionalProperty as string | undefined;
-  const path = instancePath
-    .split('/')
-    .slice(1)
-    .concat(key ?? []);
+  const [, ...path] = [...instancePath.split('/'), ...(key === undefined ? [] : [key])];
   return [{ path, message: describeErrors(validate.errors), isUnknownKey: key !== undefined }];
 }
 
@@ -70,9 +64,10 @@ const Outline = Type.Object({
 
 /** For the chart's ConfigMap, which may come from another release than this one. */
 export const installedValuesIn = memo(({ data }: ConfigMap): InstalledValues => {
-  const values = parseAs(Type.Record(Type.String(), Type.Unknown()), data?.['values.json']);
-  if (!values) {
-    return { leftOut: [{ path: [], message: 'values.json is not a JSON object' }], unreadable: [] };
+  const values = tryParse(() => parseDocuments(data?.['values.json'] ?? '', 'values.json')[0]?.value);
+  if (values instanceof Unreadable || !isRecord(values)) {
+    const message = values instanceof Unreadable ? values.message : 'values.json holds no values';
+    return { leftOut: [{ path: [], message }], unreadable: [] };
   }
   const outline = Check(Outline, values) ? values : undefined;
   const [leftOut, unreadable]: [BadValue[], string[]] = [[], []];

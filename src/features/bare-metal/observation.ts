@@ -62,7 +62,7 @@ export const sourceContentIn = (copy: Secret | undefined): string | undefined =>
   return content === undefined ? undefined : fromBase64(content);
 };
 
-export function agentCredentialIn(content: string, platform: Platform): string {
+function agentCredentialIn(content: string, platform: Platform): string {
   const image = orThrow(platform.agentImage);
   orThrow(platform.mirrors);
   if (!image) return '';
@@ -85,7 +85,7 @@ export async function readBusyHosts(facts: Facts): Promise<Host[]> {
   return all.filter((host) => isRunningAgent(host) && isServedHost(host, everywhere));
 }
 
-export interface Sources {
+interface Sources {
   readonly state: State;
   readonly facts: Facts;
   /** For the agent image and the hosts, which may be thousands. By default, `facts`. */

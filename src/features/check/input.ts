@@ -30,7 +30,7 @@ export interface Note {
   readonly message: string;
 }
 
-export interface Input {
+interface Input {
   /** What is to be judged. */
   readonly manifests: readonly Manifest[];
   /** What the rules may look up. Of two with one name, the later counts. */

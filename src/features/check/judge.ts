@@ -27,7 +27,7 @@ export interface Result {
   readonly findings: readonly (Finding & { readonly file: string; readonly line: number })[];
 }
 
-export interface JudgeContext {
+interface JudgeContext {
   readonly settings: Settings;
   readonly rules: readonly Rule[];
   /** The files, over the cluster if there is one. */

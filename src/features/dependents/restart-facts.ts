@@ -30,7 +30,7 @@ export const copiesListing = (
     restart.some(({ kind, name }) => kind === ref.kind && name === ref.name),
   );
 
-export interface RestartContext {
+interface RestartContext {
   readonly dependents: readonly Dependent[];
   readonly state: State;
 }
@@ -111,8 +111,9 @@ export async function previewRestarts(
   const refs = new Map<string, WorkloadRef>();
   for (const dependent of context.dependents.filter(({ restart }) => restart.length > 0)) {
     for (const { namespace } of await copiesOf(dependent, proposed)) {
-      for (const each of dependent.restart)
-        {refs.set(workloadKey({ namespace, ...each }), { namespace, ...each });}
+      for (const each of dependent.restart) {
+        refs.set(workloadKey({ namespace, ...each }), { namespace, ...each });
+      }
     }
   }
   const previews = await mapLimited([...refs.values()], (ref) =>

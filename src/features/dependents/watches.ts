@@ -15,7 +15,7 @@ import type { Declared, ResolvedDependent } from './core/entry.ts';
 import type { WorkloadRef } from './restart-facts.ts';
 
 /** They are given names and never entries, since a watch outlasts a change of the entry that asked for it. */
-export interface Listeners {
+interface Listeners {
   source(source: Secret, gone: boolean): void;
   /** The copy itself, or else something that bears on it. */
   copy(ref: Ref, secret?: Secret): void;
@@ -46,8 +46,9 @@ function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wan
       onHealthChange,
     });
     yield named(secrets, name, (secret) => on.copy(copyOf(secret), secret));
-    for (const account of dependent.serviceAccounts)
-      {yield named(serviceAccounts, account, (object) => on.copy(copyOf(object)));}
+    for (const account of dependent.serviceAccounts) {
+      yield named(serviceAccounts, account, (object) => on.copy(copyOf(object)));
+    }
     for (const { kind, name: target } of dependent.restart) {
       yield named(workloads[kind], target, (object) =>
         on.workload({ ...refOf(object), kind }, copyOf(object)),

@@ -42,7 +42,7 @@ const Snapshot = Type.Object({
   reason: text,
   override: text,
 });
-export type Snapshot = Static<typeof Snapshot>;
+type Snapshot = Static<typeof Snapshot>;
 
 const History = Type.Object({
   version: Type.Literal(1),
@@ -55,7 +55,7 @@ export type History = Static<typeof History>;
 
 export const HISTORY = new StoredRecord('history.json', History, 'text');
 
-export const snapshotOf = (secret: Secret | undefined, digest: Digester): Snapshot => ({
+const snapshotOf = (secret: Secret | undefined, digest: Digester): Snapshot => ({
   content: digest(contentOf(secret) ?? ''),
   keys: [...entriesOf(secret)].map(([key, { fields }]) => [
     showKey(key),
@@ -149,4 +149,4 @@ export function withSourceChange(history: History, change: SourceChange, digest:
 export const stampReason = (reason: string, replaced: Secret): string =>
   `${replaced.metadata.resourceVersion ?? ''} ${shorten(reason, 256)}`;
 
-export const reasonIn = (stamp: string): string => shorten(stamp.slice(stamp.indexOf(' ') + 1), 256);
+const reasonIn = (stamp: string): string => shorten(stamp.slice(stamp.indexOf(' ') + 1), 256);

@@ -82,7 +82,7 @@ const readShared = memo(async (facts: Facts) => {
   };
 });
 
-export async function gather(
+async function gather(
   model: MachineOSConfigModel,
   settings: Settings,
   facts: Facts,

@@ -31,6 +31,12 @@ const clusterStatus: Section = {
   },
 };
 
+/** The features that the values can switch off, each with a kind that shows that it matters here. */
+const SWITCHES = [
+  ['bareMetal', provisionings],
+  ['machineOSConfig', machineOSConfigs],
+] as const;
+
 /** What the other sections leave out. */
 const scopeStatus: Section = {
   title: 'Not looked at',
@@ -42,20 +48,11 @@ const scopeStatus: Section = {
     if (records instanceof Unreadable) rows.push(unknownRow(`secret pullguard-state: ${records.message}`));
 
     const switchedOff: string[] = [];
-    for (const [feature, resource] of [
-      ['bareMetal', provisionings],
-      ['machineOSConfig', machineOSConfigs],
-    ] as const) {
-      if (!settings.openshift || settings[feature].enabled) continue;
-      if ((await facts.list<KubeObject>({ resource })).length === 0) continue;
-      const name = `${feature}.enabled`;
+    for (const [feature, resource] of settings.openshift ? SWITCHES : []) {
+      if (settings[feature].enabled || (await facts.list<KubeObject>({ resource })).length === 0) continue;
+      const [name, detail] = [`${feature}.enabled`, `it is false, and this cluster has a ${resource.kind}`];
       switchedOff.push(name);
-      rows.push({
-        health: 'note',
-        state: 'off',
-        name,
-        detail: `it is false, and this cluster has a ${resource.kind}`,
-      });
+      rows.push({ health: 'note', state: 'off', name, detail });
     }
     return { rows, json: { switchedOff } };
   },

@@ -28,6 +28,7 @@ async function isReached(
   source: Ref,
   { webhooks }: WebhookConfiguration,
 ): Promise<boolean | undefined> {
+  // An earlier release does not know this dry run, and would seem out of reach.
   if (!webhooks?.some(({ name }) => name?.startsWith('self-test.'))) return undefined;
   try {
     const patch = { metadata: { labels: { [SELF_TEST_LABEL]: '' } } };
@@ -57,7 +58,7 @@ async function readHealth({ api, facts, installation }: CommandContext) {
   const { state, settings, namespace, deployment } = installation;
   const [secret, validating, mutating] = await Promise.all([
     facts.get(secrets, { namespace, name: tlsSecretName(settings) }),
-    ...WEBHOOKS.map((key) => facts.get(key.resource, key)),
+    ...WEBHOOKS.map((resource) => facts.get(resource, { name: PULLGUARD })),
   ]);
   const identity = identityIn(secret);
   const readyReplicas = deployment?.status?.readyReplicas ?? 0;
@@ -89,13 +90,8 @@ function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Ins
     const fix = installation.deployment
       ? sh`oc -n ${namespace} scale deployment ${PULLGUARD} --replicas=2`
       : restoreRelease(installation);
-    return {
-      health: 'failing',
-      state,
-      name: `pullguard, in the namespace ${namespace}`,
-      detail: 'it keeps and checks nothing',
-      fix,
-    };
+    const name = `pullguard, in the namespace ${namespace}`;
+    return { health: 'failing', state, name, detail: 'it keeps and checks nothing', fix };
   }
   const until = certificateExpires ? `, certificate until ${certificateExpires.slice(0, 10)}` : '';
   const name = `${readyReplicas}/${replicas} replicas ready${until}`;
@@ -103,14 +99,10 @@ function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Ins
     const fix = `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
     return { health: 'failing', state: 'failing', name, detail: problems.join(', '), fix };
   }
-  return sourceOf(installation.settings) && !reached
-    ? {
-        health: 'note',
-        state: 'ready',
-        name,
-        detail: 'admission was not tried, since no dry run could be made on the pull secret',
-      }
-    : { health: 'ok', state: 'ok', name, detail: reached ? 'it answered a dry run' : undefined };
+  if (reached) return { health: 'ok', state: 'ok', name, detail: 'it answered a dry run' };
+  if (!sourceOf(installation.settings)) return { health: 'ok', state: 'ok', name };
+  const detail = 'admission was not tried, since no dry run could be made on the pull secret';
+  return { health: 'note', state: 'ready', name, detail };
 }
 
 export const webhookStatus: Section = {

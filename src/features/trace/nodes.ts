@@ -15,6 +15,8 @@ import { keysOf, notSeen, type Holder, type TraceSection } from './holder.ts';
 /** A kubelet goes on using what it last read from its auth file for this long. */
 const KUBELET_CACHE_MS = 5 * 60 * 1000;
 
+const CONTROLLER = { name: 'machine-config-controller' };
+
 function poolHolder(
   { pool, desired, current, nodes }: MachineConfigPoolFacts,
   retired: readonly OldCredential[],
@@ -47,17 +49,8 @@ function cacheHolder(
   if (Number.isNaN(until)) return notSeen(kind, name, 'the pool does not say when it was updated');
   const detail = `they may use it until ${new Date(until).toISOString().replace('.000', '')}`;
   const secondsLeft = Math.ceil((until - now) / 1000);
-  const fix = `wait ${secondsLeft} s`;
-  return {
-    health: 'failing',
-    kind,
-    name,
-    state: 'cached',
-    detail,
-    fix,
-    secondsLeft,
-    credentials: keysOf(retired),
-  };
+  const [fix, credentials] = [`wait ${secondsLeft} s`, keysOf(retired)];
+  return { health: 'failing', kind, name, state: 'cached', detail, fix, secondsLeft, credentials };
 }
 
 export const nodesTrace: TraceSection = {
@@ -82,20 +75,12 @@ export const nodesTrace: TraceSection = {
 export const layeredMergeTrace: TraceSection = {
   title: 'Layered images',
   async read({ settings, facts, retired }) {
-    const [{ kind }, name] = [controllerConfigs, 'machine-config-controller'];
-    const config = settings.openshift ? await facts.get(controllerConfigs, { name }) : undefined;
-    const credentials = keysOf(
-      credentialsIn({ data: { merge: config?.spec?.internalRegistryPullSecret ?? '' } }, retired),
-    );
+    const config = settings.openshift ? await facts.get(controllerConfigs, CONTROLLER) : undefined;
+    const merge = config?.spec?.internalRegistryPullSecret ?? '';
+    const credentials = keysOf(credentialsIn({ data: { merge } }, retired));
+    if (credentials.length === 0) return { rows: [] };
+    const [kind, name] = [controllerConfigs.kind, `${controllerConfigs.kind} ${CONTROLLER.name}`];
     const fix = `wait for the Machine Config Operator, which merges the source with the secrets of ServiceAccount ${PULLER_ACCOUNT}`;
-    const holder: Holder = {
-      health: 'failing',
-      state: 'merged',
-      kind,
-      name: `${kind} ${name}`,
-      credentials,
-      fix,
-    };
-    return { rows: credentials.length > 0 ? [holder] : [] };
+    return { rows: [{ health: 'failing', state: 'merged', kind, name, credentials, fix }] };
   },
 };

@@ -38,13 +38,8 @@ export async function traceCredentials(
     );
   }
   const { retired, current } = compareWithSource(old, file.entries);
-  const sections = await readSections(retired.length > 0 ? SECTIONS : [], {
-    ...context,
-    facts,
-    source,
-    retired,
-    suspects,
-  });
+  const search = { ...context, facts, source, retired, suspects };
+  const sections = retired.length > 0 ? await readSections(SECTIONS, search) : [];
   return { retired: keysOf(retired), current, sections };
 }
 
@@ -57,15 +52,13 @@ export function concludeTrace({ retired, sections }: Trace): Conclusion {
   }
   const keys = (names: readonly string[]) => someOf([...new Set(names)], 5);
   const describe = ({ name, detail = '' }: Holder) => `${name} (${detail})`;
-  return conclude(
-    sections.flatMap(({ rows }) => rows),
-    {
-      no(holders) {
-        const held = keys(holders.flatMap(({ credentials = [] }) => credentials));
-        return `Do not revoke yet: the old credential for ${held} is still in ${plural(holders.length, 'place')}.`;
-      },
-      cannotTell: (unseen) => `Cannot tell: ${someOf(unseen.map(describe), 1)}.`,
-      yes: `It is safe to revoke the old credential for ${keys(retired)}.`,
+  const evidence = sections.flatMap(({ rows }) => rows);
+  return conclude(evidence, {
+    no(holders) {
+      const held = keys(holders.flatMap(({ credentials = [] }) => credentials));
+      return `Do not revoke yet: the old credential for ${held} is still in ${plural(holders.length, 'place')}.`;
     },
-  );
+    cannotTell: (unseen) => `Cannot tell: ${someOf(unseen.map(describe), 1)}.`,
+    yes: `It is safe to revoke the old credential for ${keys(retired)}.`,
+  });
 }

@@ -5,7 +5,7 @@ import { parseAs } from '../../../core/encoding.ts';
 import { MACHINE_API_NAMESPACE } from '../../../core/names.ts';
 import { annotation, isBeingDeleted, type Host } from '../../../core/objects.ts';
 
-export type BootReason = 'inspection' | 'provisioning' | 'deprovisioning' | 'preparation' | 'reboot';
+type BootReason = 'inspection' | 'provisioning' | 'deprovisioning' | 'preparation' | 'reboot';
 
 const INSPECT = 'inspect.metal3.io';
 const SETTLED = ['available', 'ready', 'provisioned', 'externally provisioned'];

@@ -12,7 +12,7 @@ import type { Host, Secret } from '../../../core/objects.ts';
 
 const FIELD = 'spec.image.ociAuthSecretName';
 
-export interface OciImage {
+interface OciImage {
   readonly registry: string;
   readonly secret: Ref;
 }

@@ -6,7 +6,7 @@ import { Type, type Static } from '@sinclair/typebox';
 import { restartPolicy, type RestartPolicy, type Staleness } from './restart-policy.ts';
 
 const Holding = Type.Object({ content: Type.String(), agent: Type.String() });
-export type Holding = Static<typeof Holding>;
+type Holding = Static<typeof Holding>;
 
 export const ImageServiceHistory = Type.Object({
   version: Type.Literal(1),
@@ -34,7 +34,7 @@ export const EMPTY_HISTORY: ImageServiceHistory = {
 const UNKNOWN = 'unknown';
 const HISTORY_LENGTH = 20;
 
-export interface Container {
+interface Container {
   readonly id: string;
   readonly pod: string;
   readonly startedAt: number;
@@ -44,7 +44,7 @@ export interface Container {
   readonly seenWith?: string;
 }
 
-export interface Observation {
+interface Observation {
   readonly stored: Holding & { readonly writtenAt: number };
   readonly copy?: Holding & { readonly writtenAt: number };
   /** The source is garbage, so whatever the service holds is better. */

@@ -15,7 +15,7 @@ export const copyIn = (namespace: string, dependent: ResolvedDependent): Copy =>
   dependent,
 });
 
-export type Obstacle = 'foreign' | 'wrong-type' | 'immutable';
+type Obstacle = 'foreign' | 'wrong-type' | 'immutable';
 export type CopyState = 'fresh' | 'stale' | 'missing' | 'held' | Obstacle;
 
 /** The mark names the secret, so someone's own duplicate of our copy is not taken for ours. */

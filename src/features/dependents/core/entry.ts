@@ -13,7 +13,7 @@ export interface ResolvedDependent extends Dependent {
   readonly critical?: boolean;
 }
 
-export const MACHINE_API_DEPENDENT: ResolvedDependent = {
+const MACHINE_API_DEPENDENT: ResolvedDependent = {
   name: MACHINE_API_COPY.name,
   namespaces: [MACHINE_API_COPY.namespace],
   format: 'machine-api',

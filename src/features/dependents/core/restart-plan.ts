@@ -16,7 +16,7 @@ const Revision = Type.Object({
   /** For a copy that merges secrets: a digest of each one that exists, and of the source's share. */
   inputs: Type.Optional(Type.Array(Type.String())),
 });
-export type Revision = Static<typeof Revision>;
+type Revision = Static<typeof Revision>;
 
 export const WorkloadRecord = Type.Object({
   /** The start of the workload's UID. Without one, the record says what a workload created now would get. */
@@ -48,7 +48,7 @@ export interface RestartFacts {
   readonly now: number;
 }
 
-export interface RestartPlan {
+interface RestartPlan {
   /** To be stored first. */
   readonly record?: WorkloadRecord;
   /** The record once the pod template has been changed. Undefined unless that is due now. */

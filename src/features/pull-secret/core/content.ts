@@ -24,7 +24,7 @@ import { namespacedName, type Ref } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import { someOf } from '../../../core/text.ts';
 
-export interface ContentQuery {
+interface ContentQuery {
   readonly ref: Ref;
   readonly before?: Secret;
   readonly after: Secret;

@@ -23,7 +23,7 @@ export interface OldCredential {
 /** A password this long is a token, and is the same secret under any user name. A shorter one may be a coincidence. */
 export const isDistinctive = ({ password }: Credential): boolean => password.length >= 16;
 
-export const isSameSecret = (old: Credential, other: Credential | undefined): boolean =>
+const isSameSecret = (old: Credential, other: Credential | undefined): boolean =>
   old.password.trim() === other?.password.trim() && (old.username === other.username || isDistinctive(old));
 
 /** Sorts the credentials of an old file into those that the source has replaced or dropped, and those that it still has. */
