@@ -1,4 +1,5 @@
 /** Kubernetes' verbs, over a connection. */
+import type { VersionInfo } from '@kubernetes/client-node';
 import { Unreadable } from '../core/fact.ts';
 import { namespacedName } from '../core/names.ts';
 import { KubeObject } from '../core/objects.ts';
@@ -18,6 +19,8 @@ const POD_LOG_TIMEOUT_MS = 120_000;
 const PAGE_BYTES = 4 * 1024 * 1024;
 const FEWEST_ITEMS = 5;
 const MOST_ITEMS = 500;
+
+const VERSION = { method: 'GET', path: '/version', timeoutMs: GET_TIMEOUT_MS } as const;
 
 // Of some kinds we read only the metadata. A node's status alone is some 10 KB.
 const METADATA_LIST = {
@@ -41,6 +44,8 @@ interface Listing<T> {
   /** Undefined if the cluster does not serve the kind. */
   readonly resourceVersion?: string;
 }
+
+type ListMeta = Partial<Record<'resourceVersion' | 'continue', string>>;
 
 interface Page<T> extends Listing<T> {
   readonly next?: string;
@@ -130,16 +135,9 @@ export class Api {
     const headers = resource.schema === KubeObject ? METADATA_LIST : undefined;
     try {
       const text = await this.#send(resource, { namespace }, query, { method: 'GET', headers, timeoutMs });
-      const { items, metadata } = parse(text) as {
-        items: T[] | null;
-        metadata: { resourceVersion: string; continue?: string };
-      };
-      return {
-        items: items ?? [],
-        resourceVersion: metadata.resourceVersion,
-        next: metadata.continue,
-        bytes: text.length,
-      };
+      const { items, metadata } = parse(text) as { items: T[] | null; metadata: ListMeta };
+      const { resourceVersion, continue: following } = metadata;
+      return { items: items ?? [], resourceVersion, next: following, bytes: text.length };
     } catch (error) {
       if (error instanceof NotServed) return { items: [], bytes: 0 };
       throw error;
@@ -220,19 +218,13 @@ export class Api {
   /** The API server's own clock, to the second. */
   async serverTime(): Promise<number> {
     let time = NaN;
-    await this.connection.text({
-      method: 'GET',
-      path: '/version',
-      timeoutMs: GET_TIMEOUT_MS,
-      onDate: (date) => (time = date),
-    });
+    await this.connection.text({ ...VERSION, onDate: (date) => (time = date) });
     if (Number.isNaN(time)) throw new Unreadable('the API server does not say what time it is');
     return time;
   }
 
   async serverVersion(): Promise<string | undefined> {
-    const text = await this.connection.text({ method: 'GET', path: '/version', timeoutMs: GET_TIMEOUT_MS });
-    return (parse(text) as { gitVersion?: string }).gitVersion;
+    return (parse(await this.connection.text(VERSION)) as VersionInfo).gitVersion;
   }
 
   delete(resource: Resource, { metadata }: KubeObject): Promise<void> {
@@ -269,12 +261,8 @@ export class Api {
     body: object,
   ): Promise<void> {
     const query = method === 'DELETE' ? '' : WRITE_OPTIONS;
-    await this.#send(resource, key, query, {
-      method,
-      headers,
-      body: JSON.stringify(body),
-      timeoutMs: WRITE_TIMEOUT_MS,
-    });
+    const request = { method, headers, body: JSON.stringify(body), timeoutMs: WRITE_TIMEOUT_MS };
+    await this.#send(resource, key, query, request);
   }
 
   async #send(
@@ -284,10 +272,8 @@ export class Api {
     request: Omit<Request, 'path'>,
   ): Promise<string> {
     let notServed: unknown;
-    for (const version of new Set([
-      this.#served.get(resource) ?? resource.versions[0],
-      ...resource.versions,
-    ])) {
+    const preferred = this.#served.get(resource) ?? resource.versions[0];
+    for (const version of new Set([preferred, ...resource.versions])) {
       try {
         const text = await this.connection.text({ ...request, path: pathOf(resource, version, key) + query });
         this.#served.set(resource, version);

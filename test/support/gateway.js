@@ -78,7 +78,9 @@ export class Gateway {
       }
       const headers = { ...incoming.headersDistinct, host: new URL(server).host };
       if (!socket.encrypted) this.unencrypted.push(...(headers.authorization ?? []));
-      if (!socket.encrypted || socket.authorized) headers.authorization = `Bearer ${adminToken}`;
+      // Node calls a resumed session authorized even if it never had a certificate.
+      const trusted = !socket.encrypted || (socket.authorized && socket.getPeerX509Certificate());
+      if (trusted) headers.authorization = `Bearer ${adminToken}`;
       const outgoing = https.request(server + url.replace(/^\/clusters\/lab/, ''), {
         agent,
         method,

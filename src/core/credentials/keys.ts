@@ -30,7 +30,8 @@ export function globMatches(glob: string, text: string): boolean {
   const last = pieces.pop();
   if (last === undefined) return glob === text;
   let end = text.startsWith(first) ? first.length : Infinity;
-  for (const piece of pieces)
-    {end = text.includes(piece, end) ? Math.max(end, text.indexOf(piece, end) + piece.length) : Infinity;}
+  for (const piece of pieces) {
+    end = text.includes(piece, end) ? Math.max(end, text.indexOf(piece, end) + piece.length) : Infinity;
+  }
   return end <= text.length - last.length && text.endsWith(last);
 }

@@ -17,6 +17,12 @@ function object<P extends TProperties>(properties: P, options: SchemaOptions = {
   return { ...schema, required: required?.length ? required : undefined } as typeof schema;
 }
 
+const section = <P extends TProperties>(description: string, properties: P) =>
+  object(properties, { default: {}, description });
+
+const optional = <P extends TProperties>(description: string, properties: P) =>
+  Type.Partial(object(properties), { description, additionalProperties: false });
+
 /** An `enum`, for which Helm and Ajv give a better message than for a union. */
 const oneOf = <const T extends string>(choices: T[], options: SchemaOptions = {}) =>
   Type.Unsafe<T>({ enum: choices, ...options });
@@ -28,6 +34,8 @@ const labels = (description: string) =>
     additionalProperties: { type: 'string' },
     description,
   });
+const text = (description: string) => Type.String({ description });
+const flag = (description: string, byDefault?: boolean) => Type.Boolean({ default: byDefault, description });
 const anyObject = (description: string) => Type.Object({}, { description });
 
 const name = (description?: string) =>
@@ -68,15 +76,10 @@ const dependent = object({
     setOf(namespace(), { minItems: 1, description: 'The namespaces that get the Secret. They must exist.' }),
   ),
   namespaceSelector: Type.Optional(
-    object(
-      {
-        matchLabels: Type.Optional(labels('Labels that a namespace must have.')),
-        matchExpressions: Type.Optional(
-          setOf(requirement, { description: 'Requirements that a namespace must meet.' }),
-        ),
-      },
-      { description: 'Selects the namespaces, in place of a list. It grants rights in every namespace.' },
-    ),
+    optional('Selects the namespaces, in place of a list. It grants rights in every namespace.', {
+      matchLabels: labels('Labels that a namespace must have.'),
+      matchExpressions: setOf(requirement, { description: 'Requirements that a namespace must meet.' }),
+    }),
   ),
   format: oneOf(['dockerconfigjson', 'dockercfg'], {
     default: 'dockerconfigjson',
@@ -91,7 +94,7 @@ const dependent = object({
     default: [],
     description: 'More Secrets (namespace, name), which are added whole. An entry needs this or registries.',
   }),
-  adopt: Type.Boolean({ default: false, description: 'Write to a Secret that pullguard did not create.' }),
+  adopt: flag('Write to a Secret that pullguard did not create.', false),
   serviceAccounts: setOf(name(), {
     default: [],
     description: 'ServiceAccounts that get the Secret as an image pull secret.',
@@ -107,39 +110,26 @@ const dependent = object({
 
 /** What the program reads. */
 export const ServerValues = object({
-  openshift: Type.Boolean({
-    default: true,
-    description: "Set it to false on any other Kubernetes, to leave out all that is OpenShift's.",
-  }),
-  pullSecret: object(
-    {
-      mode: mode('a write that breaks the source'),
-      source: Type.Optional(
-        secretRef(
-          'The namespace and name of the Secret that dependents follow. It is only for openshift: false.',
-        ),
+  openshift: flag("Set it to false on any other Kubernetes, to leave out all that is OpenShift's.", true),
+  pullSecret: section('The source, which on OpenShift is the global pull secret.', {
+    mode: mode('a write that breaks the source'),
+    source: Type.Optional(
+      secretRef(
+        'The namespace and name of the Secret that dependents follow. It is only for openshift: false.',
       ),
-    },
-    { default: {}, description: 'The source, which on OpenShift is the global pull secret.' },
-  ),
-  machineOSConfig: object(
-    {
-      enabled: Type.Boolean({ default: true, description: 'Check MachineOSConfigs and their secrets.' }),
-      mode: mode('a write that leaves a MachineOSConfig without a credential'),
-    },
-    { default: {}, description: 'On-cluster image layering.' },
-  ),
-  bareMetal: object(
-    {
-      enabled: Type.Boolean({
-        default: true,
-        description:
-          'Check BareMetalHosts, and keep openshift-machine-api/pull-secret and the image service fresh.',
-      }),
-      mode: mode('a write that would boot a host without a credential'),
-    },
-    { default: {}, description: 'Bare-metal provisioning.' },
-  ),
+    ),
+  }),
+  machineOSConfig: section('On-cluster image layering.', {
+    enabled: flag('Check MachineOSConfigs and their secrets.', true),
+    mode: mode('a write that leaves a MachineOSConfig without a credential'),
+  }),
+  bareMetal: section('Bare-metal provisioning.', {
+    enabled: flag(
+      'Check BareMetalHosts, and keep openshift-machine-api/pull-secret and the image service fresh.',
+      true,
+    ),
+    mode: mode('a write that would boot a host without a credential'),
+  }),
   anonymousRegistries: setOf(Type.String({ pattern: `^${REPOSITORY_PREFIX}$` }), {
     default: [
       'quay.io/okd',
@@ -149,51 +139,42 @@ export const ServerValues = object({
     ],
     description: 'Hosts or repository prefixes that need no credential.',
   }),
-  machinePools: object(
-    {
-      namespaces: setOf(namespace(), {
-        default: [],
-        description:
-          'Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.',
-      }),
-      settleSeconds: Type.Number({
-        minimum: 0,
-        maximum: 604800,
-        default: 60,
-        description: 'How long changed bootstrap data must stay the same before its pool is rolled.',
-      }),
-    },
-    { default: {}, description: 'Cluster API machine pools.' },
-  ),
+  machinePools: section('Cluster API machine pools.', {
+    namespaces: setOf(namespace(), {
+      default: [],
+      description:
+        'Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.',
+    }),
+    settleSeconds: Type.Number({
+      minimum: 0,
+      maximum: 604800,
+      default: 60,
+      description: 'How long changed bootstrap data must stay the same before its pool is rolled.',
+    }),
+  }),
   dependents: Type.Array(dependent, { default: [], description: 'More Secrets that follow the source.' }),
-  tls: object(
-    {
-      mode: oneOf(['self-managed', 'service-ca', 'cert-manager'], {
-        default: 'self-managed',
-        description: 'Who makes the certificate: self-managed, service-ca or cert-manager.',
-      }),
-      lifetimeSeconds: Type.Integer({
-        minimum: 10,
-        maximum: 315360000,
-        default: 31536000,
-        description: 'The lifetime of a self-managed certificate, which is renewed after two thirds of it.',
-      }),
-      issuerRef: Type.Optional(
-        object(
-          {
-            name: Type.Optional(Type.String({ description: "The issuer's name." })),
-            kind: Type.Optional(Type.String({ description: "The issuer's kind." })),
-            group: Type.Optional(Type.String({ description: "The issuer's API group." })),
-          },
-          {
-            description:
-              'For cert-manager, an issuer that fills in ca.crt. Without one, the chart asks for a self-signed CA.',
-          },
-        ),
+  tls: section("The webhook's certificate.", {
+    mode: oneOf(['self-managed', 'service-ca', 'cert-manager'], {
+      default: 'self-managed',
+      description: 'Who makes the certificate: self-managed, service-ca or cert-manager.',
+    }),
+    lifetimeSeconds: Type.Integer({
+      minimum: 10,
+      maximum: 315360000,
+      default: 31536000,
+      description: 'The lifetime of a self-managed certificate, which is renewed after two thirds of it.',
+    }),
+    issuerRef: Type.Optional(
+      optional(
+        'For cert-manager, an issuer that fills in ca.crt. Without one, the chart asks for a self-signed CA.',
+        {
+          name: text("The issuer's name."),
+          kind: text("The issuer's kind."),
+          group: text("The issuer's API group."),
+        },
       ),
-    },
-    { default: {}, description: "The webhook's certificate." },
-  ),
+    ),
+  }),
   watchSeconds: Type.Integer({
     minimum: 1,
     maximum: 60,
@@ -209,82 +190,52 @@ export const ServerValues = object({
   }),
 });
 
-const optional = <P extends TProperties>(properties: P, description: string) =>
-  Type.Partial(object(properties), { description, additionalProperties: false });
-
 /** What only the templates read. The defaults of these are in values.yaml. */
-const ChartValues = optional(
-  {
-    image: optional(
-      {
-        repository: Type.String({ minLength: 1, description: "The image's repository." }),
-        tag: Type.Unsafe({
-          type: ['string', 'number'],
-          description: "Empty means the chart's appVersion. Quote a tag that looks like a number.",
-        }),
-        digest: Type.String({
-          pattern: '^(sha256:[a-f0-9]{64})?$',
-          description: 'If it is set, the tag is not used.',
-        }),
-        pullPolicy: oneOf(['Always', 'IfNotPresent', 'Never'], {
-          description: "The container's imagePullPolicy.",
-        }),
-      },
-      "pullguard's own image.",
-    ),
-    imagePullSecrets: setOf(object({ name: name("The Secret's name.") }), {
-      description: "Secrets for pulling pullguard's own image.",
+const ChartValues = optional("The chart's own values.", {
+  image: optional("pullguard's own image.", {
+    repository: Type.String({ minLength: 1, description: "The image's repository." }),
+    tag: Type.Unsafe({
+      type: ['string', 'number'],
+      description: "Empty means the chart's appVersion. Quote a tag that looks like a number.",
     }),
-    replicas: Type.Integer({ minimum: 0, description: 'How many pods run.' }),
-    priorityClassName: Type.String({
-      description:
-        "The pods' priority class. auto is system-cluster-critical on OpenShift, and none elsewhere.",
+    digest: Type.String({
+      pattern: '^(sha256:[a-f0-9]{64})?$',
+      description: 'If it is set, the tag is not used.',
     }),
-    resources: anyObject("The container's requests and limits."),
-    nodeSelector: labels("The pods' nodeSelector."),
-    affinity: anyObject("The pods' affinity."),
-    tolerations: Type.Array(Type.Object({}), { description: "The pods' tolerations." }),
-    podAnnotations: labels('More annotations for the pods.'),
-    podDisruptionBudget: optional(
-      {
-        enabled: Type.Boolean({
-          description:
-            'Make a budget that allows every eviction. Before Kubernetes 1.27 no budget does, so none is made.',
-        }),
-        keepOne: Type.Boolean({
-          description:
-            'Keep one replica up through drains. This stalls a drain while a replacement cannot start.',
-        }),
-      },
-      'The PodDisruptionBudget.',
+    pullPolicy: oneOf(['Always', 'IfNotPresent', 'Never'], {
+      description: "The container's imagePullPolicy.",
+    }),
+  }),
+  imagePullSecrets: setOf(object({ name: name("The Secret's name.") }), {
+    description: "Secrets for pulling pullguard's own image.",
+  }),
+  replicas: Type.Integer({ minimum: 0, description: 'How many pods run.' }),
+  priorityClassName: text(
+    "The pods' priority class. auto is system-cluster-critical on OpenShift, and none elsewhere.",
+  ),
+  resources: anyObject("The container's requests and limits."),
+  nodeSelector: labels("The pods' nodeSelector."),
+  affinity: anyObject("The pods' affinity."),
+  tolerations: Type.Array(Type.Object({}), { description: "The pods' tolerations." }),
+  podAnnotations: labels('More annotations for the pods.'),
+  podDisruptionBudget: optional('The PodDisruptionBudget.', {
+    enabled: flag(
+      'Make a budget that allows every eviction. Before Kubernetes 1.27 no budget does, so none is made.',
     ),
-    networkPolicy: optional(
-      { enabled: Type.Boolean({ description: 'Limit who can reach the pods.' }) },
-      'The NetworkPolicy.',
+    keepOne: flag(
+      'Keep one replica up through drains. This stalls a drain while a replacement cannot start.',
     ),
-    admissionPolicy: optional(
-      {
-        enabled: Type.Boolean({
-          description: "Limit what pullguard's ServiceAccount can write. It needs Kubernetes 1.30 or later.",
-        }),
-      },
-      'The ValidatingAdmissionPolicy.',
-    ),
-    metrics: optional(
-      {
-        serviceMonitor: Type.Boolean({
-          description: "Make a ServiceMonitor. It needs the Prometheus Operator's CRDs.",
-        }),
-        alerts: Type.Boolean({
-          description: "Make a PrometheusRule with alerts. It needs the Prometheus Operator's CRDs.",
-        }),
-      },
-      'Monitoring.',
-    ),
-    global: anyObject('Helm passes this to a subchart. It is not used.'),
-  },
-  "The chart's own values.",
-);
+  }),
+  networkPolicy: optional('The NetworkPolicy.', { enabled: flag('Limit who can reach the pods.') }),
+  admissionPolicy: optional('The ValidatingAdmissionPolicy.', {
+    enabled: flag("Limit what pullguard's ServiceAccount can write. It needs Kubernetes 1.30 or later."),
+  }),
+  metrics: optional('Monitoring.', {
+    serviceMonitor: flag("Make a ServiceMonitor. It needs the Prometheus Operator's CRDs."),
+    alerts: flag("Make a PrometheusRule with alerts. It needs the Prometheus Operator's CRDs."),
+  }),
+  global: anyObject('Helm passes this to a subchart. It is not used.'),
+});
 
 export const Values = object(
   { ...ServerValues.properties, ...ChartValues.properties },

@@ -1,5 +1,6 @@
 import type { Static } from '@sinclair/typebox';
-import { GLOBAL_SECRET, type Ref } from '../names.ts';
+import { GLOBAL_SECRET, sameRef, type Ref } from '../names.ts';
+import type { KubeObject } from '../objects.ts';
 import type { ServerValues } from './schema.ts';
 
 type Parsed = Static<typeof ServerValues>;
@@ -26,3 +27,8 @@ export const guardsMachineOSConfigs = ({ openshift, machineOSConfig }: Settings)
 /** The secret that all others follow. Undefined on plain Kubernetes, unless the values name one. */
 export const sourceOf = ({ openshift, pullSecret }: Settings): Ref | undefined =>
   openshift ? GLOBAL_SECRET : pullSecret.source;
+
+export function isSource({ metadata }: KubeObject, settings: Settings): boolean {
+  const source = sourceOf(settings);
+  return source !== undefined && sameRef(metadata, source);
+}

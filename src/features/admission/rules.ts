@@ -15,7 +15,7 @@ interface Reactions {
 
 /** The rules that these settings turn on, for the webhook and the command line alike. */
 export const rulesFor = (settings: Settings, { fanOut, prepareBoot }: Reactions = {}): Rule[] => [
-  ...(sourceOf(settings) ? [{ ...pullSecretRule(settings, sourceOf(settings)), onAdmitted: fanOut }] : []),
+  ...(sourceOf(settings) ? [{ ...pullSecretRule(settings), onAdmitted: fanOut }] : []),
   ...(settings.openshift ? mirrorSetRules(settings) : []),
   ...(guardsMachineOSConfigs(settings)
     ? [machineOSConfigRule(settings), referencedSecretRule(settings)]

@@ -1,10 +1,9 @@
 import type { Health } from '../../core/answer.ts';
-import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
+import { factOr, firstUnreadable, tryRead } from '../../core/fact.ts';
 import { IMAGE_SERVICE, namespacedName } from '../../core/names.ts';
 import { namesOf, type Pod } from '../../core/objects.ts';
 import { plural } from '../../core/text.ts';
 import { guardsHosts } from '../../core/values/settings.ts';
-import type { CommandContext } from '../../runtime/command.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import { STALENESS, type RestartPolicy } from './core/restart-policy.ts';
@@ -29,8 +28,9 @@ function stateOfService(service: ImageService): { state: keyof typeof HEALTH; re
   const reason = staleness === 'fresh' ? undefined : STALENESS[staleness];
   if (reason && staleness !== 'unsure' && !whyHeld) return { state: 'stale', reason };
   const unready = [...waitingPods, ...pods.filter((pod) => !isReady(pod))];
-  if (unready.length > 0)
-    {return { state: 'not ready', reason: `pod ${namesOf(unready).join(', ')} is not ready` };}
+  if (unready.length > 0) {
+    return { state: 'not ready', reason: `pod ${namesOf(unready).join(', ')} is not ready` };
+  }
   if (!reason) return { state: 'fresh' };
   return {
     state: 'unknown',
@@ -38,48 +38,35 @@ function stateOfService(service: ImageService): { state: keyof typeof HEALTH; re
   };
 }
 
-async function describeImageService(context: CommandContext) {
-  const { settings, facts } = context;
-  const state = await readStateOrBlank(context);
-  // Whether the service is stale does not depend on the hosts.
-  const hosts = await tryRead(readBusyHosts(facts));
-  const busyHosts = factOr(hosts, []);
-  const service = await observeImageService(settings, { state, facts, busyHosts });
-  if (!service) return undefined;
-  const { policy, record } = service;
-  const atRisk = new Set(record.hostsAtRisk);
-  const hostsAtRisk = busyHosts
-    .filter(({ metadata }) => atRisk.has(namespacedName(metadata)))
-    .map((host) => ({ name: namespacedName(host.metadata), advice: recoveryAdvice(host) }));
-
-  const hostsNotChecked = hosts instanceof Unreadable ? hosts.message : undefined;
-  const timing = ({ waitsFor, when }: RestartPolicy) => {
-    if (hostsNotChecked) return when;
-    return waitsFor > 0 ? `after ${plural(waitsFor, 'host')} running the agent` : 'at once';
-  };
-  return { ...stateOfService(service), restart: policy && timing(policy), hostsAtRisk, hostsNotChecked };
-}
+const timingOf = ({ waitsFor }: RestartPolicy) =>
+  waitsFor > 0 ? `after ${plural(waitsFor, 'host')} running the agent` : 'at once';
 
 export const imageServiceStatus: Section = {
   title: 'Image service',
   async read(context) {
-    const service = guardsHosts(context.settings) ? await describeImageService(context) : undefined;
+    const { settings, facts } = context;
+    if (!guardsHosts(settings)) return { rows: [] };
+    // Whether the service is stale does not depend on the hosts.
+    const hosts = await tryRead(readBusyHosts(facts));
+    const sources = { state: await readStateOrBlank(context), facts, busyHosts: factOr(hosts, []) };
+    const service = await observeImageService(settings, sources);
     if (!service) return { rows: [] };
-    const { state, reason, restart, hostsAtRisk, hostsNotChecked } = service;
-    const hosts = hostsAtRisk.map(({ name, advice }): Row => ({
-      health: 'failing',
-      state: 'at risk',
-      name,
-      detail: 'it began to boot with an old agent credential',
-      fix: advice,
-    }));
-    if (hostsNotChecked) {
-      hosts.push(unknownRow('hosts', hostsNotChecked));
+
+    const { state, reason } = stateOfService(service);
+    const rows: Row[] = [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail: reason }];
+    const atRisk = new Set(service.record.hostsAtRisk);
+    const hostsAtRisk = service.busyHosts
+      .map((host) => ({ name: namespacedName(host.metadata), advice: recoveryAdvice(host) }))
+      .filter(({ name }) => atRisk.has(name));
+    for (const { name, advice: fix } of hostsAtRisk) {
+      const detail = 'it began to boot with an old agent credential';
+      rows.push({ health: 'failing', state: 'at risk', name, detail, fix });
     }
-    return {
-      rows: [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail: reason }, ...hosts],
-      json: { imageService: service },
-      wouldChange: restart ? [`restart the image service ${restart}`] : [],
-    };
+    const hostsNotChecked = firstUnreadable(hosts)?.message;
+    if (hostsNotChecked) rows.push(unknownRow('hosts', hostsNotChecked));
+
+    const restart = service.policy && (hostsNotChecked ? service.policy.when : timingOf(service.policy));
+    const json = { imageService: { state, reason, restart, hostsAtRisk, hostsNotChecked } };
+    return { rows, json, wouldChange: restart ? [`restart the image service ${restart}`] : [] };
   },
 };

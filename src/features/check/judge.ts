@@ -3,9 +3,8 @@ import { NOTHING } from '../../core/coverage/requirement.ts';
 import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { denies, notChecked, placeFixes, type Finding } from '../../core/findings.ts';
 import { IN_CLUSTER, type Target } from '../../core/fixes/fix.ts';
-import { namespacedName, sameRef } from '../../core/names.ts';
-import type { KubeObject } from '../../core/objects.ts';
-import { sourceOf, type Settings } from '../../core/values/settings.ts';
+import { namespacedName } from '../../core/names.ts';
+import { isSource, sourceOf, type Settings } from '../../core/values/settings.ts';
 import { withWarnings, type Decision, type Verdict } from '../../core/verdict.ts';
 import { decideWith, type Rule } from '../../runtime/admission.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -46,11 +45,6 @@ function lineOfField({ lineOf }: Manifest, field = ''): number {
   return Math.max(lineOf(path), path[0] === 'data' ? lineOf(['stringData', ...path.slice(1)]) : 0);
 }
 
-function isSource({ metadata }: KubeObject, settings: Settings): boolean {
-  const source = sourceOf(settings);
-  return source !== undefined && sameRef(metadata, source);
-}
-
 async function verifyManifest(
   { resource, object }: Manifest,
   { verifier, settings, facts, stored }: JudgeContext,
@@ -72,18 +66,6 @@ async function verifyManifest(
 const dependsOnNamespace = ({ resource, object }: Manifest, settings: Settings): boolean =>
   resource === hosts || (resource === secrets && object.metadata.name === sourceOf(settings)?.name);
 
-async function applyRules(
-  { resource, object }: Manifest,
-  before: KubeObject | undefined,
-  rules: readonly Rule[],
-  facts: Facts,
-): Promise<Decision | undefined> {
-  // A manifest has no status, and a host's decides what a write sets off.
-  const after = resource === hosts ? { ...before, ...object } : object;
-  const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
-  return decision ?? (resource === secrets ? undefined : ALLOWED);
-}
-
 /** An object that no rule concerns is only a fact for the others, and is not even read from the cluster. */
 export const rulesConcerning = ({ resource, object }: Manifest, rules: readonly Rule[]): Rule[] =>
   rules.filter((rule) => rule.resource === resource && (rule.concerns?.(object) ?? true));
@@ -99,19 +81,19 @@ function whyNotJudged(manifest: Manifest, { rules, settings }: JudgeContext): Un
 
 /** Undefined if no rule applies to this write. */
 async function decideOn(manifest: Manifest, context: JudgeContext): Promise<Decision | undefined> {
-  const { facts, stored } = context;
+  const [{ facts, stored }, { resource, object }] = [context, manifest];
   const rules = rulesConcerning(manifest, context.rules);
   if (rules.length === 0) return undefined;
 
-  const before = stored && (await tryRead(stored.get(manifest.resource, manifest.object.metadata)));
-  const decision = await applyRules(manifest, factOr(before, undefined), rules, facts);
-  const more = [
-    ...(before instanceof Unreadable
-      ? [notChecked('what it would replace, so it is judged as new', before)]
-      : []),
-    ...(await verifyManifest(manifest, context)),
-  ];
-  if (!decision && more.length === 0) return undefined;
+  const found = stored && (await tryRead(stored.get(resource, object.metadata)));
+  const before = factOr(found, undefined);
+  // A manifest has no status, and a host's decides what a write sets off.
+  const after = resource === hosts ? { ...before, ...object } : object;
+  const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
+  const more = await verifyManifest(manifest, context);
+  if (found instanceof Unreadable)
+    more.unshift(notChecked('what it would replace, so it is judged as new', found));
+  if (!decision && more.length === 0 && resource === secrets) return undefined;
   const { verdict, findings } = withWarnings(decision ?? ALLOWED, more);
   return { verdict: more.some(denies) ? 'denied' : verdict, findings };
 }

@@ -113,8 +113,9 @@ export class CopyReconciler {
     const pauseLeft = (account?: string) =>
       this.contention.pauseLeft(namespacedName(ref), performance.now(), account);
     const pauseMs = plan.action ? pauseLeft() : 0;
-    if (pauseMs > 0)
-      {return { ...plan, action: undefined, links: [], problems: [{ trouble: 'contested' }], pauseMs };}
+    if (pauseMs > 0) {
+      return { ...plan, action: undefined, links: [], problems: [{ trouble: 'contested' }], pauseMs };
+    }
     const paused = plan.links
       .map(({ account }) => account.metadata.name)
       .filter((name) => pauseLeft(name) > 0);

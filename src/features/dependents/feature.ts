@@ -55,8 +55,9 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
       const ref = refOf(source);
       const [before, stored] = [last, gone ? undefined : source];
       if (contentOf(before?.stored) !== contentOf(stored)) {
-        if (before && sameRef(before.ref, ref))
-          {logSourceChange(recorderFor(secrets, { metadata: ref }), before.stored, stored);}
+        if (before && sameRef(before.ref, ref)) {
+          logSourceChange(recorderFor(secrets, { metadata: ref }), before.stored, stored);
+        }
         contention.startAfresh();
         reporter.dedupKey = source.metadata.resourceVersion ?? '';
       }

@@ -89,8 +89,9 @@ export async function reconcileWorkload(
 
   if (step.delayMs) await sleep(step.delayMs);
   if (step.writes) await WORKLOAD_RECORDS.update(runtime, { key, from: before, to: record });
-  if (record && !before)
-    {queue.add('workload records', () => sweepRecords(runtime, dependents), SWEEP_DELAY_MS);}
+  if (record && !before) {
+    queue.add('workload records', () => sweepRecords(runtime, dependents), SWEEP_DELAY_MS);
+  }
   if (!workload || !record) return undefined;
 
   const recorder = runtime.recorderFor(resource, workload);

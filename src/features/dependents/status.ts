@@ -1,7 +1,6 @@
-import type { Health } from '../../core/answer.ts';
 import { formatOf } from '../../core/credentials/auth-file.ts';
 import { tryRead, Unreadable } from '../../core/fact.ts';
-import { finding, type Finding } from '../../core/findings.ts';
+import { finding } from '../../core/findings.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
 import { MANAGED_BY, namespacedName, PULLGUARD, refOf, type Ref } from '../../core/names.ts';
@@ -50,15 +49,6 @@ async function namespacesWithoutRole({ facts, installation }: CommandContext): P
   return without;
 }
 
-interface CopyStatus {
-  readonly name: string;
-  readonly state: string;
-  readonly notes: readonly string[];
-  /** What there is a fix for. */
-  readonly findings: readonly Finding[];
-  readonly wouldChange: readonly string[];
-}
-
 async function tooWide(copy: Copy, { seen, state, problems }: CopyPlan, { settings, facts }: CommandContext) {
   const problem = problems.find(({ trouble }) => trouble === 'too-wide');
   if (!problem || !seen) return [];
@@ -72,57 +62,39 @@ async function tooWide(copy: Copy, { seen, state, problems }: CopyPlan, { settin
   return [finding('dependent-too-wide', `${namespacedName(copy)} ${describeProblem(problem)}`, { fixes })];
 }
 
-async function describeCopy(
-  copy: Copy,
-  withoutRole: ReadonlySet<string>,
-  context: CommandContext,
-): Promise<CopyStatus> {
-  const { settings, facts } = context;
-  const name = namespacedName(copy);
-  const seen = await readCopy(copy, facts);
+async function describeCopy(copy: Copy, withoutRole: ReadonlySet<string>, context: CommandContext) {
+  const { settings, facts, installation } = context;
+  const [name, seen] = [namespacedName(copy), await readCopy(copy, facts)];
   if (!seen && (await isNamespaceGone(copy.namespace, facts))) {
-    const notes = [
-      'its namespace is terminating or does not exist; create it, or remove it from the Helm values',
-    ];
-    return { name, state: 'no-namespace', notes, findings: [], wouldChange: [] };
+    const note =
+      'its namespace is terminating or does not exist; create it, or remove it from the Helm values';
+    return { name, state: 'no-namespace', notes: [note], findings: [], wouldChange: [] };
   }
   const plan = await planCopy(copy, seen, dependentsOf(settings), facts);
-  const unlinked = plan.links
-    .filter(({ linked }) => linked)
-    .map(({ account }) => namespacedName(account.metadata));
-  const lostRole = finding('dependent-failed', ROLE_LOST, { fixes: [restoreRelease(context.installation)] });
-  return {
-    name,
-    state: plan.stamp ? 'rotating' : (plan.state ?? 'unknown'),
-    notes: [
-      ...(plan.stamp
-        ? ['it holds a change of the source that is not stored; look again in a few seconds']
-        : []),
-      ...plan.problems.filter(({ trouble }) => trouble !== 'too-wide').map(describeProblem),
-      ...(seen ? unlinked.map((account) => `not linked to ServiceAccount ${account}`) : []),
-    ],
-    findings: [
-      ...(withoutRole.has(copy.namespace) ? [lostRole] : []),
-      ...(await tooWide(copy, plan, context)),
-      ...(await missingTargets(copy, settings, facts)).map((target) => target.finding),
-    ],
-    wouldChange: [
-      ...(plan.action ? [`${seen ? 'rewrite' : 'create'} secret ${name}`] : []),
-      ...unlinked.map((account) => `link ${copy.name} to ServiceAccount ${account}`),
-    ],
-  };
+  const unlinked = plan.links.flatMap(({ linked, account }) =>
+    linked ? namespacedName(account.metadata) : [],
+  );
+  const notes = plan.problems.filter(({ trouble }) => trouble !== 'too-wide').map(describeProblem);
+  if (plan.stamp)
+    notes.unshift('it holds a change of the source that is not stored; look again in a few seconds');
+  if (seen) notes.push(...unlinked.map((account) => `not linked to ServiceAccount ${account}`));
+  const lostRole = finding('dependent-failed', ROLE_LOST, { fixes: [restoreRelease(installation)] });
+  const findings = [
+    ...(withoutRole.has(copy.namespace) ? [lostRole] : []),
+    ...(await tooWide(copy, plan, context)),
+    ...(await missingTargets(copy, settings, facts)).map((target) => target.finding),
+  ];
+  const wouldChange = unlinked.map((account) => `link ${copy.name} to ServiceAccount ${account}`);
+  if (plan.action) wouldChange.unshift(`${seen ? 'rewrite' : 'create'} secret ${name}`);
+  return { name, state: plan.stamp ? 'rotating' : (plan.state ?? 'unknown'), notes, findings, wouldChange };
 }
 
-function healthOf({ state, notes, findings }: CopyStatus): Health {
+function rowOf({ name, state, notes, findings }: Awaited<ReturnType<typeof describeCopy>>): Row {
+  const row = { state, name, detail: notes.join('; '), findings };
   // One look cannot tell a write that is on its way from one that was lost.
-  if (state === 'rotating') return 'unknown';
-  if (state !== 'fresh' && state !== 'no-namespace') return 'failing';
-  return notes.length + findings.length > 0 ? 'note' : 'ok';
-}
-
-function rowOf(copy: CopyStatus): Row {
-  const { name, state, notes, findings } = copy;
-  return { health: healthOf(copy), state, name, detail: notes.join('; '), findings };
+  if (state === 'rotating') return { ...row, health: 'unknown' };
+  if (state !== 'fresh' && state !== 'no-namespace') return { ...row, health: 'failing' };
+  return { ...row, health: notes.length + findings.length > 0 ? 'note' : 'ok' };
 }
 
 export const dependentsStatus: Section = {
@@ -132,19 +104,12 @@ export const dependentsStatus: Section = {
     const dependents = dependentsOf(settings);
     if (dependents.length === 0) return { rows: [], json: { dependents: [] } };
     // One request for all of our own copies, which the reads below then find answered.
-    const [withoutRole] = await Promise.all([
-      namespacesWithoutRole(context),
-      tryRead(facts.list(OUR_SECRETS)),
-    ]);
+    const listing = tryRead(facts.list(OUR_SECRETS));
+    const [withoutRole] = await Promise.all([namespacesWithoutRole(context), listing]);
     const copies = await Promise.all(dependents.map((dependent) => copiesOf(dependent, facts)));
     const found = await mapLimited(copies.flat(), (copy) => describeCopy(copy, withoutRole, context));
-    return {
-      rows: found.map(rowOf),
-      json: {
-        dependents: found.map(({ name, state, notes, findings }) => ({ name, state, notes, findings })),
-      },
-      wouldChange: found.flatMap(({ wouldChange }) => wouldChange),
-    };
+    const json = { dependents: found.map((copy) => ({ ...copy, wouldChange: undefined })) };
+    return { rows: found.map(rowOf), json, wouldChange: found.flatMap(({ wouldChange }) => wouldChange) };
   },
 };
 

@@ -69,11 +69,8 @@ export async function storedModels(
 }
 
 const readShared = memo(async (facts: Facts) => {
-  const [global, linked, stored] = await Promise.all([
-    tryRead(facts.get(secrets, GLOBAL_SECRET)),
-    readLinked(facts),
-    readModels(facts),
-  ]);
+  const readGlobal = tryRead(facts.get(secrets, GLOBAL_SECRET));
+  const [global, linked, stored] = await Promise.all([readGlobal, readLinked(facts), readModels(facts)]);
   return {
     global,
     // Ours is left out: it follows the annotations, and the rule works out what they will put there.

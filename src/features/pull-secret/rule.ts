@@ -12,10 +12,10 @@ import {
   type Finding,
 } from '../../core/findings.ts';
 import { memo } from '../../core/memo.ts';
-import { GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
-import type { Settings } from '../../core/values/settings.ts';
+import { isSource, sourceOf, type Settings } from '../../core/values/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -93,18 +93,18 @@ function judgeOnKubernetes(ref: Ref, { before, after }: Change): Finding[] {
   return syntax.some(isAboutWholeFile) ? syntax : [...syntax, ...judgeEntries(query)];
 }
 
-export function pullSecretRule(settings: Settings, ref = GLOBAL_SECRET): Rule<Secret> {
-  const concerns = ({ metadata }: Secret) => sameRef(metadata, ref);
-  const isSource = ({ before, after }: Write<Secret>) =>
-    [before, after].some((secret) => secret && concerns(secret));
+export function pullSecretRule(settings: Settings): Rule<Secret> {
+  const concerns = (secret: Secret | undefined) => secret !== undefined && isSource(secret, settings);
+  const applies = ({ before, after }: Write<Secret>) => concerns(before) || concerns(after);
+  const ref = sourceOf(settings) ?? GLOBAL_SECRET;
   return {
     resource: secrets,
     mode: settings.pullSecret.mode,
     concerns,
-    applies: isSource,
+    applies,
     // `oc replace --force` deletes first. A denied create would then leave the cluster with no pull secret.
     onlyWarns: ({ before }) => before === undefined,
-    needsLiveFacts: (write) => isSource(write) && mayLose(write),
+    needsLiveFacts: (write) => applies(write) && mayLose(write),
 
     async judge(write, facts) {
       const { before, after } = write;

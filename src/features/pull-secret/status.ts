@@ -31,8 +31,9 @@ async function judgeSource({ settings, facts, verifier }: VerifyingContext, ref:
   };
   const syntax = judgeSyntax(query);
   if (syntax.some(isAboutWholeFile)) return { findings: syntax };
-  if (!platform)
-    {return { findings: [...syntax, ...judgeEntries(query), ...((await verifier?.secret(secret, [])) ?? [])] };}
+  if (!platform) {
+    return { findings: [...syntax, ...judgeEntries(query), ...((await verifier?.secret(secret, [])) ?? [])] };
+  }
 
   const images = platformRequirements(secret, platform);
   const lacking = images.requirements.filter(({ coverage }) => coverage?.covered === false);

@@ -12,6 +12,7 @@ import {
 } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { someOf } from '../../core/text.ts';
+import type { Installation } from '../../runtime/installation.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { copyAt } from '../dependents/copies.ts';
 import { weCreated } from '../dependents/core/copy.ts';
@@ -32,10 +33,8 @@ const OPERATORS: [RegExp, string][] = [
 /** ACM owns this one, and never refreshes it. */
 const UNKEPT = 'multiclusterhub-operator-pull-secret';
 
-function ownerOf({ metadata }: Secret): string | undefined {
-  const [owner] = metadata.ownerReferences ?? [];
-  return owner && metadata.name !== UNKEPT ? `${owner.kind} ${owner.name}` : undefined;
-}
+const keysHolding = (entries: Entries, held: readonly OldCredential[]) =>
+  [...entries].filter((entry) => heldIn(new Map([entry]), held).length > 0).map(([key]) => key);
 
 /** An adopted secret is rewritten whole, so the entry is offered only if the source can supply every key. */
 function adoption(
@@ -45,10 +44,11 @@ function adoption(
 ): Pick<Holder, 'fix' | 'adopt'> {
   const { namespace = '', name } = secret.metadata;
   const [entries, format] = [entriesOf(secret), formatOf(secret)];
-  const byHand = {
-    fix: 'put the new credential in it, or delete it. pullguard keeps only secrets of a Docker type',
-  };
-  if (!format || entries.size === 0) return byHand;
+  if (!format || entries.size === 0) {
+    return {
+      fix: 'put the new credential in it, or delete it. pullguard keeps only secrets of a Docker type',
+    };
+  }
 
   const keys = [...entries.keys()];
   const supplied = keys.filter(
@@ -65,14 +65,10 @@ function adoption(
     ...(format === 'dockercfg' && { format }),
     adopt: true,
   };
-  const isOwn = (key: string) => {
-    const entry = new Map([...entries].filter(([other]) => other === key));
-    return (
-      heldIn(entry, held).length === 0 &&
-      !sameCredential(entries.get(key)?.credential, lookUp(source, normaliseKey(key))?.entry.credential)
-    );
-  };
-  const own = keys.filter(isOwn).map(showKey);
+  const old = keysHolding(entries, held);
+  const isInSource = (key: string) =>
+    sameCredential(entries.get(key)?.credential, lookUp(source, normaliseKey(key))?.entry.credential);
+  const own = keys.filter((key) => !old.includes(key) && !isInSource(key)).map(showKey);
   const first =
     own.length > 0
       ? `move its own credentials for ${someOf(own, 3)} to a secret that the entry names in mergeWith, and `
@@ -91,62 +87,45 @@ async function isOurs(secret: Secret, { settings, facts, installation }: TraceCo
   return copy !== undefined && (copy.dependent.adopt || weCreated(secret));
 }
 
+function adviceForOurs({ whyIdle }: Installation): string {
+  if (whyIdle) return `pullguard ${whyIdle}, so it stays as it is until pullguard runs again`;
+  return 'it follows within seconds. If it does not, "pullguard status" says why, or a secret that it is made from is listed here';
+}
+
 export async function adviceFor(
   secret: Secret,
   held: readonly OldCredential[],
   context: TraceContext,
 ): Promise<Advice> {
   const { source, settings, facts, installation } = context;
+  const { metadata } = secret;
   const holding = (state: string, fix: string): Advice => ({ health: 'failing', state, fix });
-  if (sameRef(secret.metadata, source)) {
-    const keys = [...entriesOf(secret)]
-      .filter((entry) => heldIn(new Map([entry]), held).length > 0)
-      .map(([key]) => showKey(key));
-    return holding(
-      'the source',
-      keys.length > 0 ? `rotate or remove ${someOf(keys, 5)} too` : 'remove its stray data keys',
-    );
+  if (sameRef(metadata, source)) {
+    const keys = keysHolding(entriesOf(secret), held).map(showKey);
+    const fix = keys.length > 0 ? `rotate or remove ${someOf(keys, 5)} too` : 'remove its stray data keys';
+    return holding('the source', fix);
   }
-  if (await isOurs(secret, context)) {
-    const follows =
-      'it follows within seconds. If it does not, "pullguard status" says why, or a secret that it is made from is listed here';
-    const { whyIdle } = installation;
-    return holding(
-      'ours',
-      whyIdle ? `pullguard ${whyIdle}, so it stays as it is until pullguard runs again` : follows,
-    );
+  if (await isOurs(secret, context)) return holding('ours', adviceForOurs(installation));
+  if (sameRef(metadata, MACHINE_API_COPY)) {
+    const why = 'The Cluster Baremetal Operator may take hours, and before 4.14 never does';
+    return holding('operator', `install pullguard, which keeps it. ${why}`);
   }
-  if (sameRef(secret.metadata, MACHINE_API_COPY)) {
-    return holding(
-      'operator',
-      'install pullguard, which keeps it. The Cluster Baremetal Operator may take hours, and before 4.14 never does',
-    );
-  }
-  const [, operator] = OPERATORS.find(([pattern]) => pattern.test(namespacedName(secret.metadata))) ?? [];
+  const [, operator] = OPERATORS.find(([pattern]) => pattern.test(namespacedName(metadata))) ?? [];
   if (operator) return holding('operator', `wait for ${operator} to refresh it`);
   if (secret.type === 'helm.sh/release.v1') {
-    if (secret.metadata.labels?.status !== 'superseded') {
-      return holding('Helm', 'upgrade the release with the new credential in its values');
-    }
-    return {
-      health: 'note',
-      state: 'history',
-      fix: 'nothing pulls with an old Helm revision, but do not roll back to it',
-    };
+    const fix = 'nothing pulls with an old Helm revision, but do not roll back to it';
+    if (metadata.labels?.status === 'superseded') return { health: 'note', state: 'history', fix };
+    return holding('Helm', 'upgrade the release with the new credential in its values');
   }
-  const owner = ownerOf(secret);
+  const [owner] = metadata.name === UNKEPT ? [] : (metadata.ownerReferences ?? []);
   if (owner) {
-    return holding('operator', `it belongs to ${owner}: change the credential where that takes it from`);
+    const fix = `it belongs to ${owner.kind} ${owner.name}: change the credential where that takes it from`;
+    return holding('operator', fix);
   }
-  if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(secret.metadata, ref)))) {
-    return holding(
-      'hand-made',
-      'a dependent merges with it: put the new credential in it, or remove that entry',
-    );
+  if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(metadata, ref)))) {
+    const fix = 'a dependent merges with it: put the new credential in it, or remove that entry';
+    return holding('hand-made', fix);
   }
-  return {
-    health: 'failing',
-    state: 'hand-made',
-    ...adoption(secret, entriesOf(await facts.get(secrets, source)), held),
-  };
+  const stored = entriesOf(await facts.get(secrets, source));
+  return { health: 'failing', state: 'hand-made', ...adoption(secret, stored, held) };
 }

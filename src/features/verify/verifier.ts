@@ -122,12 +122,8 @@ export class Verifier {
     const source = credential && supplierOf(sources, endpoint);
     const action = access === 'push' ? 'push' : 'pull';
     // A layered image is built after its MachineOSConfig is stored, so access is all that can be proved.
-    const mayBeMissing = role === 'node';
-    const verification = await this.#ask(
-      { scope, action, reference: image.digest ?? image.tag, credential },
-      source?.ref,
-      mayBeMissing,
-    );
+    const probe: Probe = { scope, action, reference: image.digest ?? image.tag, credential };
+    const verification = await this.#ask(probe, source?.ref, role === 'node');
     const fix = source && isShowable(key) ? addCredential(source.ref, source.secret, key) : undefined;
     return { verification, findings: findingsFor(verification, fix) };
   }
@@ -163,12 +159,8 @@ export class Verifier {
     const answer = await asked;
     const granted: ProbeResult = { verdict: credential ? 'accepted' : 'open' };
     const secret = ref && namespacedName(ref);
-    const verification = {
-      secret,
-      registry,
-      action,
-      ...(mayBeMissing && answer.verdict === 'missing' ? granted : answer),
-    };
+    const result = mayBeMissing && answer.verdict === 'missing' ? granted : answer;
+    const verification = { secret, registry, action, ...result };
     this.#verifications.set([registry, action, secret, verification.verdict].join(' '), verification);
     return verification;
   }
