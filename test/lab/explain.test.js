@@ -74,7 +74,11 @@ describe('explain', () => {
       code: 0,
       endpoints: [{ winner: { secret: `${MCO}/pullguard-node-pull` } }],
     });
-    expect(await explain('--pool', 'absent')).toEqual({ code: 2 });
+    expect(await explain('--pool', 'absent')).toEqual({
+      code: 2,
+      answer: 'cannot tell',
+      reason: 'there is no MachineConfigPool absent',
+    });
     await cluster.given(clusterVersion('4.21.0'));
     expect(await explain('--pool', 'worker')).toMatchObject({
       code: 1,
@@ -88,7 +92,7 @@ describe('explain', () => {
         ['explain', 'quay.io/a/b'],
         await readerKubeconfig(cluster, { except: 'imagetagmirrorsets' }),
       ),
-    ).toEqual({ code: 2 });
+    ).toEqual({ code: 2, answer: 'cannot tell', reason: 'cannot read the mirror sets: 403 Forbidden' });
   });
 
   test("gives skopeo's verdict with --verify", async () => {

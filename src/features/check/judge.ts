@@ -91,8 +91,9 @@ async function decideOn(manifest: Manifest, context: JudgeContext): Promise<Deci
   const after = resource === hosts ? { ...before, ...object } : object;
   const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
   const more = await verifyManifest(manifest, context);
-  if (found instanceof Unreadable)
+  if (found instanceof Unreadable) {
     more.unshift(notChecked('what it would replace, so it is judged as new', found));
+  }
   if (!decision && more.length === 0 && resource === secrets) return undefined;
   const { verdict, findings } = withWarnings(decision ?? ALLOWED, more);
   return { verdict: more.some(denies) ? 'denied' : verdict, findings };

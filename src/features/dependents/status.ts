@@ -75,8 +75,9 @@ async function describeCopy(copy: Copy, withoutRole: ReadonlySet<string>, contex
     linked ? namespacedName(account.metadata) : [],
   );
   const notes = plan.problems.filter(({ trouble }) => trouble !== 'too-wide').map(describeProblem);
-  if (plan.stamp)
+  if (plan.stamp) {
     notes.unshift('it holds a change of the source that is not stored; look again in a few seconds');
+  }
   if (seen) notes.push(...unlinked.map((account) => `not linked to ServiceAccount ${account}`));
   const lostRole = finding('dependent-failed', ROLE_LOST, { fixes: [restoreRelease(installation)] });
   const findings = [
