@@ -28,6 +28,19 @@ test('the table of actions is complete', () => {
   );
 });
 
+test("CI runs the README's first commands, as they are typed there", () => {
+  const [, block] = /```sh\n([^`]*)\n```/.exec(read('README.md'));
+  const commands = block.split('\n').map((line) => line.replace(/ +#.*/, ''));
+  expect(commands).toContain('make demo');
+  expect(read('.ci/run').split('\n')).toEqual(expect.arrayContaining(commands));
+});
+
+test('the table of annotations is complete', () => {
+  const files = [...filesIn('src', '.ts'), ...filesIn('charts/pullguard/templates', 'l')];
+  const namesIn = (text) => new Set(text.match(/pullguard\.dev\/[a-z][a-z-]+/g));
+  expect(namesIn(read('docs/architecture.md'))).toEqual(namesIn(files.map(read).join()));
+});
+
 test('the recipes are valid values', () => {
   const recipes = [...read('docs/dependents.md').matchAll(/```yaml\n([^`]*)```/g)];
   expect(recipes.map(([, text]) => parseValues(text, 'recipe').dependents.length)).toEqual([1, 1, 2, 2, 1]);

@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-oldest, test-node]
+        target: [demo, lint, test, test-oldest, test-node]
     steps:
       - uses: actions/checkout@v4
         with:
