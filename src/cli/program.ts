@@ -4,9 +4,9 @@ import addCompletion from '@bomb.sh/tab/commander';
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import type { Answer, Conclusion } from '../core/answer.ts';
-import { messageOf, printable } from '../core/text.ts';
+import { messageOf } from '../core/text.ts';
 import { CLUSTER_OPTIONS, COMMANDS, type Definition } from './commands.ts';
-import { labelled, printJson, render, write } from './terminal.ts';
+import { labelled, print, printJson, render, write } from './terminal.ts';
 
 /** A command that could not run cannot tell. */
 const EXIT: Record<Answer, number> = { yes: 0, no: 1, 'cannot tell': 2 };
@@ -53,13 +53,19 @@ function define(): Command {
   const completion = addCompletion(program, { completionCommandName: 'completion' });
   // The library would forbid the shell to offer file names where it has nothing to offer itself.
   Object.defineProperty(completion, 'directive', { get: () => 0, set: () => undefined });
+  // Its script for bash does not ask for them either.
+  program.hook('postAction', (_, command) => {
+    if (command.name() === 'completion' && command.args[0] === 'bash') {
+      write('complete -o default -F __pullguard_complete pullguard\n');
+    }
+  });
   return program;
 }
 
 function fail(error: unknown, args: string[]): void {
   const reason = messageOf(error).replace(/^error: /, '');
   // Commander has printed its own.
-  if (!(error instanceof CommanderError)) write(`pullguard: ${printable(reason)}\n`, process.stderr);
+  if (!(error instanceof CommanderError)) print([labelled('pullguard: ', reason)], process.stderr);
   // Not from commander, which stops at the first bad option.
   const { values } = parseArgs({ args, options: { output: { type: 'string', short: 'o' } }, strict: false });
   if (values.output === 'json') printJson({ answer: 'cannot tell', reason } satisfies Conclusion);

@@ -24,6 +24,7 @@ export interface OutputChoice {
 
 /** picocolors on its own would also colour a pipe when CI is set. */
 const colours = picocolors.createColors(isatty(process.stdout.fd) && picocolors.isColorSupported);
+/** With less room than this beside a label, the text wraps under it. */
 const NARROWEST = 20;
 
 const paint = (span: Span) =>
@@ -34,15 +35,16 @@ export const tint = (colour: Colour, text: string): Span => ({ colour, text });
 export const labelled = (label: string, text: string): Line => ({ label: [label], text: [text] });
 
 /** A pipe has no width, so that each row there is one line. */
-export function render(line: Line, { columns }: NodeJS.WriteStream = process.stdout): string {
+export function render(line: Line, stream: NodeJS.WriteStream = process.stdout): string {
+  const { columns } = stream;
   const { label = [], text, command = '' } = typeof line === 'string' ? { text: [line] } : line;
   const [head, body] = [label.map(paint).join(''), text.map(paint).join('')];
   if (!columns) return head + body + printable(command);
 
   const indent = label.reduce((sum, span) => sum + (typeof span === 'string' ? span : span.text).length, 0);
-  const wrapped = body
-    ? wrapAnsi(body, Math.max(NARROWEST, columns - indent), { hard: true }).split('\n')
-    : [];
+  if (columns - indent < NARROWEST && indent > 0)
+    return render({ text: [...label, ...text], command }, stream);
+  const wrapped = body ? wrapAnsi(body, columns - indent, { hard: true }).split('\n') : [];
   return head + [...wrapped, ...(command ? [printable(command)] : [])].join(`\n${' '.repeat(indent)}`);
 }
 

@@ -110,7 +110,12 @@ export class CredentialCache {
   /** A pod's user is left to client-node. Any other gets a token or a certificate first. */
   #loggedIn(context: Context): Context['user'] {
     if (context.name === undefined) return context.user;
-    const user = { ...context.user, exec: undefined, authProvider: undefined };
+    const user = {
+      ...context.user,
+      password: context.user.password ?? '',
+      exec: undefined,
+      authProvider: undefined,
+    };
     if (user.tokenFile && (!user.token || existsSync(user.tokenFile))) {
       return { ...user, token: readFileSync(user.tokenFile, 'utf8').trim() };
     }

@@ -39,7 +39,8 @@ export interface Context {
 export function withoutQuotes(error: unknown): Unreadable {
   if (error instanceof Unreadable) return error;
   const { path } = error as NodeJS.ErrnoException;
-  return path ? fileError(path, error) : new Unreadable('the kubeconfig has a field that cannot be used');
+  if (path) return fileError(path, error);
+  return new Unreadable('the kubeconfig has a field that cannot be used; "oc config view" names it');
 }
 
 function loadFile(path: string): KubeConfig {

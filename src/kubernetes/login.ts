@@ -22,9 +22,7 @@ interface Plugin {
   readonly interactiveMode?: string;
 }
 
-const ExecCredential = Type.Object({
-  status: Type.Record(Type.String(), Type.Union([Type.String(), Type.Null()])),
-});
+const ExecCredential = Type.Object({ status: Type.Record(Type.String(), Type.Unknown()) });
 
 const clusterInfo = (cluster: Context['cluster']) => ({
   server: cluster.server,
@@ -36,7 +34,8 @@ const clusterInfo = (cluster: Context['cluster']) => ({
 });
 
 function loginIn(output: string): Login {
-  const field = (name: string) => parseAs(ExecCredential, output)?.status[name] ?? '';
+  const { status = {} } = parseAs(ExecCredential, output) ?? {};
+  const field = (name: string) => (typeof status[name] === 'string' ? status[name] : '');
   const [certData, keyData] = ['clientCertificateData', 'clientKeyData'].map((name) => toBase64(field(name)));
   return {
     token: field('token'),

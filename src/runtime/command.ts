@@ -32,7 +32,11 @@ export interface CommandContext {
   readonly notChecked: readonly string[];
 }
 
-export function requireSource({ settings }: CommandContext): Ref {
+export function requireSource({ settings, installation, notChecked }: CommandContext): Ref {
+  // The default source may be another secret than the one that is meant.
+  if (installation.isSourceUnknown && notChecked.length > 0) {
+    throw new Error(`cannot tell which secret is the source. Not checked: ${notChecked.join()}`);
+  }
   const source = sourceOf(settings);
   if (!source) throw new Error('the values name no source: with openshift: false, set pullSecret.source');
   return source;

@@ -1,10 +1,10 @@
 /** Whether pullguard is installed, where, and with which values. */
-import { factOr, orNothing, tryRead, Unreadable, type Fact } from '../core/fact.ts';
+import { factOr, firstUnreadable, orNothing, tryRead, Unreadable, type Fact } from '../core/fact.ts';
 import { PULLGUARD } from '../core/names.ts';
 import type { ConfigMap, Deployment } from '../core/objects.ts';
 import { sh } from '../core/text.ts';
 import { installedValuesIn, parseValues } from '../core/values/parse.ts';
-import type { Settings } from '../core/values/settings.ts';
+import { sourceOf, type Settings } from '../core/values/settings.ts';
 import type { Facts } from './facts.ts';
 import {
   clusterRoleBindings,
@@ -29,6 +29,8 @@ export interface Installation {
   readonly deployment?: Deployment;
   /** The installed values, with the chart's defaults in place of any that are missing or unreadable. */
   readonly settings: Settings;
+  /** Set if the values are lost, or do not say what the source is. */
+  readonly isSourceUnknown?: boolean;
   /** What could not be read of the values, so that the settings may be wrong. */
   readonly notChecked: readonly string[];
   /** What the user should hear, though it changes no answer. */
@@ -59,16 +61,18 @@ const defaults = (...notChecked: string[]) => ({
   warnings: [],
 });
 
-const withoutValues = (why = '') =>
+const withoutValues = (why: string) =>
   defaults(`the installed values, so the chart's defaults stand in (or pass --values): ${why}`);
 
 function valuesIn(
   configMap: Fact<ConfigMap | undefined>,
-): Pick<Installation, 'settings' | 'notChecked' | 'warnings'> {
+): Pick<Installation, 'settings' | 'isSourceUnknown' | 'notChecked' | 'warnings'> {
   if (configMap instanceof Unreadable) return withoutValues(configMap.message);
-  if (!configMap) return withoutValues(`the ConfigMap ${PULLGUARD} does not exist`);
-  const { settings, leftOut, unreadable } = installedValuesIn(configMap);
-  if (!settings) return withoutValues(leftOut.at(-1)?.message);
+  const { settings, leftOut = [], unreadable = [] } = configMap ? installedValuesIn(configMap) : {};
+  if (!settings) {
+    const why = leftOut.at(-1)?.message ?? `the ConfigMap ${PULLGUARD} does not exist`;
+    return { ...withoutValues(why), isSourceUnknown: true };
+  }
   const notChecked = unreadable.map((name) => `the dependent ${name}, whose entry this release cannot read`);
   const warnings: string[] = [];
   for (const { path, message, isUnknownKey } of leftOut) {
@@ -83,7 +87,13 @@ function valuesIn(
 export async function findInstallation(facts: Facts, hint?: string): Promise<Installation> {
   const valuesOf = (namespace: string) => facts.get(configMaps, { namespace, name: PULLGUARD });
   const found = await tryRead(findNamespace(facts));
-  const guess = async () => (hint && !(await orNothing(valuesOf(PULLGUARD))) ? hint : PULLGUARD);
+  const guess = async () => {
+    if (!hint) return PULLGUARD;
+    const [hinted, usual] = await Promise.all([hint, PULLGUARD].map((each) => orNothing(valuesOf(each))));
+    if (!hinted) return usual ? PULLGUARD : hint;
+    // A release with a source has cluster-scoped objects. If there are none, this ConfigMap is a tenant's.
+    return found === undefined && sourceOf(valuesIn(hinted).settings) ? PULLGUARD : hint;
+  };
   const namespace = factOr(found, undefined) ?? (await guess());
   const [configMap, deployment] = await Promise.all([
     tryRead(valuesOf(namespace)),
@@ -91,10 +101,11 @@ export async function findInstallation(facts: Facts, hint?: string): Promise<Ins
   ]);
   const seen = factOr(configMap, undefined);
   const place = { namespace, release: releaseNameOf(seen), deployment: factOr(deployment, undefined) };
-  if (!seen && !found) return { ...place, ...defaults(), state: 'absent', whyIdle: 'is not installed' };
-  if (!seen && found instanceof Unreadable) {
-    const why = `there is no telling where pullguard is (${found.message})`;
-    return { ...place, ...withoutValues(why), state: 'unknown', whyUnknown: found.message };
+  if (!seen && typeof found !== 'string') {
+    const whyUnknown = firstUnreadable(found, configMap)?.message;
+    if (!whyUnknown) return { ...place, ...defaults(), state: 'absent', whyIdle: 'is not installed' };
+    const why = `there is no telling where pullguard is (${whyUnknown})`;
+    return { ...place, ...withoutValues(why), state: 'unknown', whyUnknown };
   }
   const values = valuesIn(configMap);
   const elsewhere = `pullguard is installed in the namespace ${namespace}, so --namespace ${hint ?? ''} is ignored`;

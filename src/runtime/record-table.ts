@@ -4,13 +4,16 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Type, type Static, type TSchema } from '@sinclair/typebox';
+import { Check } from '@sinclair/typebox/value';
 import { sameRecord } from '../core/claims.ts';
+import { factOr, tryParse } from '../core/fact.ts';
 import { memo } from '../core/memo.ts';
 import { StoredRecord } from '../core/stored-record.ts';
 import { ApiError, failedWith, type Cluster } from './cluster.ts';
+import type { Facts } from './facts.ts';
 import { secrets } from './resources.ts';
 import type { Runtime } from './runtime.ts';
-import { readState, type State } from './state.ts';
+import { keepRecord, readState, type State } from './state.ts';
 
 const BATCH_MS = 10;
 const ATTEMPTS = 10;
@@ -33,31 +36,40 @@ interface Waiting<T> extends RecordChange<T> {
   readonly reject: (error: unknown) => void;
 }
 
-interface Table<T> {
-  readonly version: 1;
-  readonly records: [string, T][];
-}
+const tableOf = <P extends TSchema>(key: string, pair: P) =>
+  new StoredRecord(key, Type.Object({ version: Type.Literal(1), records: Type.Array(pair) }), 'gzip');
 
 export class RecordTable<S extends TSchema, T extends object = Static<S> & object> {
   readonly #batches = memo<Cluster, { waiting: Waiting<T>[]; writing: boolean }>(() => ({
     waiting: [],
     writing: false,
   }));
-  readonly #index = memo(({ records }: Table<T>): Records<T> => new Map(records));
-  readonly stored;
+  readonly #index = memo((records: [string, T][]): Records<T> => new Map(records));
+  readonly #pair;
+  readonly #stored;
 
   constructor(key: string, schema: S) {
-    const table = Type.Object({
-      version: Type.Literal(1),
-      records: Type.Array(Type.Tuple([Type.String(), schema])),
+    this.#pair = Type.Unsafe<[string, T]>(Type.Tuple([Type.String(), schema]));
+    this.#stored = tableOf(key, this.#pair);
+  }
+
+  /** Repairs the table if it is damaged: with the records that are still whole, and else with `published`. */
+  keep(runtime: Runtime, published?: (facts: Facts) => Promise<[string, T][]>): void {
+    keepRecord(runtime, this.#stored, async (facts, secret) => {
+      const remains = tryParse(() => tableOf(this.#stored.key, Type.Unknown()).in(secret)?.records);
+      const pairs: readonly unknown[] = factOr(remains, []) ?? [];
+      const whole = pairs.filter((pair): pair is [string, T] => Check(this.#pair, pair));
+      return {
+        version: 1 as const,
+        records: [...new Map([...((await published?.(facts)) ?? []), ...whole])],
+      };
     });
-    this.stored = new StoredRecord(key, Type.Unsafe<Table<T>>(table), 'gzip');
   }
 
   /** Throws UnreadableRecord. */
   in({ secret }: State): Records<T> {
-    const table = this.stored.in(secret);
-    return table ? this.#index(table) : new Map();
+    const table = this.#stored.in(secret);
+    return table ? this.#index(table.records) : new Map();
   }
 
   /** Fails with 409 unless the stored record is still `from`. So a change to the same record confirms it. */
@@ -111,9 +123,9 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
   }
 
   #pack(records: Records<T>) {
-    const data = this.stored.asData({ version: 1, records: [...records] });
-    if ((data[this.stored.key]?.length ?? 0) > LONGEST) {
-      throw new Error(`pullguard-state has no room for ${records.size} records in ${this.stored.key}`);
+    const data = this.#stored.asData({ version: 1, records: [...records] });
+    if ((data[this.#stored.key]?.length ?? 0) > LONGEST) {
+      throw new Error(`pullguard-state has no room for ${records.size} records in ${this.#stored.key}`);
     }
     return data;
   }

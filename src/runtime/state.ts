@@ -7,6 +7,7 @@ import { memo, memoOfRecent } from '../core/memo.ts';
 import { MANAGED_BY } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import { UnreadableRecord, type StoredRecord } from '../core/stored-record.ts';
+import { sh } from '../core/text.ts';
 import type { CommandContext } from './command.ts';
 import type { Facts } from './facts.ts';
 import { secrets } from './resources.ts';
@@ -79,7 +80,7 @@ export function keepState(runtime: Runtime): Task {
 export function keepRecord<S extends TSchema>(
   runtime: Runtime,
   record: StoredRecord<S>,
-  rebuild?: (facts: Facts) => Promise<Static<S>>,
+  rebuild?: (facts: Facts, secret: Secret) => Promise<Static<S>>,
 ): void {
   const { cluster, queue, recorderFor, namespace } = runtime;
   let last: Static<S> | undefined;
@@ -91,11 +92,13 @@ export function keepRecord<S extends TSchema>(
     if (!(fault instanceof UnreadableRecord)) return undefined;
     const [recorder, what] = [recorderFor(secrets, secret), `In ${NAME}, ${fault.message}.`];
     if (fault.isNewer) {
-      const advice = 'What depends on it waits until that release runs again, or you remove that key';
+      // Were the key removed, nothing would show that there had been a record to make again.
+      const remake = sh`oc -n ${namespace} set data secret/${NAME} ${record.key}=discarded`;
+      const advice = `What depends on it waits until that release runs again. To have it made again: ${remake}`;
       recorder.emit('record-unreadable', `${what} ${advice}`);
     } else {
       const outcome = last ? 'Put it back as it last was' : 'Made it again from what the objects show';
-      await cluster.patch(secrets, secret, { data: record.asData(last ?? (await rebuild?.(facts))) });
+      await cluster.patch(secrets, secret, { data: record.asData(last ?? (await rebuild?.(facts, secret))) });
       recorder.emit('record-repaired', `${what} ${outcome}`, secret.metadata.resourceVersion);
     }
     return undefined;

@@ -103,8 +103,9 @@ describe.each(['oc', 'kubectl'])('%s completes', (client) => {
   });
 });
 
-test('the completion script for bash asks the program', async () => {
+test('the completion script for bash asks the program, and else offers file names', async () => {
   const { code, stdout } = await pullguard(['completion', 'bash']);
   expect([code, stdout]).toEqual([0, expect.stringContaining('pullguard complete --')]);
-  expect(await run('bash', ['-n'], { input: stdout })).toMatchObject({ code: 0 });
+  const loaded = await run('bash', [], { input: `${stdout}\ncomplete -p pullguard` });
+  expect(loaded).toMatchObject({ code: 0, stdout: expect.stringContaining('-o default') });
 });

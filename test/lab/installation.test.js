@@ -15,6 +15,16 @@ const ROTATE = 'rotate new.json --no-verify';
 const SWITCH_OFF = (where) =>
   `oc delete validatingwebhookconfiguration,mutatingwebhookconfiguration pullguard --ignore-not-found && oc -n ${where} delete deployment pullguard`;
 
+const CREATED_BY_US = {
+  annotations: { 'pullguard.dev/created-as': 'ci/regcred' },
+  labels: { 'app.kubernetes.io/managed-by': 'pullguard' },
+};
+const theirs = { openshift: false, pullSecret: { source: { namespace: 'team-a', name: 'mine' } } };
+const TENANTS_OWN = [
+  secret('team-a/mine', { 'quay.io': 'a:b' }),
+  object('v1', 'ConfigMap', 'team-a/pullguard', { data: { 'values.json': JSON.stringify(theirs) } }),
+];
+
 function commandsOn(cluster, files) {
   const { sh } = adminShell(cluster, {
     'new.json': authFile({ 'quay.io': `release:${Math.random()}` }),
@@ -41,11 +51,7 @@ describe('while it runs', () => {
   });
 
   test("another namespace is named as a mistake, and a tenant's ConfigMap there is not believed", async () => {
-    const theirs = { openshift: false, pullSecret: { source: { namespace: 'team-a', name: 'mine' } } };
-    await cluster.given(
-      secret('team-a/mine', { 'quay.io': 'a:b' }),
-      object('v1', 'ConfigMap', 'team-a/pullguard', { data: { 'values.json': JSON.stringify(theirs) } }),
-    );
+    await cluster.given(...TENANTS_OWN);
     const stderr = expect.stringContaining(
       'installed in the namespace pullguard, so --namespace team-a is ignored',
     );
@@ -74,7 +80,7 @@ describe('while it runs', () => {
       'the dependent regcred',
     ],
     ['a mode', (values) => ({ ...values, pullSecret: { mode: 'later' } }), 'pullSecret.mode'],
-    ['anything', () => '{"dependents": [', 'not valid YAML or JSON'],
+    ['an annotation', (values) => ({ ...values, podAnnotations: { 'example.com/a': 1 } }), 'must be string'],
   ])(
     'if it cannot read %s, status cannot tell and offers to delete nothing, and rotate goes on',
     (_, edit, words) =>
@@ -87,6 +93,30 @@ describe('while it runs', () => {
         });
       }),
   );
+
+  test('values that do not say what the source is stop rotate, until it is given others', () =>
+    withValues(
+      () => '{"dependents": [',
+      async () => {
+        const reason = expect.stringContaining('not valid YAML or JSON');
+        expect(await json('status')).toMatchObject({ code: 2, reason, leftBehind: [] });
+        expect(await json(`${ROTATE} --dry-run`)).toMatchObject({ code: 2, reason });
+        expect(await json(`${ROTATE} --dry-run --values /dev/null`)).toMatchObject({ code: 0 });
+      },
+    ));
+
+  test('a later key in the source does not send rotate to another secret', () =>
+    withValues(
+      (values) => ({
+        ...values,
+        openshift: false,
+        pullSecret: { source: { namespace: 'team-a', name: 'elsewhere', later: true } },
+      }),
+      async () => {
+        const reason = expect.stringContaining('secret team-a/elsewhere does not exist');
+        expect(await json(`${ROTATE} --dry-run`)).toMatchObject({ code: 2, reason });
+      },
+    ));
 
   test('values that are only being tried leave no live copy behind', async () => {
     expect(await json('status --values other.yaml', { 'other.yaml': 'dependents: []' })).toMatchObject({
@@ -109,6 +139,25 @@ describe('while it runs', () => {
     const bad = secret('openshift-config/pull-secret', '{"auths":[]}');
     const patch = { metadata: { labels: { 'pullguard.dev/self-test': '' } }, data: bad.data };
     expect(await cluster.admin.patch(bad, patch, { dryRun: true })).toMatchObject({ status: 403 });
+  });
+});
+
+describe('when it is not installed', () => {
+  const cluster = useLab({ values: null, seed });
+
+  test("a tenant's ConfigMap does not choose the secret that rotate writes to", async () => {
+    await cluster.given(...TENANTS_OWN);
+    const { sh, json } = commandsOn(cluster);
+    expect((await json('status -n team-a')).webhook.state).toBe('absent');
+    const { stdout } = await sh(`pullguard ${ROTATE} --dry-run -n team-a`);
+    expect(stdout).toMatch(/^secret openshift-config\/pull-secret /);
+  });
+
+  test('status lists the copies that it left, and offers to delete none', async () => {
+    await cluster.given(secret('ci/regcred', SAMPLE_LOGINS, { metadata: CREATED_BY_US }));
+    const { stdout } = await commandsOn(cluster).sh('pullguard status');
+    expect(stdout).toContain('ci/regcred: pullguard no longer keeps it');
+    expect(stdout).not.toContain('delete secret');
   });
 });
 
@@ -136,11 +185,7 @@ describe('under another name, in another namespace', () => {
   test('every command says that it is switched off, and the printed fix switches it on', async () => {
     await install({ dependents: [REGCRED] });
     await switchOff();
-    const metadata = {
-      annotations: { 'pullguard.dev/created-as': 'ci/regcred' },
-      labels: { 'app.kubernetes.io/managed-by': 'pullguard' },
-    };
-    await cluster.admin.apply(secret('ci/regcred', SAMPLE_LOGINS, { metadata }));
+    await cluster.admin.apply(secret('ci/regcred', SAMPLE_LOGINS, { metadata: CREATED_BY_US }));
     const { sh, json } = commandsOn(cluster);
 
     expect((await sh(`pullguard ${ROTATE} --yes --backup old.json`)).stdout).toMatch(
@@ -148,6 +193,14 @@ describe('under another name, in another namespace', () => {
     );
     const { holders } = await json('trace old.json');
     expect(holders.find(({ name }) => name === 'ci/regcred').fix).toContain('pullguard is switched off');
+    const values = object('v1', 'ConfigMap', 'team-a/pullguard');
+    const { data } = await cluster.read(values);
+    const later = { ...JSON.parse(data['values.json']), dependents: [{ ...REGCRED, later: true }] };
+    must(await cluster.admin.patch(values, { data: { 'values.json': JSON.stringify(later) } }));
+    expect((await json('trace old.json')).holders).toContainEqual(
+      expect.objectContaining({ name: 'ci/regcred', state: 'ours' }),
+    );
+    must(await cluster.admin.patch(values, { data }));
     expect(await json('status')).toMatchObject({
       code: 1,
       webhook: { state: 'switched off', namespace: 'team-a' },
@@ -157,6 +210,27 @@ describe('under another name, in another namespace', () => {
     const [, fix] = /switched off .*\n +fix: (.*)/.exec((await sh('pullguard status')).stdout);
     await runFix(cluster, `PATH="${dirname(tool('helm'))}:$PATH"; ${fix}`);
     expect((await json('status')).webhook.state).toBe('running');
+  });
+
+  test.each(['validating', 'mutating'])(
+    'a deleted %s webhook is noticed, and the fix puts it back',
+    async (kind) => {
+      await install({});
+      const { sh } = commandsOn(cluster);
+      await sh(`oc delete ${kind}webhookconfiguration pullguard`);
+      const [, fix] = /admission is off.*\n +fix: (.*)/.exec((await sh('pullguard status')).stdout);
+      await runFix(cluster, `PATH="${dirname(tool('helm'))}:$PATH"; ${fix}`);
+      expect((await sh('pullguard status')).stdout).not.toContain('admission is off');
+    },
+  );
+
+  test('with its values deleted, rotate does not guess the source', async () => {
+    await install({ openshift: false, 'pullSecret.source': { namespace: 'ci', name: 'source' } });
+    must(await cluster.admin.delete(object('v1', 'ConfigMap', 'team-a/pullguard')));
+    expect(await json(`${ROTATE} --yes`)).toMatchObject({
+      code: 2,
+      reason: expect.stringContaining('--values'),
+    });
   });
 
   test('it is found with neither a webhook nor a right in the whole cluster', async () => {
@@ -172,5 +246,10 @@ describe('under another name, in another namespace', () => {
       expect.stringContaining('no telling where pullguard is'),
     );
     expect((await json(`status --kubeconfig ${kubeconfig} -n team-a`)).webhook.state).toBe('switched off');
+
+    const other = { ...object('v1', 'ConfigMap', 'pullguard/pullguard'), data: { 'values.json': '{}' } };
+    await cluster.given(namespace('pullguard'), other);
+    expect((await json(`status --kubeconfig ${kubeconfig} -n team-a`)).webhook.namespace).toBe('team-a');
+    must(await cluster.admin.delete(other));
   });
 });

@@ -1,5 +1,5 @@
 /** What the replicas do with a record of theirs that they cannot read. */
-import { gzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import {
   awsMachinePool,
   base64,
@@ -36,6 +36,10 @@ const stored = async (key) => (await cluster.read(STATE)).data[key];
 const store = async (key, value) => must(await cluster.admin.patch(STATE, { data: { [key]: value } }));
 const packed = (key, value) =>
   key.endsWith('.gz') ? gzipSync(JSON.stringify(value)).toString('base64') : base64(JSON.stringify(value));
+const status = async () =>
+  JSON.parse(
+    (await pullguard(['status', '-o', 'json', '--kubeconfig', cluster.lab.plane.kubeconfig])).stdout,
+  );
 const count = (action) => cluster.log({ action }).length;
 const linesAbout = (action, key) => cluster.log({ action }).filter(({ msg }) => msg.includes(key));
 
@@ -61,14 +65,7 @@ test.each([POOLS, WORKLOADS, 'image-service.json', 'failing-configs.json'])(
     await change?.();
     await steadily(async () => expect(await stored(key)).toBe(theirs));
     if (key !== 'failing-configs.json') {
-      const { stdout } = await pullguard([
-        'status',
-        '-o',
-        'json',
-        '--kubeconfig',
-        cluster.lab.plane.kubeconfig,
-      ]);
-      expect(JSON.parse(stdout).notChecked).toEqual([
+      expect((await status()).notChecked).toEqual([
         expect.stringContaining(`${key} was written by a later release`),
       ]);
     }
@@ -114,6 +111,35 @@ describe.each([
   });
 });
 
+test('a roll that is under way is still followed when its table has been made again', async () => {
+  const pool = machinePool('capi/workers');
+  must(await cluster.admin.patch(pool, { spec: { providerIDList: ['aws:///i-old'] } }));
+  const [change, action] = CHANGES[POOLS];
+  const before = count(action);
+  await change();
+  await eventually(async () =>
+    expect(JSON.stringify((await cluster.read(pool)).metadata.annotations)).toContain('i-old'),
+  );
+  await cluster.scale(0);
+  await store(POOLS, base64('discarded'));
+  await cluster.scale(2);
+  await eventually(async () => expect((await status()).machinePools).toMatchObject([{ state: 'asked for' }]));
+  expect(count(action)).toBe(before + 1);
+  must(await cluster.admin.patch(pool, { spec: { providerIDList: ['aws:///i-new'] } }));
+  await eventually(async () => expect((await status()).machinePools).toMatchObject([{ state: 'current' }]));
+});
+
+test('one damaged record costs no other its content', async () => {
+  const { records } = JSON.parse(gunzipSync(Buffer.from(await stored(WORKLOADS), 'base64')));
+  const marked = records.map(([key, record]) => [key, { ...record, restartedAt: record.restartedAt + 1 }]);
+  await cluster.scale(0);
+  await store(WORKLOADS, packed(WORKLOADS, { version: 1, records: [...marked, ['odd', { uid: 7 }]] }));
+  await cluster.scale(2);
+  await eventually(async () =>
+    expect(JSON.parse(gunzipSync(Buffer.from(await stored(WORKLOADS), 'base64'))).records).toEqual(marked),
+  );
+});
+
 test('a history that cannot be read is kept as evidence, and the log says so', async () => {
   const history = object('v1', 'ConfigMap', 'pullguard/pullguard-history');
   await eventually(async () => expect(await cluster.read(history)).toBeDefined());
@@ -121,7 +147,9 @@ test('a history that cannot be read is kept as evidence, and the log says so', a
   const restarts = count('workload-restarted');
   must(await cluster.rotate());
   await eventually(() =>
-    expect(cluster.log({ task: 'history' }).at(-1)?.reason).toContain('history.json is damaged'),
+    expect(cluster.log({ task: 'history' }).at(-1)?.reason).toContain(
+      'history.json is damaged; save it and delete it',
+    ),
   );
   expect((await cluster.read(history)).data).toEqual({ 'history.json': 'garbage' });
   must(await cluster.admin.delete(history));

@@ -1,92 +1,117 @@
-/** Installs over what version 0.1 really stored. The fixture says how it was made. */
+/** Installs over what each release really stored. The fixtures say how they were made. */
 import { readFileSync } from 'node:fs';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { nextSecond } from '../../lab/machines.ts';
 import { base64, bootstrapSecret, namespace, secret } from '../support/fixtures.js';
 import { decoded, eventually, must, sampleCluster, steadily, useLab } from '../support/lab.js';
 
-const { values, objects } = JSON.parse(
-  readFileSync(new URL('../fixtures/stored-by-0.1.json', import.meta.url)),
-);
-const ofKind = (...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
-const named = (kind, name) => ofKind(kind).find(({ metadata }) => metadata.name === name);
-const WORKLOADS = ofKind('Deployment', 'StatefulSet', 'DaemonSet');
-const [POD] = ofKind('Pod');
+describe.each([1, 2])('from format %i', (format) => {
+  const { values, objects } = JSON.parse(
+    readFileSync(new URL(`../fixtures/stored-format-${format}.json`, import.meta.url)),
+  );
+  const ofKind = (...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
+  const named = (kind, name) => ofKind(kind).find(({ metadata }) => metadata.name === name);
+  const WORKLOADS = ofKind('Deployment', 'StatefulSet', 'DaemonSet');
+  const [POD] = ofKind('Pod');
 
-async function restore({ admin }) {
-  for (const each of [...WORKLOADS, ...ofKind('AWSMachinePool', 'MachinePool')]) await admin.apply(each);
-  const { uid } = (await admin.apply({ ...POD, metadata: { ...POD.metadata, uid: undefined } })).metadata;
-  // The secrets were written later than the workloads, and Kubernetes records that to the second.
-  await nextSecond();
-  for (const each of ofKind('Secret')) {
-    const history = decoded(each.data['image-service.json'])?.replace(POD.metadata.uid, uid);
-    await admin.apply({
-      ...each,
-      data: { ...each.data, ...(history && { 'image-service.json': base64(history) }) },
-    });
-  }
-}
-
-const useRestoredLab = () =>
-  useLab({ values: null, seed: [...sampleCluster(), namespace('ci'), namespace('capi')], prepare: restore });
-
-const disruptionsIn = (cluster) =>
-  ['workload-restarted', 'pool-rolled', 'image-service-restarted']
-    .flatMap((action) => cluster.log({ action }).map(({ object }) => `${object.kind} ${object.name}`))
-    .sort();
-
-describe('with nothing changed', () => {
-  const cluster = useRestoredLab();
-  const specs = () =>
-    Promise.all(
-      [...WORKLOADS, ...ofKind('AWSMachinePool'), POD].map(async (each) => (await cluster.read(each))?.spec),
-    );
-
-  test('an upgrade restarts and rolls nothing, and misses no later change', async () => {
-    const expected = [];
-    async function disrupts(...more) {
-      expected.push(...more);
-      await eventually(() => expect(disruptionsIn(cluster)).toEqual(expected.sort()));
+  async function restore({ admin }) {
+    const uids = [];
+    for (const each of [...WORKLOADS, ...ofKind('AWSMachinePool', 'MachinePool', 'ConfigMap'), POD]) {
+      const { metadata } = await admin.apply({ ...each, metadata: { ...each.metadata, uid: undefined } });
+      if (each.metadata.uid) uids.push([each.metadata.uid, metadata.uid]);
     }
-    const before = await specs();
-    await cluster.lab.install(values);
-    await steadily(async () => expect(await specs()).toEqual(before), 3000);
-    await disrupts();
-    for (const each of [...WORKLOADS, named('MachinePool', 'rolled'), named('MachinePool', 'waiting')]) {
-      const kept = Object.entries(each.metadata.annotations).filter(
-        ([key]) => !key.endsWith('/bootstrap-state'),
+    // The records name the objects by their UIDs, or by the start of those, and the API server has made new ones.
+    const renamed = (text) =>
+      uids.reduce(
+        (all, [old, now]) => all.replaceAll(old, now).replaceAll(old.slice(0, 8), now.slice(0, 8)),
+        text,
       );
-      expect((await cluster.read(each)).metadata.annotations).toMatchObject(Object.fromEntries(kept));
+    function withNewUids([key, value]) {
+      if (key.endsWith('.json')) return [key, base64(renamed(decoded(value)))];
+      if (!key.endsWith('.gz')) return [key, value];
+      return [key, gzipSync(renamed(`${gunzipSync(Buffer.from(value, 'base64'))}`)).toString('base64')];
     }
-
-    const resume = { metadata: { annotations: { 'cluster.x-k8s.io/paused': null } } };
-    must(await cluster.admin.patch(named('MachinePool', 'waiting'), resume));
-    await disrupts('MachinePool waiting');
-
-    const pools = ofKind('MachinePool').map(({ metadata }) => metadata.name);
-    for (const name of pools) {
-      const data = decoded(named('Secret', name).data.value).replace(/first|second/, 'third');
-      await cluster.admin.apply(bootstrapSecret(`capi/${name}`, data));
+    // The secrets were written later than the workloads, and Kubernetes records that to the second.
+    await nextSecond();
+    for (const each of ofKind('Secret')) {
+      await admin.apply({ ...each, data: Object.fromEntries(Object.entries(each.data).map(withNewUids)) });
     }
-    await disrupts(...pools.map((name) => `MachinePool ${name}`));
+  }
 
-    must(await cluster.rotate({ 'quay.io': 'release:after-the-upgrade' }));
-    await disrupts('Deployment builder', 'StatefulSet builder', 'DaemonSet builder', 'Pod service');
-    await cluster.admin.apply(secret('ci/extra', { 'extra.example.com': 'extra:second' }));
-    await disrupts('Deployment merging');
-    await steadily(disrupts);
+  const useRestoredLab = () =>
+    useLab({
+      values: null,
+      seed: [...sampleCluster(), namespace('ci'), namespace('capi')],
+      prepare: restore,
+    });
+
+  const disruptionsIn = (cluster) =>
+    ['workload-restarted', 'pool-rolled', 'image-service-restarted']
+      .flatMap((action) => cluster.log({ action }).map(({ object }) => `${object.kind} ${object.name}`))
+      .sort();
+
+  describe('with nothing changed', () => {
+    const cluster = useRestoredLab();
+    const specs = () =>
+      Promise.all(
+        [...WORKLOADS, ...ofKind('AWSMachinePool'), POD].map(
+          async (each) => (await cluster.read(each))?.spec,
+        ),
+      );
+
+    test('an upgrade restarts and rolls nothing, and misses no later change', async () => {
+      const expected = [];
+      async function disrupts(...more) {
+        expected.push(...more);
+        await eventually(() => expect(disruptionsIn(cluster)).toEqual(expected.sort()));
+      }
+      const before = await specs();
+      await cluster.lab.install(values);
+      await steadily(async () => expect(await specs()).toEqual(before), 3000);
+      await disrupts();
+      for (const each of [...WORKLOADS, named('MachinePool', 'rolled'), named('MachinePool', 'waiting')]) {
+        const kept = Object.entries(each.metadata.annotations).filter(
+          ([key]) => !key.endsWith('/bootstrap-state'),
+        );
+        expect((await cluster.read(each)).metadata.annotations).toMatchObject(Object.fromEntries(kept));
+      }
+
+      const resume = { metadata: { annotations: { 'cluster.x-k8s.io/paused': null } } };
+      must(await cluster.admin.patch(named('MachinePool', 'waiting'), resume));
+      await disrupts('MachinePool waiting');
+
+      const pools = ofKind('MachinePool').map(({ metadata }) => metadata.name);
+      for (const name of pools) {
+        const data = decoded(named('Secret', name).data.value).replace(/first|second/, 'third');
+        await cluster.admin.apply(bootstrapSecret(`capi/${name}`, data));
+      }
+      await disrupts(...pools.map((name) => `MachinePool ${name}`));
+
+      must(await cluster.rotate({ 'quay.io': 'release:after-the-upgrade' }));
+      await disrupts('Deployment builder', 'StatefulSet builder', 'DaemonSet builder', 'Pod service');
+      await cluster.admin.apply(secret('ci/extra', { 'extra.example.com': 'extra:second' }));
+      await disrupts('Deployment merging');
+      await steadily(disrupts);
+
+      expect(cluster.log().filter(({ action }) => action?.startsWith('record-'))).toEqual([]);
+      for (const history of ofKind('ConfigMap')) {
+        const entriesIn = ({ data }) => JSON.parse(data['history.json']).entries;
+        expect(entriesIn(await cluster.read(history))).toEqual(expect.arrayContaining(entriesIn(history)));
+      }
+    });
   });
-});
 
-describe('while no replica runs', () => {
-  const cluster = useRestoredLab();
+  describe('while no replica runs', () => {
+    const cluster = useRestoredLab();
 
-  test('a change that is made during the upgrade is not missed either', async () => {
-    await cluster.admin.apply(secret('ci/extra', { 'extra.example.com': 'extra:second' }));
-    const data = decoded(named('Secret', 'untouched').data.value).replace('first', 'third');
-    await cluster.admin.apply(bootstrapSecret('capi/untouched', data));
-    await cluster.lab.install(values);
-    await eventually(() =>
-      expect(disruptionsIn(cluster)).toEqual(['Deployment merging', 'MachinePool untouched']),
-    );
+    test('a change that is made during the upgrade is not missed either', async () => {
+      await cluster.admin.apply(secret('ci/extra', { 'extra.example.com': 'extra:second' }));
+      const data = decoded(named('Secret', 'untouched').data.value).replace('first', 'third');
+      await cluster.admin.apply(bootstrapSecret('capi/untouched', data));
+      await cluster.lab.install(values);
+      await eventually(() =>
+        expect(disruptionsIn(cluster)).toEqual(['Deployment merging', 'MachinePool untouched']),
+      );
+    });
   });
 });

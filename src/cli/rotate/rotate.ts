@@ -34,8 +34,9 @@ interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
 
 const AGAIN = 'run the same command again';
 
-const planLines = ({ findings, impact, registries, verified }: RotationPlan): Line[] => [
+const planLines = ({ findings, impact, registries, verified }: RotationPlan, whyIdle?: string): Line[] => [
   ...(impact ? impactLines(impact) : keyLines(registries)),
+  ...(!impact && whyIdle ? [`pullguard ${whyIdle}, so no copy would follow.`] : []),
   ...findings.flatMap((found) => findingLines(found)),
   ...verifiedLines(verified),
 ];
@@ -94,7 +95,14 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
     print(options.output === 'text' || isNeeded ? lines : [], screenOf(options));
   const plan = await planRotation(context, before, after, file.place);
   const mustAsk = !options.yes && !options.dryRun;
-  show([`secret ${namespacedName(before.metadata)} at ${context.server}`, ...planLines(plan), ''], mustAsk);
+  show(
+    [
+      `secret ${namespacedName(before.metadata)} at ${context.server}`,
+      ...planLines(plan, context.installation.whyIdle),
+      '',
+    ],
+    mustAsk,
+  );
   const planned = concludePlan(plan);
   if (planned.answer !== 'yes' || options.dryRun) return unwritten(planned, plan);
   if (mustAsk && !(await confirm('Write it?', file.path === '-'))) {

@@ -1,6 +1,7 @@
 /** Helm values, checked against the same schema as Helm's, and given their defaults. */
 import { Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
+import { unescapeJsonPointer } from 'ajv/dist/compile/util.js';
 import { Ajv } from 'ajv';
 import { isRecord } from '../encoding.ts';
 import { tryParse, Unreadable } from '../fact.ts';
@@ -30,7 +31,8 @@ function badValuesIn(values: unknown): BadValue[] {
   if (validate(values)) return refusals(values);
   const { instancePath = '', params = {} } = validate.errors?.[0] ?? {};
   const key = params.additionalProperty as string | undefined;
-  const [, ...path] = [...instancePath.split('/'), ...(key === undefined ? [] : [key])];
+  const [, ...place] = instancePath.split('/').map(unescapeJsonPointer);
+  const path = key === undefined ? place : [...place, key];
   return [{ path, message: describeErrors(validate.errors), isUnknownKey: key !== undefined }];
 }
 
@@ -62,6 +64,13 @@ const Outline = Type.Object({
   dependents: Type.Optional(Type.Array(Type.Object({ name: Type.String() }))),
 });
 
+/** Removes the value at the path, or the list that it is in. Returns whether there was one. */
+function remove(from: Record<string, unknown>, [key = '', ...rest]: readonly string[]): boolean {
+  const inner = from[key];
+  if (rest.length > 0 && isRecord(inner)) return remove(inner, rest);
+  return Object.hasOwn(from, key) && Reflect.deleteProperty(from, key);
+}
+
 /** For the chart's ConfigMap, which may come from another release than this one. */
 export const installedValuesIn = memo(({ data }: ConfigMap): InstalledValues => {
   const values = tryParse(() => parseDocuments(data?.['values.json'] ?? '', 'values.json')[0]?.value);
@@ -75,14 +84,16 @@ export const installedValuesIn = memo(({ data }: ConfigMap): InstalledValues => 
   for (let [bad] = badValuesIn(values); bad; [bad] = badValuesIn(values)) {
     leftOut.push(bad);
     const [section = '', key = ''] = bad.path;
-    if (!outline || (section === 'pullSecret' && key === 'source')) return { leftOut, unreadable: [] };
+    const isSource = section === 'pullSecret' && key === 'source';
+    if (!outline || (isSource && !bad.isUnknownKey)) return { leftOut, unreadable: [] };
     if (section === 'dependents') {
       // Entries of one name stand or fall together, since a selector removes the copies that no entry asks for.
       const { name = '' } = outline.dependents?.[Number(key)] ?? {};
       unreadable.push(name);
       outline.dependents = outline.dependents?.filter((entry) => entry.name !== name);
-    } else if (key && isRecord(values[section])) Reflect.deleteProperty(values[section], key);
-    else Reflect.deleteProperty(values, section);
+    } else if (!remove(values, bad.isUnknownKey ? bad.path : bad.path.slice(0, 2))) {
+      return { leftOut, unreadable: [] };
+    }
   }
   return { settings: values as unknown as Settings, leftOut, unreadable };
 });

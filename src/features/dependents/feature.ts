@@ -10,7 +10,6 @@ import { limiter, sizeLimiter, type SizeLimiter } from '../../runtime/limiter.ts
 import type { Recorder } from '../../runtime/recorder.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { keepRecord } from '../../runtime/state.ts';
 import type { CopyPlan } from './copy-plan.ts';
 import { CopyReconciler, type Values } from './copy-reconciler.ts';
 import { CopyReporter } from './copy-reporter.ts';
@@ -80,7 +79,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
     dependent: (name) => schedule.dependent(name),
   });
   // With no record, a workload's own annotation says what it holds.
-  keepRecord(runtime, WORKLOAD_RECORDS.stored);
+  WORKLOAD_RECORDS.keep(runtime);
   watches.update(values.current());
   schedule.everything();
   schedule.connections();

@@ -4,8 +4,8 @@
  */
 import { contentOf } from '../../core/credentials/auth-file.ts';
 import { sha256, type Digester } from '../../core/digest.ts';
-import { orNothing, tryRead, Unreadable } from '../../core/fact.ts';
-import { ANNOTATION, MANAGED_BY, sameRef, type Ref } from '../../core/names.ts';
+import { orNothing, tryParse, tryRead, Unreadable } from '../../core/fact.ts';
+import { ANNOTATION, MANAGED_BY, namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import { annotation, dataWrittenAt, type Secret } from '../../core/objects.ts';
 import { shorten } from '../../core/text.ts';
 import type { Decision, Write } from '../../core/verdict.ts';
@@ -42,8 +42,11 @@ function historyWriter({ cluster, queue, namespace }: Runtime): (change: History
       facts.get(configMaps, metadata),
       readState(facts, namespace),
     ]);
-    // One that cannot be read is evidence, so it stays until someone saves and deletes it.
-    const stored = HISTORY.in(seen);
+    const stored = tryParse(() => HISTORY.in(seen));
+    // It is evidence, so it is not replaced.
+    if (stored instanceof Unreadable) {
+      throw new Error(`in ConfigMap ${namespacedName(metadata)}, ${stored.message}; save it and delete it`);
+    }
     const empty: History = { version: 1, since: new Date().toISOString(), entries: [] };
     const history = [...changes].reduce((result, change) => change(result, digest), stored ?? empty);
     if (history !== stored) {

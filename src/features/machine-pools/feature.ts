@@ -4,7 +4,7 @@ import type { Scope } from '../../runtime/facts.ts';
 import type { Records } from '../../runtime/record-table.ts';
 import { capiClusters, machinePools, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { keepRecord, readState, watchState } from '../../runtime/state.ts';
+import { readState, watchState } from '../../runtime/state.ts';
 import { referencesOf } from './core/pool.ts';
 import { publishedRecord, type PoolRecord } from './core/pool-record.ts';
 import { POOL_RECORDS, PROVIDERS } from './facts.ts';
@@ -64,14 +64,13 @@ function watchNamespace(runtime: Runtime, namespace: string): void {
 export function machinePoolsFeature(runtime: Runtime): void {
   const { namespaces } = runtime.settings.machinePools;
   for (const namespace of namespaces) watchNamespace(runtime, namespace);
-  keepRecord(runtime, POOL_RECORDS.stored, async (facts) => {
+  POOL_RECORDS.keep(runtime, async (facts) => {
     const pools = await Promise.all(
       namespaces.map((namespace) => facts.list({ resource: machinePools, namespace })),
     );
-    const records = pools.flat().flatMap((pool): [string, PoolRecord][] => {
+    return pools.flat().flatMap((pool): [string, PoolRecord][] => {
       const record = publishedRecord(pool, { isCopy: true });
       return record ? [[namespacedName(pool.metadata), record]] : [];
     });
-    return { version: 1 as const, records };
   });
 }

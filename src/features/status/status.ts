@@ -83,7 +83,7 @@ function reasonOf({ title, health, name, state, detail, findings = [] }: Row & {
 export async function readStatus(context: VerifyingContext, upgradeTo?: string) {
   const sections = await readSections(sectionsFor(upgradeTo), context);
   const rows = sections.flatMap(({ title, rows }) => rows.map((row) => ({ ...row, title })));
-  const fields: Record<string, unknown> = {};
+  const fields: Record<string, unknown> = { dependents: [] };
   for (const [key, value] of sections.flatMap(({ json = {} }) => Object.entries(json))) {
     fields[key] = key in fields ? [fields[key], value].flat() : value;
   }

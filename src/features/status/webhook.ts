@@ -3,12 +3,14 @@ import { fromBase64 } from '../../core/encoding.ts';
 import { PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
 import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
 import { sh } from '../../core/text.ts';
-import { sourceOf } from '../../core/values/settings.ts';
+import { guardsHosts, sourceOf } from '../../core/values/settings.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { CommandContext, UserApi } from '../../runtime/command.ts';
 import { restoreRelease, WEBHOOKS, type Installation } from '../../runtime/installation.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
+
+const UNREGISTERED = 'its webhook configuration is missing, so admission is off';
 
 /** Until it is done, replicas with older values may be the ones that answer. */
 function whyRolloutIsUnfinished({ metadata, spec, status = {} }: Deployment): string | undefined {
@@ -65,11 +67,12 @@ async function readHealth({ api, facts, installation }: CommandContext) {
   const source = sourceOf(settings);
   const reached =
     source && validating && readyReplicas > 0 ? await isReached(api, source, validating) : undefined;
+  const isUnregistered = (source !== undefined && !validating) || (guardsHosts(settings) && !mutating);
   const problems = [
     readyReplicas === 0 && 'no replica is ready',
     deployment && whyRolloutIsUnfinished(deployment),
     reached === false && 'the API server does not reach it, so writes are admitted unchecked',
-    source && !validating && 'its webhook configuration is missing, so admission is off',
+    isUnregistered && UNREGISTERED,
     whyCertificateFails(identity, [validating, mutating]),
   ];
   return {
@@ -96,7 +99,9 @@ function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Ins
   const until = certificateExpires ? `, certificate until ${certificateExpires.slice(0, 10)}` : '';
   const name = `${readyReplicas}/${replicas} replicas ready${until}`;
   if (problems.length > 0) {
-    const fix = `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
+    const fix = problems.includes(UNREGISTERED)
+      ? restoreRelease(installation)
+      : `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
     return { health: 'failing', state: 'failing', name, detail: problems.join(', '), fix };
   }
   if (reached) return { health: 'ok', state: 'ok', name, detail: 'it answered a dry run' };

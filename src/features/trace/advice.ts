@@ -80,9 +80,12 @@ function adoption(
   };
 }
 
-async function isOurs(secret: Secret, { settings, facts, installation }: TraceContext): Promise<boolean> {
+async function isOurs(secret: Secret, context: TraceContext): Promise<boolean> {
+  const { settings, facts, installation, notChecked } = context;
   if (installation.state === 'absent') return false;
   if (sameRef(secret.metadata, { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET })) return true;
+  // Its entry may be one that this release cannot read.
+  if (notChecked.length > 0 && weCreated(secret)) return true;
   const copy = await copyAt(refOf(secret), dependentsOf(settings), facts);
   return copy !== undefined && (copy.dependent.adopt || weCreated(secret));
 }

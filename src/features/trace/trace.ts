@@ -39,7 +39,12 @@ export async function traceCredentials(
   }
   const { retired, current } = compareWithSource(old, file.entries);
   const search = { ...context, facts, source, retired, suspects };
-  const sections = retired.length > 0 ? await readSections(SECTIONS, search) : [];
+  const sections = (retired.length > 0 ? await readSections(SECTIONS, search) : []).map(
+    ({ title, rows }) => ({
+      title,
+      rows: rows.map((row) => ({ kind: title, credentials: [], ...row })),
+    }),
+  );
   return { retired: keysOf(retired), current, sections };
 }
 
@@ -51,14 +56,15 @@ export function concludeTrace({ retired, sections }: Trace): Conclusion {
     return { answer: 'no', reason: 'Nothing to revoke: the source still has every credential in the file.' };
   }
   const keys = (names: readonly string[]) => someOf([...new Set(names)], 5);
-  const describe = ({ name, detail = '' }: Holder) => `${name} (${detail})`;
-  const evidence = sections.flatMap(({ rows }) => rows);
+  const evidence = sections.flatMap(({ title, rows }) => rows.map((row) => ({ ...row, title })));
+  const describe = ({ title, name, detail = '' }: (typeof evidence)[number]) =>
+    `${title}: ${name} (${detail})`;
   return conclude(evidence, {
     no(holders) {
       const held = keys(holders.flatMap(({ credentials = [] }) => credentials));
       return `Do not revoke yet: the old credential for ${held} is still in ${plural(holders.length, 'place')}.`;
     },
-    cannotTell: (unseen) => `Cannot tell: ${someOf(unseen.map(describe), 1)}.`,
+    cannotTell: (unseen) => `Cannot tell whether it is safe to revoke. ${someOf(unseen.map(describe), 1)}.`,
     yes: `It is safe to revoke the old credential for ${keys(retired)}.`,
   });
 }

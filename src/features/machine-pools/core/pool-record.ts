@@ -45,15 +45,23 @@ const Published = Type.Object({
   subject: Type.String(),
   current: Fingerprint,
   pending: Type.Optional(Change),
+  roll: Type.Optional(Roll),
   copyOf: Type.Optional(Type.String()),
 });
+
+/** An object's annotations may take 256 KiB. */
+const MOST_PUBLISHED_INSTANCES = 1000;
 
 /** Without a record, they are removed. */
 export function annotationsOf(record: PoolRecord | undefined): Record<string, string | null> {
   const { subject, current, pending } = record ?? {};
+  const roll = record?.roll && {
+    ...record.roll,
+    instances: record.roll.instances.slice(0, MOST_PUBLISHED_INSTANCES),
+  };
   return {
     [ANNOTATION.bootstrapState]: record
-      ? JSON.stringify({ version: 1, subject, current, pending, copyOf: 'pullguard-state' })
+      ? JSON.stringify({ version: 1, subject, current, pending, roll, copyOf: 'pullguard-state' })
       : null,
     [ANNOTATION.bootstrapFingerprint]: current?.value ?? null,
   };
@@ -71,8 +79,8 @@ export const identityOfPool = ({ metadata: { uid = '', namespace }, spec }: Mach
 export function publishedRecord(pool: MachinePool, { isCopy }: { isCopy: boolean }): PoolRecord | undefined {
   const published = parseAs(Published, annotation(pool, ANNOTATION.bootstrapState));
   if (!published || Boolean(published.copyOf) !== isCopy) return undefined;
-  const { subject, current, pending } = published;
-  return { ...identityOfPool(pool), subject, current, pending, requestedAt: pending?.since ?? 0 };
+  const { subject, current, pending, roll } = published;
+  return { ...identityOfPool(pool), subject, current, pending, roll, requestedAt: pending?.since ?? 0 };
 }
 
 export const migratedRecord = (pool: MachinePool): PoolRecord | undefined =>
