@@ -42,8 +42,9 @@ export function render(line: Line, stream: NodeJS.WriteStream = process.stdout):
   if (!columns) return head + body + printable(command);
 
   const indent = label.reduce((sum, span) => sum + (typeof span === 'string' ? span : span.text).length, 0);
-  if (columns - indent < NARROWEST && indent > 0)
+  if (columns - indent < NARROWEST && indent > 0) {
     return render({ text: [...label, ...text], command }, stream);
+  }
   const wrapped = body ? wrapAnsi(body, columns - indent, { hard: true }).split('\n') : [];
   return head + [...wrapped, ...(command ? [printable(command)] : [])].join(`\n${' '.repeat(indent)}`);
 }

@@ -122,8 +122,9 @@ async function describeLeftBehind(
   const row = { health: 'note', state: 'unkept', name: namespacedName(ref) } as const;
   // The Machine API's copy is the only one of another type, and hosts cannot boot without it.
   // After an uninstall, no values say that a copy is unwanted.
-  if (!formatOf(secret) || installation.state === 'absent')
+  if (!formatOf(secret) || installation.state === 'absent') {
     return { ...row, detail: 'pullguard no longer keeps it' };
+  }
   const detail = 'no dependent asks for it, so whatever it holds is more than the values allow';
   return { ...row, detail, fix: deleteCopy(settings, ref, await accountsLinking(ref, facts)) };
 }
