@@ -20,7 +20,8 @@ interface BadValue {
 }
 
 const AJV_OPTIONS = { useDefaults: true, strict: false, validateSchema: false, meta: false };
-const validate = new Ajv(AJV_OPTIONS).compile<Settings>(Values);
+/** Compiling takes a sixth of a command's start, and `audit` needs no values. */
+const validatorOf = memo((schema: typeof Values) => new Ajv(AJV_OPTIONS).compile<Settings>(schema));
 
 /** Fills in the defaults as it goes. */
 function badValuesIn(values: unknown): BadValue[] {
@@ -28,6 +29,7 @@ function badValuesIn(values: unknown): BadValue[] {
     // Helm reads a bare `off` as false.
     if (isRecord(section) && section.mode === false) section.mode = 'off';
   }
+  const validate = validatorOf(Values);
   if (validate(values)) return refusals(values);
   const { instancePath = '', params = {} } = validate.errors?.[0] ?? {};
   const key = params.additionalProperty as string | undefined;
