@@ -49,7 +49,19 @@ test('the recipes are valid values', () => {
 test.each(['README.md', 'certs/README.md', ...filesIn('docs', '.md')])(
   'the links of %s lead somewhere',
   (page) => {
-    const links = [...read(page).matchAll(/\]\(([^)#:]+)[)#]/g)].map(([, target]) => target);
-    expect(links.filter((target) => !existsSync(join(ROOT, dirname(page), target)))).toEqual([]);
+    const anchorsOf = (path) =>
+      read(path)
+        .match(/^#+ .*/gm)
+        .map((heading) =>
+          heading
+            .toLowerCase()
+            .replace(/^#+ |[^\w -]/g, '')
+            .replaceAll(' ', '-'),
+        );
+    const broken = [...read(page).matchAll(/\]\(([^)#:]*)#?([^):]*)\)/g)].filter(([, target, anchor]) => {
+      const path = target ? join(dirname(page), target) : page;
+      return !existsSync(join(ROOT, path)) || (anchor && !anchorsOf(path).includes(anchor));
+    });
+    expect(broken.map(([link]) => link)).toEqual([]);
   },
 );
