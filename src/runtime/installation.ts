@@ -104,7 +104,7 @@ export async function findInstallation(facts: Facts, hint?: string): Promise<Ins
   if (!seen && typeof found !== 'string') {
     const whyUnknown = firstUnreadable(found, configMap)?.message;
     if (!whyUnknown) return { ...place, ...defaults(), state: 'absent', whyIdle: 'is not installed' };
-    const why = `there is no telling where pullguard is (${whyUnknown})`;
+    const why = `there is no telling where pullguard is: ${whyUnknown}`;
     return { ...place, ...withoutValues(why), state: 'unknown', whyUnknown };
   }
   const values = valuesIn(configMap);
