@@ -12,6 +12,8 @@ const { outputFiles, metafile } = await build({
   platform: 'node',
   format: 'esm',
   target: 'node20',
+  // client-node sends none of our requests, and merely loading node-fetch makes Node 22 and later print a warning.
+  alias: { 'node-fetch': 'undici' },
   // V8 keeps the source in memory, at two bytes a character if a comment has one beyond ASCII.
   // Names stay, for the sake of stack traces.
   minifyWhitespace: true,
