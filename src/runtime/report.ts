@@ -50,6 +50,13 @@ export const readSections = <Context, R extends Row>(
     }),
   );
 
+export type Titled<R extends Row = Row> = R & { readonly title: string };
+
+/** Every row, each with its section's title. */
+export const titledRows = <R extends Row>(
+  sections: readonly { readonly title: string; readonly rows: readonly R[] }[],
+): Titled<R>[] => sections.flatMap(({ title, rows }) => rows.map((row) => ({ ...row, title })));
+
 /** For a row whose findings say how it is. */
 export function healthOf(findings: readonly Finding[]): Pick<Row, 'health' | 'state' | 'findings'> {
   if (findings.some(denies)) return { health: 'failing', state: 'failing', findings };

@@ -79,9 +79,9 @@ async function describeCopy(copy: Copy, withoutRole: ReadonlySet<string>, contex
     notes.unshift('it holds a change of the source that is not stored; look again in a few seconds');
   }
   if (seen) notes.push(...unlinked.map((account) => `not linked to ServiceAccount ${account}`));
-  const lostRole = finding('dependent-failed', ROLE_LOST, { fixes: [restoreRelease(installation)] });
+  const lostRole = () => finding('dependent-failed', ROLE_LOST, { fixes: [restoreRelease(installation)] });
   const findings = [
-    ...(withoutRole.has(copy.namespace) ? [lostRole] : []),
+    ...(withoutRole.has(copy.namespace) ? [lostRole()] : []),
     ...(await tooWide(copy, plan, context)),
     ...(await missingTargets(copy, settings, facts)).map((target) => target.finding),
   ];
@@ -103,7 +103,7 @@ export const dependentsStatus: Section = {
   async read(context) {
     const { settings, facts } = context;
     const dependents = dependentsOf(settings);
-    if (dependents.length === 0) return { rows: [], json: { dependents: [] } };
+    if (dependents.length === 0) return { rows: [] };
     // One request for all of our own copies, which the reads below then find answered.
     const listing = tryRead(facts.list(OUR_SECRETS));
     const [withoutRole] = await Promise.all([namespacesWithoutRole(context), listing]);

@@ -16,6 +16,7 @@ import { readState } from '../../runtime/state.ts';
 import {
   HISTORY,
   HISTORY_CONFIG_MAP,
+  MOST_ENTRIES,
   withEntry,
   withSourceChange,
   type History,
@@ -27,8 +28,6 @@ type HistoryChange = (history: History, digest: Digester) => History;
 
 /** Past the rotation's own writes, and long enough for a burst to become one write. */
 const BATCH_MS = 500;
-/** While the history cannot be written, no more than it could hold is kept. */
-const MOST_WAITING = 200;
 
 /** Both replicas write it, each on condition that the other has not meanwhile. */
 function historyWriter({ cluster, queue, namespace }: Runtime): (change: HistoryChange) => void {
@@ -60,7 +59,8 @@ function historyWriter({ cluster, queue, namespace }: Runtime): (change: History
   }
 
   return (change) => {
-    waiting = [...waiting, change].slice(-MOST_WAITING);
+    // While the history cannot be written, no more than it could hold is kept.
+    waiting = [...waiting, change].slice(-MOST_ENTRIES);
     queue.add('history', flush, BATCH_MS);
   };
 }

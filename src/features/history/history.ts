@@ -11,7 +11,7 @@ import { shorten } from '../../core/text.ts';
 
 export const HISTORY_CONFIG_MAP = 'pullguard-history';
 
-const MOST_ENTRIES = 200;
+export const MOST_ENTRIES = 200;
 const MOST_KEYS = 50;
 /** A ConfigMap holds 1 MiB. */
 const MOST_BYTES = 900_000;

@@ -6,7 +6,14 @@ import type { KubeObject } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
 import { someOf } from '../../core/text.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
-import { readSections, unknownRow, type Row, type Section } from '../../runtime/report.ts';
+import {
+  readSections,
+  titledRows,
+  unknownRow,
+  type Row,
+  type Section,
+  type Titled,
+} from '../../runtime/report.ts';
 import { machineOSConfigs, provisionings } from '../../runtime/resources.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import { imageServiceStatus } from '../bare-metal/status.ts';
@@ -75,14 +82,14 @@ const sectionsFor = (upgradeTo: string | undefined): Section<VerifyingContext>[]
   scopeStatus,
 ];
 
-function reasonOf({ title, health, name, state, detail, findings = [] }: Row & { title: string }): string {
+function reasonOf({ title, health, name, state, detail, findings = [] }: Titled): string {
   const cause = findings.find(health === 'failing' ? denies : isUndecided)?.message ?? detail;
   return `${title}: ${name} (${[state === health ? '' : state, cause].filter(Boolean).join(': ') || state})`;
 }
 
 export async function readStatus(context: VerifyingContext, upgradeTo?: string) {
   const sections = await readSections(sectionsFor(upgradeTo), context);
-  const rows = sections.flatMap(({ title, rows }) => rows.map((row) => ({ ...row, title })));
+  const rows = titledRows(sections);
   const fields: Record<string, unknown> = { dependents: [] };
   for (const [key, value] of sections.flatMap(({ json = {} }) => Object.entries(json))) {
     fields[key] = key in fields ? [fields[key], value].flat() : value;

@@ -5,7 +5,7 @@ import { Unreadable } from '../../core/fact.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
 import { plural, someOf } from '../../core/text.ts';
 import { requireSource, type CommandContext } from '../../runtime/command.ts';
-import { readSections } from '../../runtime/report.ts';
+import { readSections, titledRows, type Titled } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { bareMetalTrace } from './bare-metal.ts';
 import { compareWithSource } from './core/old-credentials.ts';
@@ -56,10 +56,8 @@ export function concludeTrace({ retired, sections }: Trace): Conclusion {
     return { answer: 'no', reason: 'Nothing to revoke: the source still has every credential in the file.' };
   }
   const keys = (names: readonly string[]) => someOf([...new Set(names)], 5);
-  const evidence = sections.flatMap(({ title, rows }) => rows.map((row) => ({ ...row, title })));
-  const describe = ({ title, name, detail = '' }: (typeof evidence)[number]) =>
-    `${title}: ${name} (${detail})`;
-  return conclude(evidence, {
+  const describe = ({ title, name, detail = '' }: Titled) => `${title}: ${name} (${detail})`;
+  return conclude(titledRows(sections), {
     no(holders) {
       const held = keys(holders.flatMap(({ credentials = [] }) => credentials));
       return `Do not revoke yet: the old credential for ${held} is still in ${plural(holders.length, 'place')}.`;
