@@ -21,7 +21,8 @@ const THROTTLED_RETRIES = 10;
 export async function connect(options: ConnectOptions): Promise<CommandContext> {
   const tried = options.values === undefined ? undefined : await readValues(options.values);
   const connection = await Connection.open(options, { retries: THROTTLED_RETRIES });
-  const [{ server }, api] = [connection, new Api(connection)];
+  const { server } = connection;
+  const api = new Api(connection);
   const facts = api.live();
   progress('Reading the cluster');
 
@@ -32,6 +33,7 @@ export async function connect(options: ConnectOptions): Promise<CommandContext> 
   }
   const installation = await findInstallation(facts, options.namespace);
   warn(installation.warnings);
-  const { settings, notChecked } = tried ? { settings: tried, notChecked: [] } : installation;
-  return { server, api, facts, installation, settings, notChecked };
+  const { settings, notChecked, isSourceUnknown } = installation;
+  const values = tried ? { settings: tried, notChecked: [] } : { settings, notChecked, isSourceUnknown };
+  return { server, api, facts, installation, ...values };
 }

@@ -39,14 +39,24 @@ export interface Context {
 export function withoutQuotes(error: unknown): Unreadable {
   if (error instanceof Unreadable) return error;
   const { path } = error as NodeJS.ErrnoException;
-  if (path) return fileError(path, error);
+  // A key that was pasted in place of its path is no name.
+  if (path) return fileError(/\n|[\w+=]{64}/.test(path) ? 'a path in the kubeconfig' : path, error);
   return new Unreadable('the kubeconfig has a field that cannot be used; "oc config view" names it');
 }
+
+const TEXT_FIELD = /^(server|token|tokenFile|certificate-authority|client-certificate|client-key)(-data)?$/;
 
 function loadFile(path: string): KubeConfig {
   // Unlike kubectl, client-node refuses UTF-16 and a repeated key. So it is given the file as JSON.
   const [document] = parseDocuments(decodeText(path, readFileSync(path)), `the kubeconfig ${path}`);
   const written = (document?.value ?? {}) as Partial<Record<string, (Dropped & { name?: string })[]>>;
+  for (const { cluster, user } of [written.clusters ?? [], written.users ?? []].flat()) {
+    for (const [field, value] of Object.entries<unknown>({ ...cluster, ...user })) {
+      if (TEXT_FIELD.test(field) && typeof (value ?? '') !== 'string') {
+        throw new Unreadable(`in the kubeconfig ${path}, ${field} must be a string`);
+      }
+    }
+  }
   const config = new KubeConfig();
   config.loadFromString(JSON.stringify(written), { onInvalidEntry: 'filter' });
   config.makePathsAbsolute(dirname(path));

@@ -30,11 +30,12 @@ export interface CommandContext {
   readonly settings: Settings;
   /** What could not be read of those settings. */
   readonly notChecked: readonly string[];
+  /** Set if their default source may be another secret than the one that is meant. */
+  readonly isSourceUnknown?: boolean;
 }
 
-export function requireSource({ settings, installation, notChecked }: CommandContext): Ref {
-  // The default source may be another secret than the one that is meant.
-  if (installation.isSourceUnknown && notChecked.length > 0) {
+export function requireSource({ settings, isSourceUnknown, notChecked }: CommandContext): Ref {
+  if (isSourceUnknown) {
     throw new Error(`cannot tell which secret is the source. Not checked: ${notChecked.join()}`);
   }
   const source = sourceOf(settings);

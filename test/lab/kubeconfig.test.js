@@ -214,7 +214,12 @@ test.each([
   [
     'a mistyped field',
     () => ({ config: config({ token, 'client-key': ['hunter2'] }) }),
-    'a field that cannot be used',
+    'client-key must be a string',
+  ],
+  [
+    'a key in place of its path',
+    () => ({ config: config(undefined, { ...NO_CA, 'certificate-authority': '-----BEGIN\nhunter2\n' }) }),
+    'a path in the kubeconfig: no such file',
   ],
   ['broken YAML', () => ({ config: 'users:\n- user: {token: hunter2' }), 'not valid YAML'],
   [
