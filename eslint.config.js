@@ -10,6 +10,7 @@ const io = ['node:fs*', 'node:net', 'node:http*', 'node:child_process', 'undici'
 const features = [
   'verify',
   'history',
+  'search',
   'dependents',
   'machine-config-pools',
   'machine-os-config',
@@ -17,6 +18,7 @@ const features = [
   'mirror-sets',
   'bare-metal',
   'machine-pools',
+  'machines',
   'admission',
   'preview',
   'explain',

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { commands } from './commands.ts';
 import { compare } from './compare.ts';
 import { largeSecret } from './large-secret.ts';
+import { machines } from './machines.ts';
 import { scale } from './scale.ts';
 
 const wanted = process.argv.slice(2);
@@ -11,7 +12,7 @@ const dir = mkdtempSync(join(tmpdir(), 'pullguard-bench-'));
 console.log(
   `${cpus().length} cores (${cpus()[0]?.model ?? ''}), ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
 );
-for (const [name, part] of Object.entries({ compare, large: largeSecret, commands, scale })) {
+for (const [name, part] of Object.entries({ compare, large: largeSecret, commands, machines, scale })) {
   if (wanted.length === 0 || wanted.includes(name)) await part(dir);
 }
 rmSync(dir, { recursive: true });

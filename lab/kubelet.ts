@@ -43,7 +43,7 @@ export class Kubelet {
     await this.#node.plane.admin.apply({
       apiVersion: 'v1',
       kind: 'Node',
-      metadata: { name: 'lab' },
+      metadata: { name: 'lab', labels: { type: 'virtual-kubelet' } },
       status: {
         addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
         daemonEndpoints: { kubeletEndpoint: { Port: (this.#logs.address() as AddressInfo).port } },

@@ -68,12 +68,12 @@ export const host = (name: string, spec: object = {}, more: object = {}): Manife
   });
 
 /** As the kubelet would report it, to the second. */
-export const imageServicePod = (name: string, startedAt = Date.now()): Manifest =>
+export const imageServicePod = (name: string, startedAt = Date.now(), nodeName?: string): Manifest =>
   object('v1', 'Pod', `${MACHINE_API}/${name}`, {
     metadata: {
       labels: { 'baremetal.openshift.io/cluster-baremetal-operator': 'metal3-image-customization-service' },
     },
-    spec: { containers: [{ name: 'service', image: 'service' }] },
+    spec: { nodeName, containers: [{ name: 'service', image: 'service' }] },
     status: {
       phase: 'Running',
       containerStatuses: [

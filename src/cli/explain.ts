@@ -13,6 +13,7 @@ interface ExplainOptions extends ConnectOptions, OutputChoice, VerifyOptions {
 const STATES = {
   credential: 'has a credential',
   anonymous: 'is in anonymousRegistries',
+  'built in': 'has a credential from the Machine Config Operator',
   expired: 'has only an expired token',
   none: 'has no credential',
 };

@@ -1,6 +1,7 @@
 import type { Answer } from '../core/answer.ts';
 import { loginOf, parseAuthFile, Unparseable, type Entries } from '../core/credentials/auth-file.ts';
 import { someOf } from '../core/text.ts';
+import { machinesJson } from '../features/machines/rows.ts';
 import type { Holder } from '../features/trace/holder.ts';
 import { concludeTrace, holdersIn, traceCredentials, type Trace } from '../features/trace/trace.ts';
 import { tracesUntilClear } from '../features/trace/wait.ts';
@@ -29,12 +30,24 @@ const OUTSIDE = 'pullguard sees only this cluster, and not what a running proces
 const MOST_HOLDERS = 20;
 
 export function traceJson(trace: Trace): object {
-  const [conclusion, { retired, current }] = [concludeTrace(trace), trace];
+  const conclusion = concludeTrace(trace);
+  const { retired, current } = trace;
+  const machines = trace.machines && machinesJson(trace.machines);
   const [holders, notes, notChecked] = (['failing', 'note', 'unknown'] as const).map((health) =>
     holdersIn(trace, health),
   );
   const safeToRevoke = conclusion.answer === 'yes';
-  return { ...conclusion, safeToRevoke, retired, current, holders, notes, notChecked, limits: OUTSIDE };
+  return {
+    ...conclusion,
+    safeToRevoke,
+    retired,
+    current,
+    holders,
+    notes,
+    notChecked,
+    machines,
+    limits: OUTSIDE,
+  };
 }
 
 export function traceLines({ retired, current, sections }: Trace): Line[] {
@@ -56,9 +69,12 @@ export function traceLines({ retired, current, sections }: Trace): Line[] {
 }
 
 function changeLines(before: Trace, after: Trace): Line[] {
-  const byName = (trace: Trace) =>
-    new Map(holdersIn(trace, 'failing').map((holder) => [holder.name, holder]));
-  const [old, current, time] = [byName(before), byName(after), new Date().toISOString().slice(11, 19)];
+  // Machines that share a row clear one by one.
+  const apart = (holder: Holder) =>
+    (holder.machines ?? [holder.name]).map((name) => [name, { ...holder, name }] as const);
+  const byName = (trace: Trace) => new Map(holdersIn(trace, 'failing').flatMap(apart));
+  const [old, current] = [byName(before), byName(after)];
+  const time = new Date().toISOString().slice(11, 19);
   const isNews = ({ name, state, nodes }: Holder) =>
     state !== old.get(name)?.state || nodes?.length !== old.get(name)?.nodes?.length;
   const cleared = [...old.keys()].filter((name) => !current.has(name));

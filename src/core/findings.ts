@@ -59,10 +59,15 @@ export const CATALOGUE = {
   'oci-credential-missing': 'deny',
   'copy-stale': 'warn',
   'image-service-stale': 'warn',
+  'image-service-down': 'warn',
+  'pool-serves-old': 'warn',
   'agent-credential-missing': 'warn',
   // rotate
   'old-password-kept': 'warn',
   'pods-lose-credential': 'warn',
+  'pools-stopped': 'warn',
+  'machines-left-behind': 'warn',
+  'mirrors-pending': 'deny',
   // --verify
   'credential-refused': 'deny',
   'image-not-found': 'deny',

@@ -64,6 +64,10 @@ export const isInternalRegistry = (name: string): boolean =>
     hostOf(name),
   );
 
+/** An InternalReleaseImage's registry, on the masters. The Machine Config Operator gives the nodes its credential. */
+export const isReleaseRegistry = (name: string): boolean =>
+  /^(localhost|api-int\.[^/]+):22625$/.test(hostOf(name));
+
 export type Access = 'digest' | 'tag' | 'push';
 
 interface Source {

@@ -22,6 +22,8 @@ export type Secret = BuiltIn<Omit<k8s.V1Secret, 'data'> & { data?: Record<string
 export type ConfigMap = BuiltIn<k8s.V1ConfigMap>;
 export type ServiceAccount = BuiltIn<k8s.V1ServiceAccount>;
 export type Pod = BuiltIn<k8s.V1Pod>;
+export type Node = BuiltIn<k8s.V1Node>;
+export type CertificateSigningRequest = BuiltIn<k8s.V1CertificateSigningRequest>;
 export type Deployment = BuiltIn<k8s.V1Deployment>;
 export type Workload = Deployment | BuiltIn<k8s.V1StatefulSet> | BuiltIn<k8s.V1DaemonSet>;
 export type ClusterRoleBinding = BuiltIn<k8s.V1ClusterRoleBinding>;
@@ -35,6 +37,7 @@ const orNull = <T extends TSchema>(schema: T) => Type.Union([schema, Type.Null()
 const textMap = Type.Record(text, text);
 const named = some({ name: text });
 
+const conditions = list(some({ type: text, status: text, lastTransitionTime: orNull(text) }));
 const managedFields = list(some({ time: text, fieldsV1: Type.Object({}) }));
 const metadata = Type.Unsafe<Metadata>(
   Type.Object(
@@ -69,6 +72,9 @@ export const ClusterVersion = object({
   status: some({ desired: some({ version: text, image: text }) }),
 });
 export const Infrastructure = object({ status: some({ controlPlaneTopology: text }) });
+export const ImageConfig = object({
+  spec: some({ registrySources: some({ blockedRegistries: list(text), allowedRegistries: list(text) }) }),
+});
 export const Provisioning = object({ spec: some({ watchAllNamespaces: flag }) });
 
 const mirrorList = list(some({ source: text, mirrors: list(text), mirrorSourcePolicy: text }));
@@ -84,6 +90,7 @@ export type MirrorSet = Static<typeof MirrorSet>;
 export const MachineConfigPool = object({
   spec: some({
     paused: flag,
+    maxUnavailable: Type.Union([Type.Number(), text]),
     nodeSelector: Type.Unsafe<k8s.V1LabelSelector>(Type.Unknown()),
     configuration: named,
   }),
@@ -91,7 +98,7 @@ export const MachineConfigPool = object({
     configuration: named,
     machineCount: Type.Number(),
     updatedMachineCount: Type.Number(),
-    conditions: list(some({ type: text, status: text, lastTransitionTime: orNull(text) })),
+    conditions,
   }),
 });
 export type MachineConfigPool = Static<typeof MachineConfigPool>;
@@ -124,6 +131,7 @@ export const MachineOSConfig = object({
 });
 export type MachineOSConfig = Static<typeof MachineOSConfig>;
 
+const reference = some({ kind: text, namespace: text, name: text });
 const deployment = {
   image: some({ url: text, format: text, ociAuthSecretName: text }),
   customDeploy: some({ method: text }),
@@ -138,16 +146,35 @@ export const Host = object({
     inspectionMode: text,
     raid: Type.Unknown(),
     firmware: Type.Unknown(),
+    consumerRef: reference,
+    userData: reference,
   }),
   status: some({
     operationalStatus: text,
+    errorCount: Type.Number(),
+    poweredOn: flag,
+    lastUpdated: orNull(text),
+    hardware: some({ hostname: text, nics: list(some({ ip: text })) }),
     provisioning: some({ ...deployment, state: text }),
     operationHistory: Type.Record(text, some({ start: orNull(text) })),
   }),
 });
 export type Host = Static<typeof Host>;
+export const PreprovisioningImage = object({ status: some({ imageUrl: text }) });
+export const InfraEnv = object({ spec: some({ pullSecretRef: named }) });
 
-const reference = some({ kind: text, name: text });
+/** Of the Machine API, or of Cluster API. */
+export const Machine = object({
+  spec: some({
+    providerID: text,
+    // The Machine API's providers have two names for it.
+    providerSpec: some({ value: some({ userDataSecret: named, userData: named }) }),
+    bootstrap: some({ dataSecretName: text }),
+    infrastructureRef: reference,
+  }),
+  status: some({ phase: text, nodeRef: named, addresses: list(some({ address: text })), conditions }),
+});
+export type Machine = Static<typeof Machine>;
 
 export const MachinePool = object({
   spec: some({
@@ -185,14 +212,27 @@ export const annotation = (of: KubeObject | undefined, key: string): string | un
 
 export const isBeingDeleted = (of: KubeObject): boolean => Boolean(of.metadata.deletionTimestamp);
 
-/** When the API server last saw a secret's data written, to the second; undefined if it kept no record. */
-export function dataWrittenAt(secret: Secret): number | undefined {
-  const times = (secret.metadata.managedFields ?? [])
-    .filter(({ fieldsV1 }) => fieldsV1 && 'f:data' in fieldsV1)
-    .map(({ time }) => Date.parse(time ?? ''))
-    .filter(Number.isFinite);
+export const conditionOf = <C extends { type?: string }>(
+  of: { status?: { conditions?: C[] } },
+  type: string,
+): C | undefined => of.status?.conditions?.find((condition) => condition.type === type);
+
+export const timeOf = (text: string | null | undefined): number | undefined =>
+  Date.parse(text ?? '') || undefined;
+
+export const createdAt = ({ metadata }: KubeObject): number | undefined => timeOf(metadata.creationTimestamp);
+
+/** When the API server last saw such a write, to the second; undefined if it kept no record. */
+export function lastWrittenAt(
+  { metadata }: KubeObject,
+  counts: (write: NonNullable<Metadata['managedFields']>[number]) => boolean,
+): number | undefined {
+  const times = (metadata.managedFields ?? []).filter(counts).flatMap(({ time }) => timeOf(time) ?? []);
   return times.length > 0 ? Math.max(...times) : undefined;
 }
+
+export const dataWrittenAt = (secret: Secret): number | undefined =>
+  lastWrittenAt(secret, ({ fieldsV1 = {} }) => 'f:data' in fieldsV1);
 
 export const namesOf = (objects: readonly KubeObject[]): string[] =>
   objects.map(({ metadata }) => metadata.name);

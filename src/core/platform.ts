@@ -2,6 +2,7 @@
 import type { Routes } from './coverage/coverage.ts';
 import { factOr, type Fact } from './fact.ts';
 import { NO_MIRRORS, type Image, type Mirrors } from './images.ts';
+import { ANY_REGISTRY, type RegistrySources } from './registry-sources.ts';
 
 export interface Release {
   readonly version?: string;
@@ -20,6 +21,10 @@ export interface Release {
   readonly rebuildsOnRotation: boolean;
   /** Through 4.22 the build pod runs the base image, which the kubelet pulls. */
   readonly buildPodRunsBaseImage: boolean;
+  /** Through 4.22 a host is inspected when `externallyProvisioned` is cleared. */
+  readonly inspectsAdoptedHosts: boolean;
+  /** From 4.16 Windows nodes are given the mirrors' credentials. */
+  readonly givesWindowsMirrors: boolean;
 }
 
 export function releaseOf(version: string | undefined): Release {
@@ -36,6 +41,8 @@ export function releaseOf(version: string | undefined): Release {
     nextUsesGlobalAlone: release === 420,
     rebuildsOnRotation: release <= 419,
     buildPodRunsBaseImage: release <= 422,
+    inspectsAdoptedHosts: !(release >= 423),
+    givesWindowsMirrors: !(release < 416),
   };
 }
 
@@ -47,13 +54,15 @@ export interface Platform {
   readonly extensionsImage: Fact<Image | undefined>;
   readonly agentImage: Fact<Image | undefined>;
   readonly mirrors: Fact<Mirrors>;
+  readonly registries: Fact<RegistrySources>;
   readonly hasImageRegistry: Fact<boolean>;
   readonly hosted: Fact<boolean>;
   readonly anonymous: readonly string[];
 }
 
-export const routesOf = ({ mirrors, anonymous }: Platform, now: number): Routes => ({
+export const routesOf = ({ mirrors, registries, anonymous }: Platform, now: number): Routes => ({
   mirrors: factOr(mirrors, NO_MIRRORS),
+  registries: factOr(registries, ANY_REGISTRY),
   anonymous,
   now,
 });

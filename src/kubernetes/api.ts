@@ -22,7 +22,7 @@ const MOST_ITEMS = 500;
 
 const VERSION = { method: 'GET', path: '/version', timeoutMs: GET_TIMEOUT_MS } as const;
 
-// Of some kinds we read only the metadata. A node's status alone is some 10 KB.
+// Of some kinds we read only the metadata.
 const METADATA_LIST = {
   accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
 };
@@ -235,19 +235,20 @@ export class Api {
   /** Asks each question once, so that one decision rests on one set of answers. */
   live(timeoutMs?: number): Facts {
     const answers = new Map<string, Promise<unknown>>();
-    const once = <T>(question: string, ask: () => Promise<T>): Promise<T> => {
-      if (!answers.has(question)) answers.set(question, ask());
-      return answers.get(question) as Promise<T>;
+    const once = <T>({ group }: Resource, question: string, ask: () => Promise<T>): Promise<T> => {
+      // Two groups have a kind Machine.
+      const key = `${group} ${question}`;
+      if (!answers.has(key)) answers.set(key, ask());
+      return answers.get(key) as Promise<T>;
     };
+    const getOnce = <T>(resource: Resource, key: Key, ask: () => Promise<T>) =>
+      once(resource, `${resource.kind} ${namespacedName(key)}`, ask);
     return {
-      get: (resource, key) =>
-        once(`${resource.kind} ${namespacedName(key)}`, () => this.get(resource, key, timeoutMs)),
+      get: (resource, key) => getOnce(resource, key, () => this.get(resource, key, timeoutMs)),
       list: (scope) =>
-        once(scopeName(scope), async () => {
+        once(scope.resource, scopeName(scope), async () => {
           const { items } = await this.list(scope, timeoutMs);
-          for (const item of items) {
-            void once(`${scope.resource.kind} ${namespacedName(item.metadata)}`, () => Promise.resolve(item));
-          }
+          for (const item of items) void getOnce(scope.resource, item.metadata, () => Promise.resolve(item));
           return items;
         }),
     };

@@ -2,8 +2,8 @@ import type { TSchema } from '@sinclair/typebox';
 import { Clean } from '@sinclair/typebox/value';
 import { memoOfRecent } from '../core/memo.ts';
 import { IMAGE_SERVICE, sameRef } from '../core/names.ts';
-import { BuiltInShape, type KubeObject, type Secret, type Workload } from '../core/objects.ts';
-import { secrets, workloads, type Resource } from '../runtime/resources.ts';
+import { BuiltInShape, type KubeObject, type Node, type Secret, type Workload } from '../core/objects.ts';
+import { bootImages, nodes, secrets, workloads, type Resource } from '../runtime/resources.ts';
 
 const shared = memoOfRecent((value) => value);
 
@@ -14,11 +14,16 @@ function shareContent({ data = {} }: Secret): void {
 
 const DATA_FIELD = { 'f:data': {} };
 
-/** Of a secret's managed fields, only the times at which its data was written are read. */
-const writesOfData = ({ metadata }: Secret) =>
-  metadata.managedFields
+/** Of the managed fields, only the times of writes are read, and only of these kinds. */
+function timesOfWrites({ kind }: Resource, { metadata: { managedFields } }: KubeObject) {
+  if (kind === nodes.kind || kind === bootImages.kind) {
+    return managedFields?.map(({ manager, subresource, time }) => ({ manager, subresource, time }));
+  }
+  if (kind !== secrets.kind) return undefined;
+  return managedFields
     ?.filter(({ fieldsV1 }) => fieldsV1 && 'f:data' in fieldsV1)
     .map(({ time }) => ({ time, fieldsV1: DATA_FIELD }));
+}
 
 /** The pod's spec is most of a workload, and only the image service's is read. */
 function dropPodSpec({ metadata, spec }: Workload): void {
@@ -29,9 +34,12 @@ function dropPodSpec({ metadata, spec }: Workload): void {
 export function trim<T extends KubeObject>(resource: Resource<T>, object: T): T {
   const { metadata } = object;
   delete metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'];
-  metadata.managedFields = resource.kind === secrets.kind ? writesOfData(object) : undefined;
+  const managedFields = timesOfWrites(resource, object);
+  metadata.managedFields = undefined;
   if (resource.kind === secrets.kind) shareContent(object);
+  else if (resource.kind === nodes.kind) delete (object as Node).status?.images;
   else if (resource.kind in workloads) dropPodSpec(object);
   else if (resource.schema !== (BuiltInShape as TSchema)) Clean(resource.schema, object);
+  metadata.managedFields = managedFields;
   return object;
 }

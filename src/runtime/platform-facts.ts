@@ -1,4 +1,4 @@
-import { mapFact, tryRead } from '../core/fact.ts';
+import { factOr, mapFact, tryRead } from '../core/fact.ts';
 import { mergeMirrors, parseImage } from '../core/images.ts';
 import { memo } from '../core/memo.ts';
 import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
@@ -12,6 +12,7 @@ import {
   clusterVersions,
   configMaps,
   deployments,
+  imageConfigs,
   infrastructures,
   machineConfigPools,
   mirrorSets,
@@ -20,6 +21,7 @@ import {
 const VERSION = { resource: clusterVersions, name: 'version' };
 const INFRASTRUCTURE = { resource: infrastructures, name: 'cluster' };
 const IMAGE_REGISTRY = { resource: clusterOperators, name: 'image-registry' };
+const IMAGE_CONFIG = { resource: imageConfigs, name: 'cluster' };
 const OS_IMAGES = { resource: configMaps, namespace: MCO_NAMESPACE, name: OS_IMAGES_CONFIG_MAP };
 const AGENT = { resource: deployments, ...IMAGE_SERVICE };
 
@@ -34,21 +36,30 @@ export const readMirrors = async (facts: Facts) =>
   mergeMirrors((await Promise.all(mirrorSets.map((resource) => facts.list({ resource })))).flat());
 
 async function read(settings: Settings, facts: Facts): Promise<Platform> {
-  const [version, infrastructure, mirrors, imageRegistry, osImages, imageService] = await Promise.all([
-    tryRead(facts.get(VERSION.resource, VERSION)),
-    tryRead(facts.get(INFRASTRUCTURE.resource, INFRASTRUCTURE)),
-    tryRead(readMirrors(facts)),
-    tryRead(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY)),
-    guardsMachineOSConfigs(settings) ? tryRead(facts.get(OS_IMAGES.resource, OS_IMAGES)) : undefined,
-    guardsHosts(settings) ? tryRead(facts.get(AGENT.resource, AGENT)) : undefined,
-  ]);
+  const [version, infrastructure, mirrors, imageConfig, imageRegistry, osImages, imageService] =
+    await Promise.all([
+      tryRead(facts.get(VERSION.resource, VERSION)),
+      tryRead(facts.get(INFRASTRUCTURE.resource, INFRASTRUCTURE)),
+      tryRead(readMirrors(facts)),
+      // As a list, so that files without one block nothing.
+      tryRead(facts.list(IMAGE_CONFIG)),
+      tryRead(facts.get(IMAGE_REGISTRY.resource, IMAGE_REGISTRY)),
+      guardsMachineOSConfigs(settings) ? tryRead(facts.get(OS_IMAGES.resource, OS_IMAGES)) : undefined,
+      guardsHosts(settings) ? tryRead(facts.get(AGENT.resource, AGENT)) : undefined,
+    ]);
+  const releaseImage = mapFact(version, (found) => image(found?.status?.desired?.image));
   return {
     release: mapFact(version, (found) => releaseOf(found?.status?.desired?.version)),
-    releaseImage: mapFact(version, (found) => image(found?.status?.desired?.image)),
+    releaseImage,
     baseImage: mapFact(osImages, (found) => image(found?.data?.baseOSContainerImage)),
     extensionsImage: mapFact(osImages, (found) => image(found?.data?.baseOSExtensionsContainerImage)),
     agentImage: mapFact(imageService, (found) => image(agentImageIn(found))),
     mirrors,
+    registries: mapFact(imageConfig, ([found]) => ({
+      blocked: found?.spec?.registrySources?.blockedRegistries ?? [],
+      allowed: found?.spec?.registrySources?.allowedRegistries ?? [],
+      release: factOr(releaseImage, undefined)?.repository,
+    })),
     hasImageRegistry: mapFact(imageRegistry, Boolean),
     hosted: mapFact(infrastructure, (found) => found?.status?.controlPlaneTopology === 'External'),
     anonymous: settings.anonymousRegistries,
@@ -65,6 +76,7 @@ export function watchPlatform(settings: Settings, cluster: Cluster, onChange?: (
     VERSION,
     INFRASTRUCTURE,
     IMAGE_REGISTRY,
+    IMAGE_CONFIG,
     ...mirrorSets.map((resource) => ({ resource })),
     ...(guardsMachineOSConfigs(settings) ? [OS_IMAGES] : []),
     ...(guardsHosts(settings) ? [AGENT] : []),

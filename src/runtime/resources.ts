@@ -42,7 +42,12 @@ export const configMaps = builtIn<objects.ConfigMap>('ConfigMap');
 export const serviceAccounts = builtIn<objects.ServiceAccount>('ServiceAccount');
 export const pods = builtIn<objects.Pod>('Pod');
 export const namespaces = clusterScoped('Namespace', '', objects.KubeObject);
-export const nodes = clusterScoped('Node', '', objects.KubeObject);
+export const nodes = builtIn<objects.Node>('Node', '', clusterScoped);
+export const signingRequests = builtIn<objects.CertificateSigningRequest>(
+  'CertificateSigningRequest',
+  'certificates.k8s.io',
+  clusterScoped,
+);
 export const events = namespaced('Event', '', objects.KubeObject);
 
 export const deployments = builtIn<objects.Deployment>('Deployment', 'apps');
@@ -70,6 +75,7 @@ const CONFIG = 'config.openshift.io';
 export const clusterVersions = clusterScoped('ClusterVersion', CONFIG, objects.ClusterVersion);
 export const clusterOperators = clusterScoped('ClusterOperator', CONFIG, objects.KubeObject);
 export const infrastructures = clusterScoped('Infrastructure', CONFIG, objects.Infrastructure);
+export const imageConfigs = clusterScoped('Image', CONFIG, objects.ImageConfig);
 export const mirrorSets = [
   clusterScoped('ImageDigestMirrorSet', CONFIG, objects.MirrorSet),
   clusterScoped('ImageTagMirrorSet', CONFIG, objects.MirrorSet),
@@ -87,11 +93,17 @@ export const machineOSConfigs = clusterScoped('MachineOSConfig', MCO, objects.Ma
 
 export const hosts = namespaced('BareMetalHost', 'metal3.io', objects.Host, ['v1alpha1']);
 export const provisionings = clusterScoped('Provisioning', 'metal3.io', objects.Provisioning, ['v1alpha1']);
+export const bootImages = namespaced('PreprovisioningImage', 'metal3.io', objects.PreprovisioningImage, [
+  'v1alpha1',
+]);
+export const infraEnvs = namespaced('InfraEnv', 'agent-install.openshift.io', objects.InfraEnv, ['v1beta1']);
+export const machineApiMachines = namespaced('Machine', 'machine.openshift.io', objects.Machine, ['v1beta1']);
 
 const CAPI = 'cluster.x-k8s.io';
 const capi = <S extends TSchema & { static: objects.KubeObject }>(kind: string, group: string, schema: S) =>
   namespaced(kind, group, schema, ['v1beta2', 'v1beta1']);
 export const machinePools = capi('MachinePool', CAPI, objects.MachinePool);
+export const capiMachines = capi('Machine', CAPI, objects.Machine);
 export const capiClusters = capi('Cluster', CAPI, objects.CapiCluster);
 export const awsMachinePools = capi('AWSMachinePool', `infrastructure.${CAPI}`, objects.AWSMachinePool);
 export const awsManagedMachinePools = capi(

@@ -8,6 +8,14 @@ test.each([
   ['canonical-copy/original-bad.yaml', 1, [['push-credential-missing', 'operator/push has no credential']]],
   ['entry-without-auth/auth.json', 0, [['auth-missing', '"username" and "password" but no "auth"']]],
   ['mirror-without-credential', 0, [['mirror-credential-missing', 'mirror.corp.example:8443/vendor']]],
+  [
+    'image-config-blocks-registry',
+    1,
+    [
+      ['registry-blocked', 'stops the push'],
+      ['registry-blocked', 'stops the nodes'],
+    ],
+  ],
 ])('check %s exits %i', async (path, code, expected) => {
   const result = await pullguard(['check', path, '-o', 'json'], { cwd });
   const findings = JSON.parse(result.stdout).results.flatMap((each) => each.findings);

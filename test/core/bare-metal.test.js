@@ -1,3 +1,4 @@
+import { releaseOf } from '../../src/core/platform.ts';
 import { hostRule } from '../../src/features/bare-metal/rule.ts';
 import { bootReason } from '../../src/features/bare-metal/core/agent-boot.ts';
 import { assess, EMPTY_HISTORY } from '../../src/features/bare-metal/core/image-service-history.ts';
@@ -8,6 +9,7 @@ const PAUSED = { 'baremetalhost.metal3.io/paused': '' };
 const DETACHED = { 'baremetalhost.metal3.io/detached': '' };
 const IMAGE = { image: { url: 'https://images.example.com/a.qcow2' } };
 const DEPLOY = { customDeploy: { method: 'install_coreos' } };
+const FORCE = { 'reboot.metal3.io': '{"force":true}' };
 const NO_CLEANING = { automatedCleaningMode: 'disabled' };
 const at = (state, spec, annotations, has) =>
   host('h', spec, { metadata: { annotations }, status: hostIn(state, has) });
@@ -41,11 +43,21 @@ test.each([
   ['changing RAID', at('available'), at('available', { raid: { hardwareRAIDVolumes: [] } }), 'preparation'],
   ['changing firmware', at('available'), at('available', { firmware: { sriovEnabled: true } }), 'preparation'],
   ['clearing externallyProvisioned', at('externally provisioned', { externallyProvisioned: true }), at('externally provisioned'), 'inspection'],
-  ['forcing a reboot', at('inspecting'), at('inspecting', {}, { 'reboot.metal3.io': '{"force":true}' }), 'reboot'],
+  ['forcing a reboot', at('inspecting'), at('inspecting', {}, FORCE), 'reboot'],
+  ['forcing a provisioned host to reboot', at('provisioned', DEPLOY), at('provisioned', DEPLOY, FORCE), undefined],
+  ['forcing a reboot while it deprovisions', at('deprovisioning'), at('deprovisioning', {}, FORCE), undefined],
+  ['changing RAID on a provisioned host', at('provisioned', DEPLOY), at('provisioned', { ...DEPLOY, raid: {} }), undefined],
+  ['removing an image that was never deployed', at('available', { ...IMAGE, online: false }), at('available', { online: false }), undefined],
+  ['setting an image without a BMC', at('unmanaged', { bmc: undefined }), at('unmanaged', { ...IMAGE, bmc: undefined }), undefined],
   ['asking for a plain reboot', at('provisioned'), at('provisioned', {}, { 'reboot.metal3.io': '' }), undefined],
   ['adding an annotation', at('provisioned', DEPLOY), at('provisioned', DEPLOY, { note: '' }), undefined],
 ])('%s', (_, before, after, reason) => {
-  expect(bootReason(before, after)).toBe(reason);
+  expect(bootReason({ before, after }, releaseOf('4.22.0'))).toBe(reason);
+});
+
+test('from 4.23, clearing externallyProvisioned boots nothing', () => {
+  const before = at('externally provisioned', { externallyProvisioned: true });
+  expect(bootReason({ before, after: at('externally provisioned') }, releaseOf('4.23.0'))).toBeUndefined();
 });
 
 describe('the host rule', () => {
@@ -146,5 +158,41 @@ describe('the history of the image service', () => {
         hosts,
       ).newlyAtRisk,
     ).toEqual([]);
+  });
+});
+
+describe('the wait of a restart', () => {
+  const MINUTE = 60_000;
+  const [old, stored] = ['a1', 'a2'].map((content, index) => ({
+    content,
+    agent: 'a',
+    writtenAt: index * MINUTE,
+  }));
+  const containers = [{ id: 'pod', startedAt: 1000 }];
+
+  test('ends after an hour, even if one host after another boots', () => {
+    let { record } = assess(EMPTY_HISTORY, { stored: old, copy: old, containers, busyHosts: [], now: 0 });
+    const restarts = [1, 31, 60, 61].map((minutes) => {
+      const now = minutes * MINUTE;
+      const next = assess(record, {
+        stored,
+        copy: stored,
+        containers,
+        busyHosts: [{ id: `${now}`, startedAt: now }],
+        now,
+      });
+      record = next.record;
+      return next.restart.length;
+    });
+    expect(restarts).toEqual([0, 0, 0, 1]);
+  });
+
+  test('an upgrade restarts nothing, though nothing shows which mirrors the service read', () => {
+    const seen = { stored: old, copy: old, busyHosts: [], now: 0 };
+    const { record } = assess(EMPTY_HISTORY, { ...seen, containers });
+    const onNode = (digest) => [{ ...containers[0], node: { digest, tookAt: 2000, coversAgent: true } }];
+    const upgraded = assess(record, { ...seen, containers: onNode('first') });
+    expect(upgraded).toMatchObject({ mirrors: 'unsure', restart: [] });
+    expect(assess(upgraded.record, { ...seen, containers: onNode('second') }).restart).toEqual(['pod']);
   });
 });

@@ -154,10 +154,10 @@ describe("with no recorded history, the image service's status", () => {
     expect(await healthIn(factsWith(...objects))).toEqual([health]);
   });
 
-  test('cannot tell about hosts that it may not read, and still judges the service', async () => {
+  test('is judged even if the hosts may not be read', async () => {
     const facts = factsWith(source({ 'quay.io': 'a:b' }));
     const list = (scope) =>
       scope.resource === hosts ? Promise.reject(new Unreadable('403')) : facts.list(scope);
-    expect(await healthIn({ ...facts, list })).toEqual(['failing', 'unknown']);
+    expect(await healthIn({ ...facts, list })).toEqual(['failing']);
   });
 });

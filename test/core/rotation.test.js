@@ -3,8 +3,8 @@ import fc from 'fast-check';
 import { entriesIn, parseAuthFile } from '../../src/core/credentials/auth-file.ts';
 import { kubeletLookUp } from '../../src/core/credentials/kubelet-lookup.ts';
 import { mergeAuthFiles } from '../../src/features/rotation/merge.ts';
-import { compareWithSource, keysKeepingOldPassword } from '../../src/features/trace/core/old-credentials.ts';
-import { credentialsIn } from '../../src/features/trace/core/search.ts';
+import { compareWithSource, keysKeepingOldPassword } from '../../src/features/search/old-credentials.ts';
+import { credentialsIn } from '../../src/features/search/search.ts';
 import { authEntries, authFile, base64 } from '../support/fixtures.js';
 import { AWKWARD_KEYS, forAll } from '../support/seeded.js';
 

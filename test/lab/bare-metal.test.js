@@ -203,6 +203,7 @@ describe('the image service', () => {
 
 describe('the host webhook', () => {
   beforeEach(withoutService);
+  const SERVICE_DOWN = expect.stringContaining('[image-service-down]');
 
   const oci = (secretName) => ({
     image: { url: 'oci://images.example.com/os/disk:1', ociAuthSecretName: secretName },
@@ -215,7 +216,7 @@ describe('the host webhook', () => {
     );
     expect(created.metadata.annotations).toEqual({ mine: 'kept', [STAMP]: resourceVersion });
     expect(cluster.log({ name: 'new' })).toMatchObject([
-      { verdict: 'allowed', boots: 'inspection', revision: resourceVersion },
+      { codes: ['image-service-down'], boots: 'inspection', revision: resourceVersion },
     ]);
 
     const later = await rotateOther();
@@ -249,6 +250,7 @@ describe('the host webhook', () => {
     await loseAWrite();
     expect((await cluster.admin.create(host('early'))).warnings).toEqual([
       expect.stringContaining('[copy-stale]'),
+      SERVICE_DOWN,
     ]);
     await rotateOther();
   });
@@ -268,7 +270,7 @@ describe('the host webhook', () => {
     await eventually(async () => {
       const reply = await cluster.admin.create(host('elsewhere/two', oci('unreadable')), { dryRun: true });
       expect(reply.body.metadata.annotations).toHaveProperty([STAMP]);
-      expect(reply.warnings).toEqual([expect.stringContaining('[not-checked]')]);
+      expect(reply.warnings).toEqual([expect.stringContaining('[not-checked]'), SERVICE_DOWN]);
     });
   });
 
@@ -281,7 +283,7 @@ describe('the host webhook', () => {
         secret(`${MACHINE_API}/disk`, { 'images.example.com': { username: 'u', password: 'p' } }),
       ),
     );
-    await cluster.admin.apply(host('oci', oci('disk'), { status: hostIn('provisioned') }));
+    await cluster.admin.apply(host('oci', oci('disk'), { status: hostIn('provisioning') }));
     must(await cluster.admin.delete(secret(`${MACHINE_API}/disk`)));
 
     must(

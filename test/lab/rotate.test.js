@@ -271,7 +271,11 @@ describe('the runbook', () => {
         line,
         ...(await sh(command, { input: 'y\n', env: { PODMAN_LOGIN: 'fresh:right' } })),
       }).toMatchObject({ code: 0 });
-      await settlePool(cluster, 'worker', await cluster.source());
+      const isMirrored = await cluster.read(mirrorSet('release', '', [], undefined, 'Tag'));
+      const mirrors = isMirrored
+        ? [{ source: `${registry.host}/ocp`, mirror: `${mirror.host}/ocp`, by: 'tag' }]
+        : [];
+      await settlePool(cluster, 'worker', await cluster.source(), { mirrors });
       sources.push(await cluster.source());
     }
     return sources;

@@ -25,6 +25,13 @@ export function crdsFor(version = 'v1') {
   return [...others, minimalCrd(machineOSConfigs, [version])];
 }
 
+/** The same with those of machines and their boot images, and a minimal one for each kind that is still missing. */
+export function crdsWithMachines() {
+  const upstream = process.env.UPSTREAM_CRDS;
+  const real = upstream && !isOldest ? [...crdsFor(), ...loadManifests(join(upstream, 'machines'))] : [];
+  return [...new Map([...minimalCrds(), ...real].map((crd) => [crd.metadata.name, crd])).values()];
+}
+
 /** Passes as soon as the assertions do. The default is the 5 s of the promise to converge. */
 export async function eventually(assertions, timeoutMs = 5000) {
   await until('', async () => (await assertions(), true), timeoutMs).catch(({ cause }) =>

@@ -16,16 +16,18 @@ const stored = ({ stringData, ...object }) =>
     : object;
 
 /** The sample cluster, with these objects added or replaced. `unknown` makes whatever it lacks unknown instead of absent. */
-function factsWith(objects, { without = [], unknown = false } = {}) {
+export function factsWith(objects, { without = [], unknown = false } = {}) {
   const all = [...sampleCluster().filter(({ kind }) => !without.includes(kind)), ...objects].map(stored);
   const manifests = all.map((object) => ({
-    resource: RESOURCES.find(({ kind }) => kind === object.kind),
+    resource: RESOURCES.find(
+      ({ kind, group }) => kind === object.kind && object.apiVersion.startsWith(group),
+    ),
     object,
   }));
   return fileFacts(manifests, unknown ? undefined : NOTHING_ELSE);
 }
 
-const settingsWith = (values = {}) => parseValues(JSON.stringify(values), 'values');
+export const settingsWith = (values = {}) => parseValues(JSON.stringify(values), 'values');
 
 export async function judge(ruleFor, write, objects = [], options = {}) {
   const rule = ruleFor(settingsWith(options.values));

@@ -29,7 +29,7 @@ docs/security.md gives the reason for each.
 
 {{- if .Values.openshift }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "clusterversions" $read "version") }}
-  {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "infrastructures" $read "cluster") }}
+  {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "infrastructures images" $read "cluster") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "clusteroperators" $read "image-registry") }}
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "imagedigestmirrorsets imagetagmirrorsets" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "operator.openshift.io" "imagecontentsourcepolicies" $read "") }}
@@ -48,6 +48,8 @@ docs/security.md gives the reason for each.
 {{- if and .Values.openshift .Values.bareMetal.enabled }}
   {{- $machineApi := "openshift-machine-api" }}
   {{- include "pullguard.grant" (list $grants "*" "metal3.io" "baremetalhosts provisionings" $read "") }}
+  {{- include "pullguard.grant" (list $grants "*" "" "nodes" $read "") }}
+  {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigs" $read "") }}
   {{- include "pullguard.grant" (list $grants $machineApi "" "secrets" $keep "pull-secret") }}
   {{- include "pullguard.grant" (list $grants $machineApi "" "secrets" "get" "") }}
   {{- include "pullguard.grant" (list $grants $machineApi "" "pods" "list watch delete" "") }}

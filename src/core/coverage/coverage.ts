@@ -5,15 +5,18 @@ import {
   commonScope,
   endpointsOf,
   hostOf,
+  isReleaseRegistry,
   isWithin,
   type Access,
   type Image,
   type Mirrors,
 } from '../images.ts';
+import { isBlockedEndpoint, listRefusing, type RegistrySources } from '../registry-sources.ts';
 
 /** What decides where an image is really fetched from, and whether that needs a credential. */
 export interface Routes {
   readonly mirrors: Mirrors;
+  readonly registries: RegistrySources;
   readonly anonymous: readonly string[];
   readonly now: number;
 }
@@ -24,7 +27,7 @@ export interface Endpoint {
   /** The key that the lookup ends at, even if its entry is of no use. */
   readonly key?: string;
   readonly credential?: Credential;
-  readonly state: 'credential' | 'anonymous' | 'expired' | 'none';
+  readonly state: 'credential' | 'anonymous' | 'built in' | 'expired' | 'none';
 }
 
 export interface Coverage {
@@ -35,25 +38,44 @@ export interface Coverage {
 
 export const pullAccess = ({ digest }: Image): Access => (digest ? 'digest' : 'tag');
 
-export const works = ({ state }: Pick<Endpoint, 'state'>): boolean =>
-  state === 'credential' || state === 'anonymous';
+export const works = ({ state }: Pick<Endpoint, 'state'>): boolean => state !== 'expired' && state !== 'none';
 
 export const isAnonymous = (repository: string, anonymous: Routes['anonymous']): boolean =>
   anonymous.some((scope) => isWithin(repository, scope));
 
 function stateOf(repository: string, credential: Endpoint['credential'], routes: Routes): Endpoint['state'] {
+  if (isReleaseRegistry(repository)) return 'built in';
   if (credential && (expiryOf(credential) ?? Infinity) > routes.now) return 'credential';
   if (isAnonymous(repository, routes.anonymous)) return 'anonymous';
   return credential ? 'expired' : 'none';
 }
 
+/** Completes "the Image cluster …", if that is what leaves an image with no place to be fetched from. */
+export function whyRefused(
+  image: Image,
+  access: Access,
+  { registries, mirrors }: Routes,
+): string | undefined {
+  const list = access === 'push' ? undefined : listRefusing(image, registries);
+  const places = endpointsOf(image.repository, access, mirrors);
+  if (list === 'allowedRegistries') return `leaves ${image.repository} out of allowedRegistries`;
+  if (list) return `has ${image.repository} in blockedRegistries`;
+  const isBlocked = places.length > 0 && places.every((place) => isBlockedEndpoint(place, registries));
+  return isBlocked ? `has ${places.join(' and ')} in blockedRegistries` : undefined;
+}
+
 export function coverageOf(entries: Entries, image: Image, access: Access, routes: Routes): Coverage {
-  const endpoints = endpointsOf(image.repository, access, routes.mirrors).map((repository): Endpoint => {
-    const match = lookUp(entries, repository);
-    const state = stateOf(repository, match?.entry.credential, routes);
-    const credential = state === 'anonymous' ? undefined : match?.entry.credential;
-    return { repository, isMirror: repository !== image.repository, key: match?.key, credential, state };
-  });
+  const places = whyRefused(image, access, routes)
+    ? []
+    : endpointsOf(image.repository, access, routes.mirrors);
+  const endpoints = places
+    .filter((place) => !isBlockedEndpoint(place, routes.registries))
+    .map((repository): Endpoint => {
+      const match = lookUp(entries, repository);
+      const state = stateOf(repository, match?.entry.credential, routes);
+      const credential = state === 'anonymous' ? undefined : match?.entry.credential;
+      return { repository, isMirror: repository !== image.repository, key: match?.key, credential, state };
+    });
   return { covered: endpoints.some(works), endpoints };
 }
 

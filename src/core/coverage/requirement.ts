@@ -11,7 +11,15 @@ import { groupBy } from '../group-by.ts';
 import { commonScope, hostOf, type Access, type Image } from '../images.ts';
 import { namespacedName } from '../names.ts';
 import { someOf } from '../text.ts';
-import { coverageOf, describeGap, keyToMend, type Coverage, type Endpoint, type Routes } from './coverage.ts';
+import {
+  coverageOf,
+  describeGap,
+  keyToMend,
+  whyRefused,
+  type Coverage,
+  type Endpoint,
+  type Routes,
+} from './coverage.ts';
 import { isManaged, type CredentialSource } from './credential-source.ts';
 
 export type Role = 'push' | 'base' | 'node' | 'platform';
@@ -130,10 +138,15 @@ function aboutGaps(gaps: readonly [Gap, ...Gap[]]): Finding {
   return query.required ? found : asWarning(found);
 }
 
-function aboutBlock({ image, purpose, field }: CoverageQuery): Finding {
-  const message = `a mirror set blocks ${image.repository} (NeverContactSource), and no mirror serves ${purpose}`;
-  const fixes = ['use a repository that is not blocked; to see the sets: oc get idms,itms -o yaml'];
-  return finding('registry-blocked', message, { field, registry: image.repository, fixes });
+function aboutBlock({ image, access, routes, purpose, field }: CoverageQuery): Finding {
+  const refusal = whyRefused(image, access, routes);
+  const message = refusal
+    ? `the Image cluster ${refusal}, which stops ${purpose}`
+    : `a mirror set blocks ${image.repository} (NeverContactSource), and no mirror serves ${purpose}`;
+  const fix = refusal
+    ? 'use another registry, or change spec.registrySources: oc edit image.config.openshift.io cluster'
+    : 'use a repository that is not blocked; to see the sets: oc get idms,itms -o yaml';
+  return finding('registry-blocked', message, { field, registry: image.repository, fixes: [fix] });
 }
 
 function judgeOne(query: CoverageQuery): Judgement & { readonly gap?: Gap } {

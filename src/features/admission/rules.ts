@@ -4,6 +4,7 @@ import type { OnAdmitted, Rule } from '../../runtime/admission.ts';
 import { hostRule } from '../bare-metal/rule.ts';
 import { machineOSConfigRule } from '../machine-os-config/rule.ts';
 import { referencedSecretRule } from '../machine-os-config/secret-rule.ts';
+import { hostPoolRule } from '../machines/warnings.ts';
 import { mirrorSetRules } from '../mirror-sets/rule.ts';
 import { pullSecretRule } from '../pull-secret/rule.ts';
 
@@ -20,5 +21,7 @@ export const rulesFor = (settings: Settings, { fanOut, prepareBoot }: Reactions 
   ...(guardsMachineOSConfigs(settings)
     ? [machineOSConfigRule(settings), referencedSecretRule(settings)]
     : []),
-  ...(guardsHosts(settings) ? [{ ...hostRule(settings), onAdmitted: prepareBoot }] : []),
+  ...(guardsHosts(settings)
+    ? [{ ...hostRule(settings), onAdmitted: prepareBoot }, hostPoolRule(settings)]
+    : []),
 ];

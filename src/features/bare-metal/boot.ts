@@ -5,15 +5,15 @@ import { annotation, type Host } from '../../core/objects.ts';
 import { messageOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import { ANSWER_BY_MS, READ_TIMEOUT_MS, type Effects } from '../../runtime/admission.ts';
-import { failedWith, type Cluster } from '../../runtime/cluster.ts';
+import { failedWith } from '../../runtime/cluster.ts';
 import { withTimeout } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { readState, type State } from '../../runtime/state.ts';
 import type { DependentsFeature } from '../dependents/feature.ts';
-import { bootReason } from './core/agent-boot.ts';
 import { observeImageService } from './observation.ts';
-import { isServed } from './rule.ts';
+import { isReady } from './pods.ts';
+import { isServed, readBootReason } from './rule.ts';
 
 export interface BootContext {
   readonly runtime: Runtime;
@@ -45,18 +45,28 @@ async function checkService({ runtime, sightings }: BootContext): Promise<Findin
     observeImageService(settings, { state, facts, background: cluster.cached(), sightings });
   const service = await tryRead(readState(facts, namespace).then(observe));
   if (service instanceof Unreadable) return [notChecked('the image service', service)];
-  if (!service?.policy) return [];
-  const message = `the image service has not restarted yet, and ${service.policy.reason}`;
-  return [finding('image-service-stale', message)];
+  if (!service) return [];
+  if (!service.pods.some(isReady)) {
+    return [
+      finding(
+        'image-service-down',
+        'the image service is not running or not ready, so this host has no boot image',
+      ),
+    ];
+  }
+  const message = `the image service has not restarted yet, and ${service.policy?.reason ?? ''}`;
+  return service.policy ? [finding('image-service-stale', message)] : [];
 }
 
 /** Makes the copy fresh before a write that boots the agent returns, and warns of whatever is still stale. */
 export async function prepareBoot(
   context: BootContext,
-  { before, after, dryRun }: Write<Host>,
+  write: Write<Host>,
   arrivedAt: number,
 ): Promise<Effects> {
-  const boots = bootReason(before, after);
+  const { after, dryRun } = write;
+  const { settings, cluster } = context.runtime;
+  const boots = await readBootReason(write, settings, cluster.cached());
   if (!boots) return { warnings: [], details: {} };
   const prepare = async () => [...(await freshenCopy(context, dryRun)), ...(await checkService(context))];
   const warnings = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), prepare());
@@ -70,9 +80,10 @@ export async function prepareBoot(
 /** The annotations that the mutating webhook sets on this write, if any. */
 export async function hostStamp(
   write: Write<Host>,
-  cluster: Cluster,
+  { settings, cluster }: Runtime,
 ): Promise<Record<string, string> | undefined> {
-  if (!bootReason(write.before, write.after) || !(await isServed(write, cluster.cached()))) return undefined;
+  const facts = cluster.cached();
+  if (!(await readBootReason(write, settings, facts)) || !(await isServed(write, facts))) return undefined;
   const source = await orNothing(cluster.live(READ_TIMEOUT_MS).get(secrets, GLOBAL_SECRET));
   const revision = source?.metadata.resourceVersion;
   return revision === undefined ? undefined : { [ANNOTATION.hostRevision]: revision };

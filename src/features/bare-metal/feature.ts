@@ -1,20 +1,28 @@
+import { orNothing } from '../../core/fact.ts';
 import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY } from '../../core/names.ts';
 import { annotation, type Host, type Secret } from '../../core/objects.ts';
 import type { Write } from '../../core/verdict.ts';
 import { watchPlatform } from '../../runtime/platform-facts.ts';
-import { hosts, provisionings, secrets } from '../../runtime/resources.ts';
+import { hosts, machineConfigPools, provisionings, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { keepRecord, watchState } from '../../runtime/state.ts';
+import type { Task } from '../../runtime/work-queue.ts';
 import { hostStamp, prepareBoot, type BootContext } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
-import { containerOf, HISTORY_RECORD, IMAGE_SERVICE_PODS, sourceContentIn } from './observation.ts';
+import { watchNodeMirrors } from './node-mirrors.ts';
+import { HISTORY_RECORD, sourceContentIn } from './observation.ts';
+import { containerOf, IMAGE_SERVICE_PODS } from './pods.ts';
 
 function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   const { cluster, queue, settings } = runtime;
   const sightings = new Map<string, string>();
-  const enqueue = (delayMs?: number) =>
-    queue.add('image service', () => reconcileImageService(runtime, sightings), delayMs);
+  const enqueue = (delayMs?: number) => queue.add('image service', reconcile, delayMs);
   const onChange = () => enqueue();
+  const followNode = watchNodeMirrors(cluster, onChange);
+  const reconcile: Task = async () => {
+    await orNothing(followNode());
+    return reconcileImageService(runtime, sightings);
+  };
   let copyContent: string | undefined;
 
   const onCopyChange = (copy: Secret, gone: boolean) => {
@@ -36,6 +44,7 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   cluster.watch({ resource: secrets, ...GLOBAL_SECRET }, { onChange });
   cluster.watch({ resource: hosts }, { onChange });
   cluster.watch({ resource: provisionings }, { onChange });
+  cluster.watch({ resource: machineConfigPools }, { onChange });
   watchPlatform(settings, cluster, onChange);
   watchState(runtime, onChange);
   keepRecord(runtime, HISTORY_RECORD);
@@ -48,7 +57,7 @@ export function bareMetalFeature(runtime: Runtime, refreshCopy: BootContext['ref
     prepareBoot: (write: Write<Host>, arrivedAt: number) => prepareBoot(context, write, arrivedAt),
     /** To run before any repair, which would erase the evidence of what a stale copy held. */
     firstLook: () => reconcileImageService(runtime, context.sightings),
-    stamp: (write: Write<Host>) => hostStamp(write, runtime.cluster),
+    stamp: (write: Write<Host>) => hostStamp(write, runtime),
   };
 }
 

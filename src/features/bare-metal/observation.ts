@@ -4,57 +4,27 @@ import { authFileIn, contentOf, entriesIn } from '../../core/credentials/auth-fi
 import { whyUnusable } from '../../core/credentials/usable.ts';
 import { sameKey, type Digester } from '../../core/digest.ts';
 import { fromBase64 } from '../../core/encoding.ts';
-import { factOr, orThrow } from '../../core/fact.ts';
-import {
-  GLOBAL_SECRET,
-  IMAGE_SERVICE,
-  MACHINE_API_COPY,
-  MACHINE_API_NAMESPACE,
-  namespacedName,
-} from '../../core/names.ts';
-import { dataWrittenAt, isBeingDeleted, type Host, type Pod, type Secret } from '../../core/objects.ts';
+import { orNothing, orThrow } from '../../core/fact.ts';
+import { memo } from '../../core/memo.ts';
+import { GLOBAL_SECRET, IMAGE_SERVICE, MACHINE_API_COPY, namespacedName } from '../../core/names.ts';
+import { dataWrittenAt, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
-import { hasFinished } from '../../core/pods.ts';
 import { StoredRecord } from '../../core/stored-record.ts';
 import { guardsHosts, type Settings } from '../../core/values/settings.ts';
+import type { CommandContext } from '../../runtime/command.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
-import { hosts, pods, secrets } from '../../runtime/resources.ts';
-import type { State } from '../../runtime/state.ts';
+import { hosts, secrets } from '../../runtime/resources.ts';
+import { readStateOrBlank, type State } from '../../runtime/state.ts';
 import { readProvisioning } from '../dependents/copies.ts';
-import { agentStartedAt, isRunningAgent, isServedHost } from './core/agent-boot.ts';
+import { isServedHost } from './core/agent-boot.ts';
+import { agentStartedAt, attemptOf, isRunningAgent } from './core/agent-run.ts';
 import { assess, EMPTY_HISTORY, ImageServiceHistory, type Assessment } from './core/image-service-history.ts';
+import { readNodeMirrors } from './node-mirrors.ts';
+import { containerOf, IMAGE_SERVICE_PODS, isActive, mountedAt } from './pods.ts';
 import { watchesAllNamespaces } from './rule.ts';
 
 export const HISTORY_RECORD = new StoredRecord('image-service.json', ImageServiceHistory);
-
-export const IMAGE_SERVICE_PODS = {
-  resource: pods,
-  namespace: MACHINE_API_NAMESPACE,
-  label: 'baremetal.openshift.io/cluster-baremetal-operator=metal3-image-customization-service',
-};
-
-/** How far behind the kubelet may be with a secret volume. */
-const MOUNT_LAG_MS = 120_000;
-
-/** From 4.16 the service reads a `subPath` mount, which may be older than its container, but not than its pod. */
-function mountedAt(pod: Pod, startedAt: number, { release }: Platform): number {
-  if (/^4\.1[0-5]\./.test(factOr(release, undefined)?.version ?? '')) return startedAt;
-  const createdAt = Date.parse(pod.metadata.creationTimestamp ?? '') || 0;
-  return Math.min(startedAt, Math.max(createdAt, startedAt - MOUNT_LAG_MS));
-}
-
-/** Evicted and finished pods stay listed until they are collected. */
-const isActive = (pod: Pod): boolean => !isBeingDeleted(pod) && !hasFinished(pod);
-
-/** A container that restarts reads the copy again, so it counts as another one. */
-export function containerOf(pod: Pod): { id: string; pod: string; startedAt: number } | undefined {
-  const startedAt = pod.status?.containerStatuses?.find(({ state }) => state?.running?.startedAt)?.state
-    ?.running?.startedAt;
-  if (!startedAt || isBeingDeleted(pod)) return undefined;
-  const { uid = '' } = pod.metadata;
-  return { id: `${uid} ${startedAt}`, pod: uid, startedAt: Date.parse(startedAt) };
-}
 
 /** The copy holds the source's base64 as text. */
 export const sourceContentIn = (copy: Secret | undefined): string | undefined => {
@@ -88,7 +58,7 @@ export async function readBusyHosts(facts: Facts): Promise<Host[]> {
 interface Sources {
   readonly state: State;
   readonly facts: Facts;
-  /** For the agent image and the hosts, which may be thousands. By default, `facts`. */
+  /** For the agent image, the service's node, and the hosts, which may be thousands. By default, `facts`. */
   readonly background?: Facts;
   /** In place of reading the hosts. */
   readonly busyHosts?: readonly Host[];
@@ -130,11 +100,15 @@ export async function observeImageService(
   const found = HISTORY_RECORD.in(state.secret);
   const recorded = found?.stored && sameKey(found.stored.content, stored.content) ? found : EMPTY_HISTORY;
   const whyHeld = whyUnusable(source);
+  // A node that cannot be read must not keep an old credential in the service.
+  const onNodes = await Promise.all(
+    running.map((pod) => orNothing(readNodeMirrors(pod, source, platform, background))),
+  );
   const assessment = assess(recorded, {
     stored,
     held: whyHeld !== undefined,
     copy: copy && copyContent !== undefined ? holdingOf(copyContent, copy, platform, digest) : undefined,
-    containers: running.flatMap((pod) => {
+    containers: running.flatMap((pod, index) => {
       const container = containerOf(pod);
       if (!container) return [];
       const seenWith = sightings?.get(container.id);
@@ -142,6 +116,7 @@ export async function observeImageService(
         ...container,
         mountedAt: mountedAt(pod, container.startedAt, platform),
         seenWith: seenWith && digest(seenWith),
+        node: onNodes[index],
       };
     }),
     waitingPods: waitingPods.map((pod) => {
@@ -152,10 +127,22 @@ export async function observeImageService(
     busyHosts: busyHosts.map((host) => ({
       id: namespacedName(host.metadata),
       startedAt: agentStartedAt(host),
+      attempt: attemptOf(host),
     })),
+    now: Date.now(),
   });
   return { ...assessment, recorded, pods: running, waitingPods, whyHeld, busyHosts };
 }
+
+/** For the commands, which look at it whether or not the values let pullguard look after it. */
+export const readImageService = memo(async (context: CommandContext): Promise<ImageService | undefined> => {
+  const { settings, facts } = context;
+  if (!settings.openshift || !(await readProvisioning(facts))) return undefined;
+  // Whether the service is stale does not depend on the hosts.
+  const busyHosts = (await orNothing(readBusyHosts(facts))) ?? [];
+  const everything = { ...settings, bareMetal: { ...settings.bareMetal, enabled: true } };
+  return observeImageService(everything, { state: await readStateOrBlank(context), facts, busyHosts });
+});
 
 /** When the service would restart if `proposed` were stored. Undefined if that would not restart it. */
 export async function previewImageService(
@@ -173,12 +160,18 @@ export async function previewImageService(
   const content = contentOf(after);
   if (!service || !after || content === undefined || content === contentOf(before)) return undefined;
   const holding = { ...holdingOf(content, after, platform, state.digest), writtenAt: Infinity };
+  const containers = service.pods.map(async (pod) => {
+    const node = await orNothing(readNodeMirrors(pod, after, platform, proposed));
+    const container = containerOf(pod);
+    return container ? [{ ...container, node }] : [];
+  });
   const { policy } = assess(service.record, {
     stored: holding,
     copy: holding,
     held: whyUnusable(after) !== undefined,
-    containers: service.pods.flatMap((pod) => containerOf(pod) ?? []),
+    containers: (await Promise.all(containers)).flat(),
     busyHosts: [],
+    now: Date.now(),
   });
   return policy && { workload: `the image service, ${namespacedName(IMAGE_SERVICE)}`, when: policy.when };
 }

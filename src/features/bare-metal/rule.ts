@@ -6,7 +6,7 @@ import { asWarning, denies, finding, notChecked, softenExisting, type Finding } 
 import { addCredential, allowAnonymous } from '../../core/fixes/commands.ts';
 import { GLOBAL_SECRET, isObjectName } from '../../core/names.ts';
 import { isBeingDeleted, type Host } from '../../core/objects.ts';
-import { routesOf } from '../../core/platform.ts';
+import { releaseIn, routesOf } from '../../core/platform.ts';
 import type { Settings } from '../../core/values/settings.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Rule } from '../../runtime/admission.ts';
@@ -14,7 +14,13 @@ import type { Facts } from '../../runtime/facts.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, secrets } from '../../runtime/resources.ts';
 import { readProvisioning } from '../dependents/copies.ts';
-import { bootReason, isServedHost, isSuspended, wantsDeployment } from './core/agent-boot.ts';
+import {
+  bootReason,
+  isServedHost,
+  isSuspended,
+  wantsDeployment,
+  type BootReason,
+} from './core/agent-boot.ts';
 import { judgeOciImage, ociImageOf } from './core/host-image.ts';
 
 export async function watchesAllNamespaces(facts: Facts): Promise<boolean> {
@@ -26,6 +32,12 @@ export async function isServed({ before, after }: Write<Host>, facts: Facts): Pr
   const host = after ?? before;
   return host !== undefined && isServedHost(host, await watchesAllNamespaces(facts));
 }
+
+export const readBootReason = async (
+  write: Write<Host>,
+  settings: Settings,
+  facts: Facts,
+): Promise<BootReason | undefined> => bootReason(write, releaseIn(await readPlatform(settings, facts)));
 
 async function judgeAgentImage(settings: Settings, facts: Facts): Promise<Finding[]> {
   const reading = tryRead(facts.get(secrets, GLOBAL_SECRET));
@@ -66,12 +78,13 @@ const changesImage = ({ before, after }: Write<Host>): boolean =>
 export const hostRule = (settings: Settings): Rule<Host> => ({
   resource: hosts,
   mode: settings.bareMetal.mode,
-  applies: (write, facts) =>
-    (bootReason(write.before, write.after) !== undefined || changesImage(write)) && isServed(write, facts),
+  applies: async (write, facts) =>
+    (changesImage(write) || (await readBootReason(write, settings, facts)) !== undefined) &&
+    isServed(write, facts),
 
   async judge(write, facts) {
     const { before, after, dryRun } = write;
-    const boots = bootReason(before, after);
+    const boots = await readBootReason(write, settings, facts);
     const [agent, image] = await Promise.all([
       boots ? judgeAgentImage(settings, facts) : [],
       judgeImage(after, dryRun, facts),

@@ -1,72 +1,109 @@
 import type { Health } from '../../core/answer.ts';
-import { factOr, firstUnreadable, tryRead } from '../../core/fact.ts';
+import { firstUnreadable, tryRead, Unreadable } from '../../core/fact.ts';
 import { IMAGE_SERVICE, namespacedName } from '../../core/names.ts';
-import { namesOf, type Pod } from '../../core/objects.ts';
-import { plural } from '../../core/text.ts';
+import { isBeingDeleted, lastWrittenAt, namesOf } from '../../core/objects.ts';
+import { plural, sh, someOf } from '../../core/text.ts';
 import { guardsHosts } from '../../core/values/settings.ts';
-import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
-import { readStateOrBlank } from '../../runtime/state.ts';
-import { STALENESS, type RestartPolicy } from './core/restart-policy.ts';
-import { recoveryAdvice } from './image-service.ts';
-import { observeImageService, readBusyHosts, type ImageService } from './observation.ts';
+import type { Facts } from '../../runtime/facts.ts';
+import type { Section } from '../../runtime/report.ts';
+import { bootImages } from '../../runtime/resources.ts';
+import { isServedHost } from './core/agent-boot.ts';
+import { recoveryAdvice } from './core/agent-run.ts';
+import { describeWait, STALENESS, type RestartPolicy } from './core/restart-policy.ts';
+import { readBusyHosts, readImageService, type ImageService } from './observation.ts';
+import { containerOf, IMAGE_SERVICE_PODS, isReady } from './pods.ts';
+import { watchesAllNamespaces } from './rule.ts';
 
 const HEALTH = {
   fresh: 'ok',
   stale: 'failing',
   'not running': 'failing',
   'not ready': 'failing',
+  rebuilding: 'failing',
   unknown: 'unknown',
 } as const satisfies Record<string, Health>;
 
-const isReady = ({ status }: Pod): boolean =>
-  (status?.containerStatuses ?? []).every(({ ready }) => ready) &&
-  !status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status !== 'True');
+interface ServiceState {
+  readonly state: keyof typeof HEALTH;
+  readonly reason?: string;
+  readonly fix?: string;
+}
 
-function stateOfService(service: ImageService): { state: keyof typeof HEALTH; reason?: string } {
-  const { staleness, pods, waitingPods, whyHeld } = service;
+export const RESTART_COMMAND = sh`oc -n ${IMAGE_SERVICE_PODS.namespace} delete pod -l ${IMAGE_SERVICE_PODS.label}`;
+
+/** A new container serves each image under a new URL, and is ready before it has told the hosts of them all. */
+async function readDeadImages({ pods }: ImageService, facts: Facts): Promise<string[]> {
+  const [images, everywhere] = await Promise.all([
+    facts.list({ resource: bootImages }),
+    watchesAllNamespaces(facts),
+  ]);
+  const startedAt = Math.min(...pods.map((pod) => containerOf(pod)?.startedAt ?? 0));
+  return images
+    .filter((image) => image.status?.imageUrl && isServedHost(image, everywhere) && !isBeingDeleted(image))
+    .filter((image) => (lastWrittenAt(image, ({ subresource }) => subresource === 'status') ?? 0) < startedAt)
+    .map(({ metadata }) => metadata.name);
+}
+
+async function stateOfService(service: ImageService, facts: Facts): Promise<ServiceState> {
+  const { staleness, mirrors, pods, waitingPods, whyHeld } = service;
   if (pods.length === 0) return { state: 'not running' };
   const reason = staleness === 'fresh' ? undefined : STALENESS[staleness];
   if (reason && staleness !== 'unsure' && !whyHeld) return { state: 'stale', reason };
+  if (mirrors === 'old') return { state: 'stale', reason: STALENESS.mirrors };
   const unready = [...waitingPods, ...pods.filter((pod) => !isReady(pod))];
   if (unready.length > 0) {
     return { state: 'not ready', reason: `pod ${namesOf(unready).join(', ')} is not ready` };
   }
-  if (!reason) return { state: 'fresh' };
+  if (reason) {
+    return {
+      state: 'unknown',
+      reason: whyHeld ? `it keeps what it has, since the pull secret ${whyHeld}` : reason,
+    };
+  }
+  if (mirrors === 'unsure') {
+    const fix = `when no host is booting: ${RESTART_COMMAND}`;
+    return {
+      state: 'unknown',
+      reason: 'it may have started before its node had the current mirror sets',
+      fix,
+    };
+  }
+  const dead = await tryRead(readDeadImages(service, facts));
+  if (dead instanceof Unreadable) return { state: 'unknown', reason: dead.message };
+  if (dead.length === 0) return { state: 'fresh' };
   return {
-    state: 'unknown',
-    reason: whyHeld ? `it keeps what it has, since the pull secret ${whyHeld}` : reason,
+    state: 'rebuilding',
+    reason: `the boot images of ${someOf(dead, 5)} still have URLs from before its restart`,
   };
 }
 
-const timingOf = ({ waitsFor }: RestartPolicy) =>
-  waitsFor > 0 ? `after ${plural(waitsFor, 'host')} running the agent` : 'at once';
+function timingOf(policy: RestartPolicy): string {
+  if (policy.waitsFor.length > 0) return `after ${plural(policy.waitsFor.length, 'host')} running the agent`;
+  return policy.isDue ? 'at once' : policy.when;
+}
 
 export const imageServiceStatus: Section = {
   title: 'Image service',
   async read(context) {
-    const { settings, facts } = context;
-    if (!guardsHosts(settings)) return { rows: [] };
-    // Whether the service is stale does not depend on the hosts.
-    const hosts = await tryRead(readBusyHosts(facts));
-    const sources = { state: await readStateOrBlank(context), facts, busyHosts: factOr(hosts, []) };
-    const service = await observeImageService(settings, sources);
+    const { settings, facts, installation } = context;
+    const service = guardsHosts(settings) ? await readImageService(context) : undefined;
     if (!service) return { rows: [] };
-
-    const { state, reason } = stateOfService(service);
-    const rows: Row[] = [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail: reason }];
-    const atRisk = new Set(service.record.hostsAtRisk);
-    const hostsAtRisk = service.busyHosts
+    const { policy, busyHosts, record } = service;
+    const { state, reason, fix } = await stateOfService(service, facts);
+    const wait = policy && !policy.isDue && !installation.whyIdle && `it restarts ${describeWait(policy)}`;
+    const detail = [reason, wait].filter(Boolean).join('; ') || undefined;
+    const atRisk = new Set(record.hostsAtRisk);
+    const hostsAtRisk = busyHosts
       .map((host) => ({ name: namespacedName(host.metadata), advice: recoveryAdvice(host) }))
       .filter(({ name }) => atRisk.has(name));
-    for (const { name, advice: fix } of hostsAtRisk) {
-      const detail = 'it began to boot with an old agent credential';
-      rows.push({ health: 'failing', state: 'at risk', name, detail, fix });
-    }
-    const hostsNotChecked = firstUnreadable(hosts)?.message;
-    if (hostsNotChecked) rows.push(unknownRow('hosts', hostsNotChecked));
-
-    const restart = service.policy && (hostsNotChecked ? service.policy.when : timingOf(service.policy));
-    const json = { imageService: { state, reason, restart, hostsAtRisk, hostsNotChecked } };
-    return { rows, json, wouldChange: restart ? [`restart the image service ${restart}`] : [] };
+    const hostsNotChecked = firstUnreadable(await tryRead(readBusyHosts(facts)))?.message;
+    const restart = policy && (hostsNotChecked ? policy.when : timingOf(policy));
+    return {
+      rows: [{ health: HEALTH[state], state, name: IMAGE_SERVICE.name, detail, fix }],
+      json: {
+        imageService: { state, reason, restart, waitsFor: policy?.waitsFor, hostsAtRisk, hostsNotChecked },
+      },
+      wouldChange: restart ? [`restart the image service ${restart}`] : [],
+    };
   },
 };

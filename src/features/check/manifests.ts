@@ -3,6 +3,7 @@ import { decodeBase64 } from '../../core/credentials/go-decoding.ts';
 import { isRecord, toBase64 } from '../../core/encoding.ts';
 import { tryParse, Unreadable, type Fact } from '../../core/fact.ts';
 import type { Place } from '../../core/fixes/fix.ts';
+import { groupBy } from '../../core/group-by.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { parseObject } from '../../core/validation.ts';
@@ -83,7 +84,7 @@ function read(resource: Resource, fields: Fields): Fact<KubeObject> {
 const literal = (value: unknown): string | undefined =>
   typeof value === 'string' && !isPlaceholder(value) ? value : undefined;
 
-const RESOURCE_BY_KIND = new Map(RESOURCES.map((resource) => [resource.kind.toLowerCase(), resource]));
+const RESOURCES_BY_KIND = groupBy(RESOURCES, ({ kind }) => kind.toLowerCase());
 
 /** Undefined for a kind that pullguard does not know. */
 export function toManifest(
@@ -93,11 +94,10 @@ export function toManifest(
 ): Manifest | undefined {
   const { value, lineOf } = candidate;
   if (!isRecord(value) || typeof value.kind !== 'string') return undefined;
-  const resource = RESOURCE_BY_KIND.get(value.kind.trim().toLowerCase());
-  if (!resource || (typeof value.apiVersion === 'string' && groupOf(value.apiVersion) !== resource.group)) {
-    return undefined;
-  }
-
+  const resource = RESOURCES_BY_KIND.get(value.kind.trim().toLowerCase())?.find(
+    ({ group }) => typeof value.apiVersion !== 'string' || groupOf(value.apiVersion) === group,
+  );
+  if (!resource) return undefined;
   const metadata = isRecord(value.metadata) ? value.metadata : {};
   const name = metadata.name ?? metadata.generateName;
   const namespace = resource.namespaced ? (metadata.namespace ?? defaultNamespace) : undefined;

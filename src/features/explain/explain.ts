@@ -1,12 +1,19 @@
 /** Where a node would look for an image, and with which entry of which secret. */
 import { conclude } from '../../core/answer.ts';
-import { coverageOf, isAnonymous, pullAccess, works, type Endpoint } from '../../core/coverage/coverage.ts';
+import {
+  coverageOf,
+  isAnonymous,
+  pullAccess,
+  whyRefused,
+  works,
+  type Endpoint,
+} from '../../core/coverage/coverage.ts';
 import { credentialSourceOf, type CredentialSource } from '../../core/coverage/credential-source.ts';
 import { entriesOfAll } from '../../core/coverage/requirement.ts';
 import { entriesOf, entryFor, loginOf } from '../../core/credentials/auth-file.ts';
 import { showKey } from '../../core/credentials/keys.ts';
 import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
-import { Unreadable } from '../../core/fact.ts';
+import { firstUnreadable, Unreadable } from '../../core/fact.ts';
 import { endpointsOf, type Access, type Image } from '../../core/images.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { routesOf } from '../../core/platform.ts';
@@ -51,18 +58,21 @@ async function lookUpOnOpenShift(
   context: CommandContext,
 ): Promise<Lookup> {
   const platform = await readPlatform(context.settings, context.facts);
-  if (platform.mirrors instanceof Unreadable) {
-    throw new Unreadable(`cannot read the mirror sets: ${platform.mirrors.message}`);
+  const unreadable = firstUnreadable(platform.mirrors, platform.registries);
+  if (unreadable) {
+    throw new Unreadable(`cannot read the mirror sets or the Image cluster: ${unreadable.message}`);
   }
+  const routes = routesOf(platform, Date.now());
   const { sources, notes, isLayered } = await sourcesFor(image, pool, context);
   // Nodes pull a layered image by digest, whatever its tag.
   const access = isLayered ? 'digest' : pullAccess(image);
-  const { endpoints } = coverageOf(entriesOfAll(sources), image, access, routesOf(platform, Date.now()));
-  if (endpoints.every(({ isMirror }) => isMirror)) {
-    notes.push('a mirror set blocks the source (NeverContactSource)');
-  }
-  const isTried = (place: string) => endpoints.some(({ repository }) => repository === place);
-  if (!endpointsOf(image.repository, 'digest', platform.mirrors).every(isTried)) {
+  const { endpoints } = coverageOf(entriesOfAll(sources), image, access, routes);
+  const places = endpointsOf(image.repository, access, routes.mirrors);
+  const refusal = whyRefused(image, access, routes);
+  if (refusal) notes.push(`the Image cluster ${refusal}`);
+  else if (endpoints.length < places.length) notes.push('the Image cluster blocks some places that have it');
+  if (!places.includes(image.repository)) notes.push('a mirror set blocks the source (NeverContactSource)');
+  if (!endpointsOf(image.repository, 'digest', routes.mirrors).every((place) => places.includes(place))) {
     notes.push('some mirrors serve it only by digest, and this is a tag');
   }
   const explained = endpoints.map((each) => ({
@@ -102,12 +112,13 @@ async function lookUpOnKubernetes(image: Image, context: CommandContext): Promis
 
 function describePull({ repository, winner, state, verified }: Step): string {
   const usesKey = state === 'credential' && winner && verified?.verdict !== 'open';
+  if (state === 'built in') return `A node would pull it from ${repository}, the cluster's release registry.`;
   const how = usesKey ? `with the key "${winner.key}" of secret ${winner.secret}` : 'without a credential';
   return `A node ${verified ? 'can' : 'would'} pull it from ${repository} ${how}.`;
 }
 
 function whyNoPull(steps: readonly Step[]): string {
-  if (steps.length === 0) return 'A node cannot pull it: its source is blocked, and no mirror serves it.';
+  if (steps.length === 0) return 'A node cannot pull it: it is blocked, and no mirror serves it.';
   return steps.some(({ verified }) => verified)
     ? 'A node cannot pull it: no registry serves it.'
     : 'A node has no credential for it, so it can pull it only if it is public.';
@@ -121,7 +132,9 @@ export async function explainImage(image: Image, pool: string | undefined, conte
   const steps = await Promise.all(
     endpoints.map(async ({ explanation, ...endpoint }): Promise<Step> => {
       const { repository, isMirror, state } = endpoint;
-      const attempt = await context.verifier?.attempt({ role: 'platform', image, access, sources }, endpoint);
+      // Only a node can reach the release registry.
+      const verifier = state === 'built in' ? undefined : context.verifier;
+      const attempt = await verifier?.attempt({ role: 'platform', image, access, sources }, endpoint);
       return { repository, isMirror, state, ...explanation, verified: attempt?.verification };
     }),
   );

@@ -7,7 +7,7 @@ import { someOf } from '../../core/text.ts';
 import type { Write } from '../../core/verdict.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { machineConfigPools } from '../../runtime/resources.ts';
-import { unpauseCommand } from './pool.ts';
+import { unpauseCommand } from './delay.ts';
 
 /** A paused pool never takes a rotation, and goes on booting new machines with the old credentials. */
 export async function pausedPoolsWarning({ before, after }: Write<Secret>, facts: Facts): Promise<Finding[]> {

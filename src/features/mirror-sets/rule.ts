@@ -10,7 +10,7 @@ import { tryRead, Unreadable } from '../../core/fact.ts';
 import { finding, notChecked, type Finding } from '../../core/findings.ts';
 import { addCredential, allowAnonymous } from '../../core/fixes/commands.ts';
 import { groupBy } from '../../core/group-by.ts';
-import { commonScope, hostOf, isWithin, mergeMirrors } from '../../core/images.ts';
+import { commonScope, hostOf, isReleaseRegistry, isWithin, mergeMirrors } from '../../core/images.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import type { MirrorSet, Secret } from '../../core/objects.ts';
 import type { Settings } from '../../core/values/settings.ts';
@@ -35,7 +35,11 @@ export function mirrorsWithoutCredential(
 ): Finding[] {
   const entries = entriesOf(global);
   const bare = mirrors.filter(
-    (mirror) => isRegistryKey(mirror) && !hasCredential(entries, mirror) && !isAnonymous(mirror, anonymous),
+    (mirror) =>
+      isRegistryKey(mirror) &&
+      !isReleaseRegistry(mirror) &&
+      !hasCredential(entries, mirror) &&
+      !isAnonymous(mirror, anonymous),
   );
   return [...groupBy(bare, hostOf).values()].map((onHost) => {
     const scope = commonScope(onHost);

@@ -31,10 +31,12 @@ import { withObject } from '../../runtime/overlay.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { rulesFor } from '../admission/rules.ts';
 import { stampReason } from '../history/history.ts';
+import { machinesLeftBehind } from '../machines/warnings.ts';
 import { previewOf, type Impact } from '../preview/preview.ts';
 import { imagesInUse } from '../pull-secret/images-in-use.ts';
-import { keysKeepingOldPassword } from '../trace/core/old-credentials.ts';
+import { keysKeepingOldPassword } from '../search/old-credentials.ts';
 import type { Verification, Verifier, VerifyingContext } from '../verify/verifier.ts';
+import { pendingMirrors } from './pending-mirrors.ts';
 import { strandedPods } from './stranded-pods.ts';
 
 export interface RotationPlan {
@@ -100,17 +102,24 @@ export async function planRotation(
   const rules = rulesFor(settings).filter(({ resource }) => resource === secrets);
   const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
   const preview = await tryRead(previewOf(context, withObject(facts, secrets, source, after)));
-  const stranded =
+  const orNotChecked = async (what: string, reading: Promise<Finding[]>) => {
+    const found = await tryRead(reading);
+    return found instanceof Unreadable ? [notChecked(what, found)] : found;
+  };
+  const [stranded, machines, mirrors] = await Promise.all([
     preview instanceof Unreadable || !mayLoseCoverage(before, after)
       ? []
-      : await tryRead(strandedPods(context, preview.factsAfter));
-
+      : orNotChecked('which pods pull with a removed key', strandedPods(context, preview.factsAfter)),
+    orNotChecked('which machines would follow', machinesLeftBehind(context, old, proposed)),
+    orNotChecked('whether the pools have the mirror sets', pendingMirrors(context, old, proposed)),
+  ]);
   const findings = [
     ...(decision?.findings ?? []),
     ...keysKeepingOldPassword(source, old, proposed),
-    ...(stranded instanceof Unreadable
-      ? [notChecked('which pods pull with a removed key', stranded)]
-      : stranded),
+    ...stranded,
+    ...machines,
+    // A whole file may be the way back from a mistake, so only a removal is held back.
+    ...(place.in === 'rotation' ? mirrors : mirrors.map(asWarning)),
     ...(preview instanceof Unreadable ? [notChecked('what would change and restart', preview)] : []),
     ...context.notChecked.map((what) => finding('not-checked', what)),
   ];

@@ -19,9 +19,10 @@ import { readStateOrBlank } from '../../runtime/state.ts';
 import { imageServiceStatus } from '../bare-metal/status.ts';
 import { WORKLOAD_RECORDS } from '../dependents/restart-facts.ts';
 import { dependentsStatus, leftBehindStatus } from '../dependents/status.ts';
-import { machineConfigPoolsStatus } from '../machine-config-pools/status.ts';
 import { machineOSConfigsStatus, nodeDeliveryStatus } from '../machine-os-config/status.ts';
 import { machinePoolsStatus } from '../machine-pools/status.ts';
+import { withMachineCount } from '../machines/rows.ts';
+import { machineConfigPoolsStatus, machinesStatus, readMachinesForStatus } from '../machines/status.ts';
 import { mirrorSetsStatus } from '../mirror-sets/status.ts';
 import { pullSecretStatus } from '../pull-secret/status.ts';
 import type { VerifyingContext } from '../verify/verifier.ts';
@@ -71,6 +72,7 @@ const sectionsFor = (upgradeTo: string | undefined): Section<VerifyingContext>[]
   pullSecretStatus,
   mirrorSetsStatus,
   machineConfigPoolsStatus,
+  machinesStatus,
   dependentsStatus,
   nodeDeliveryStatus,
   imageServiceStatus,
@@ -102,7 +104,7 @@ export async function readStatus(context: VerifyingContext, upgradeTo?: string) 
     yes: `Safe to scale or roll out. Everything${scope} was read, and no credential is stale or missing.`,
   });
   return {
-    conclusion,
+    conclusion: withMachineCount(conclusion, await orNothing(readMachinesForStatus(context))),
     rows,
     fields,
     wouldChange: sections.flatMap(({ wouldChange = [] }) => wouldChange),

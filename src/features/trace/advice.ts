@@ -17,7 +17,7 @@ import { secrets } from '../../runtime/resources.ts';
 import { copyAt } from '../dependents/copies.ts';
 import { weCreated } from '../dependents/core/copy.ts';
 import { dependentsOf } from '../dependents/core/entry.ts';
-import { heldIn, type OldCredential } from './core/old-credentials.ts';
+import { heldIn, type OldCredential } from '../search/old-credentials.ts';
 import type { Holder, TraceContext } from './holder.ts';
 
 type Advice = Pick<Holder, 'health' | 'state' | 'fix' | 'adopt'>;

@@ -1,8 +1,11 @@
 /** Something that still has an old credential, and what a search for one is given. */
+import { memo } from '../../core/memo.ts';
 import type { Ref } from '../../core/names.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
-import type { OldCredential } from './core/old-credentials.ts';
+import { readMachines } from '../machines/machines.ts';
+import type { Question } from '../machines/question.ts';
+import type { OldCredential } from '../search/old-credentials.ts';
 
 export interface Holder extends Row {
   readonly kind?: string;
@@ -11,6 +14,7 @@ export interface Holder extends Row {
   readonly serviceAccounts?: readonly string[];
   readonly pods?: readonly string[];
   readonly nodes?: readonly string[];
+  readonly machines?: readonly string[];
   readonly secondsLeft?: number;
   /** The entry in the Helm value `dependents` that would adopt it. */
   readonly adopt?: object;
@@ -19,6 +23,7 @@ export interface Holder extends Row {
 export interface TraceContext extends CommandContext {
   readonly source: Ref;
   readonly retired: readonly OldCredential[];
+  readonly question: Question;
   /** Only these secrets are read, in place of all. */
   readonly suspects?: readonly Ref[];
 }
@@ -26,11 +31,9 @@ export interface TraceContext extends CommandContext {
 /** A holder whose health is `failing` holds up the revocation. */
 export type TraceSection = Section<TraceContext, Holder>;
 
-export const keysOf = (credentials: readonly OldCredential[]): string[] => [
-  ...new Set(credentials.map(({ key }) => key)),
-];
-
 export const notSeen = (kind: string, name: string, detail: string): Holder => ({
   kind,
   ...unknownRow(name, detail),
 });
+
+export const machinesOf = memo((context: TraceContext) => readMachines(context, context.question));

@@ -8,10 +8,10 @@ import { hasFinished, secretsUsedBy } from '../../core/pods.ts';
 import { someOf } from '../../core/text.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { pods, secrets, serviceAccounts } from '../../runtime/resources.ts';
+import { keysOf, type OldCredential } from '../search/old-credentials.ts';
+import { credentialsIn } from '../search/search.ts';
 import { adviceFor } from './advice.ts';
-import type { OldCredential } from './core/old-credentials.ts';
-import { credentialsIn } from './core/search.ts';
-import { keysOf, notSeen, type Holder, type TraceContext, type TraceSection } from './holder.ts';
+import { notSeen, type Holder, type TraceContext, type TraceSection } from './holder.ts';
 
 interface Found {
   readonly secret: Secret;

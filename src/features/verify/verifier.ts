@@ -141,6 +141,8 @@ export class Verifier {
   async #requirement(requirement: ImageRequirement): Promise<Finding[]> {
     const attempts: Attempt[] = [];
     for (const endpoint of requirement.coverage?.endpoints.filter(works) ?? []) {
+      // Only a node can reach it.
+      if (endpoint.state === 'built in') return [];
       if (!endpoint.isMirror && attempts.length > 0) break;
       attempts.push(await this.attempt(requirement, endpoint));
       if (attempts.some(({ findings }) => findings.length === 0)) break;

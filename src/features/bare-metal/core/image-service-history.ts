@@ -3,6 +3,7 @@
  * read. The history works that out from what the copy held when, and remembers it. It holds keyed digests only.
  */
 import { Type, type Static } from '@sinclair/typebox';
+import { assessMirrors, MirrorHistory, type MirrorAssessment, type NodeMirrors } from './mirror-history.ts';
 import { restartPolicy, type RestartPolicy, type Staleness } from './restart-policy.ts';
 
 const Holding = Type.Object({ content: Type.String(), agent: Type.String() });
@@ -20,6 +21,11 @@ export const ImageServiceHistory = Type.Object({
   containers: Type.Record(Type.String(), Type.Array(Holding)),
   stored: Type.Optional(Holding),
   hostsAtRisk: Type.Array(Type.String()),
+  /** The attempt in which each of those hosts was found to be at risk. */
+  attempts: Type.Optional(Type.Record(Type.String(), Type.String())),
+  /** When a restart began to wait for hosts. */
+  waitingSince: Type.Optional(Type.Number()),
+  mirrors: Type.Optional(MirrorHistory),
 });
 export type ImageServiceHistory = Static<typeof ImageServiceHistory>;
 
@@ -42,6 +48,8 @@ interface Container {
   readonly mountedAt?: number;
   /** What the copy held when this container was first seen running: it cannot have read anything later. */
   readonly seenWith?: string;
+  /** Undefined if nothing shows which mirrors its node has. */
+  readonly node?: NodeMirrors;
 }
 
 interface Observation {
@@ -53,12 +61,19 @@ interface Observation {
   /** The pods that have no running container. */
   readonly waitingPods?: readonly { readonly pod: string; readonly mountedAt: number }[];
   /** The hosts that are running the agent. */
-  readonly busyHosts: readonly { readonly id: string; readonly startedAt?: number }[];
+  readonly busyHosts: readonly {
+    readonly id: string;
+    readonly startedAt?: number;
+    readonly attempt: string;
+  }[];
+  readonly now: number;
 }
 
 export interface Assessment {
   readonly record: ImageServiceHistory;
-  readonly staleness: 'fresh' | Staleness;
+  /** Of its credentials. */
+  readonly staleness: 'fresh' | Exclude<Staleness, 'mirrors'>;
+  readonly mirrors: MirrorAssessment['state'];
   /** Undefined if it is fresh, or held. */
   readonly policy?: RestartPolicy;
   /** The containers to restart now. */
@@ -105,22 +120,36 @@ function hostsAtRisk(
   before: ImageServiceHistory,
   { stored, busyHosts, held }: Observation,
   staleness: Assessment['staleness'],
-): string[] {
+): Observation['busyHosts'] {
   const known = new Set(before.hostsAtRisk);
+  const isStillAtRisk = (id: string, attempt: string) =>
+    known.has(id) && (before.attempts?.[id] ?? attempt) === attempt;
   const replaced =
     before.stored !== undefined &&
     before.stored.content !== stored.content &&
     before.stored.agent !== stored.agent;
   const bootedWithOld = (startedAt = 0) =>
     staleness === 'agent' || (replaced && startedAt <= stored.writtenAt);
-  return busyHosts
-    .filter(({ id, startedAt }) => known.has(id) || (!held && bootedWithOld(startedAt)))
-    .map(({ id }) => id)
-    .sort();
+  return busyHosts.filter(
+    ({ id, startedAt, attempt }) => isStillAtRisk(id, attempt) || (!held && bootedWithOld(startedAt)),
+  );
+}
+
+function policyFor(
+  staleness: Assessment['staleness'],
+  mirrors: MirrorAssessment,
+  { containers, busyHosts, now }: Observation,
+  waitingSince = now,
+): RestartPolicy | undefined {
+  const isFresh = staleness === 'fresh';
+  if (isFresh && mirrors.stale.length === 0) return undefined;
+  // Old credentials are worth a restart of their own, unless it would leave the agent image out of reach.
+  const awaitsMirrors = containers.some(({ node }) => node?.isBehind && (isFresh || !node.coversAgent));
+  return restartPolicy(isFresh ? 'mirrors' : staleness, { busyHosts, awaitsMirrors, waitingSince, now });
 }
 
 export function assess(before: ImageServiceHistory, observation: Observation): Assessment {
-  const { stored, copy, held, containers, waitingPods = [], busyHosts } = observation;
+  const { stored, copy, held, containers, waitingPods = [], busyHosts, now } = observation;
   // The agent's credential within the same content changes with the agent image and the mirrors.
   const current = <T extends Holding>(holding: T): T =>
     holding.content === stored.content ? { ...holding, agent: stored.agent } : holding;
@@ -141,10 +170,16 @@ export function assess(before: ImageServiceHistory, observation: Observation): A
           read.flatMap(([, holdings]) => holdings),
           stored,
         );
-  const policy = staleness === 'fresh' || held ? undefined : restartPolicy(staleness, busyHosts.length);
+  const mirrors = assessMirrors(
+    before.mirrors,
+    containers.map((container) => ({ ...container, isInherited: container.id in before.containers })),
+  );
+  const policy = held ? undefined : policyFor(staleness, mirrors, observation, before.waitingSince);
   const restart =
-    policy?.waitsFor === 0 && copy?.content === stored.content
-      ? read.filter(([, holdings]) => stalenessOf(holdings, stored) !== 'fresh').map(([id]) => id)
+    policy?.isDue && copy?.content === stored.content
+      ? read
+          .filter(([id, holdings]) => stalenessOf(holdings, stored) !== 'fresh' || mirrors.stale.includes(id))
+          .map(([id]) => id)
       : [];
   const waiting = waitingPods.flatMap(({ pod, mountedAt }) => {
     const holdings =
@@ -163,11 +198,16 @@ export function assess(before: ImageServiceHistory, observation: Observation): A
       copyWrittenAt: copy?.writtenAt ?? before.copyWrittenAt,
       containers: Object.fromEntries([...read, ...waiting]),
       stored: (held ? before.stored : undefined) ?? { content: stored.content, agent: stored.agent },
-      hostsAtRisk: atRisk,
+      hostsAtRisk: atRisk.map(({ id }) => id).sort(),
+      attempts:
+        atRisk.length > 0 ? Object.fromEntries(atRisk.map(({ id, attempt }) => [id, attempt])) : undefined,
+      waitingSince: policy?.needsIdleHosts && busyHosts.length > 0 ? (before.waitingSince ?? now) : undefined,
+      mirrors: mirrors.record,
     },
     staleness,
+    mirrors: mirrors.state,
     policy,
     restart,
-    newlyAtRisk: atRisk.filter((id) => !before.hostsAtRisk.includes(id)),
+    newlyAtRisk: atRisk.map(({ id }) => id).filter((id) => !before.hostsAtRisk.includes(id)),
   };
 }

@@ -1,5 +1,5 @@
 /** The push secret covers the built image, and the base pull secret covers what the build pulls. */
-import { pullAccess } from '../../../core/coverage/coverage.ts';
+import { pullAccess, type Routes } from '../../../core/coverage/coverage.ts';
 import {
   combine,
   findingsOnly,
@@ -13,6 +13,7 @@ import { setField } from '../../../core/fixes/commands.ts';
 import { formatImage, NO_MIRRORS, parseImage, type Image } from '../../../core/images.ts';
 import { GLOBAL_SECRET } from '../../../core/names.ts';
 import { routesOf } from '../../../core/platform.ts';
+import { ANY_REGISTRY } from '../../../core/registry-sources.ts';
 import { buildSourceNamedIn, globalSource, type ConfigFacts } from './config-facts.ts';
 import type { MachineOSConfigModel } from './model.ts';
 import { judgeNodePull } from './node-pull.ts';
@@ -34,8 +35,14 @@ function canonicalForm({ pushSpec, builtImage, name }: MachineOSConfigModel): Fi
   ];
 }
 
+/** A v1alpha1 build knows nothing of mirrors or blocks. */
+const buildRoutes = ({ alpha }: MachineOSConfigModel, { platform, now }: ConfigFacts): Routes => ({
+  ...routesOf(platform, now),
+  ...(alpha && { mirrors: NO_MIRRORS, registries: ANY_REGISTRY }),
+});
+
 function judgePush(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
-  const { builtImage, pushSecret, alpha } = model;
+  const { builtImage, pushSecret } = model;
   const source = buildSourceNamedIn(pushSecret, model, facts);
   const unnamed = finding('secret-missing', 'no push secret is named', {
     field: pushSecret.path,
@@ -44,7 +51,6 @@ function judgePush(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
   const form = findingsOnly(...canonicalForm(model), ...(source?.findings ?? [unnamed]));
   if (!builtImage || !source) return form;
 
-  const routes = routesOf(facts.platform, facts.now);
   return combine([
     form,
     judgeRequirements({
@@ -55,8 +61,7 @@ function judgePush(model: MachineOSConfigModel, facts: ConfigFacts): Judgement {
       required: true,
       sources: [source],
       field: pushSecret.path,
-      // A v1alpha1 build knows nothing of blocks.
-      routes: alpha ? { ...routes, mirrors: NO_MIRRORS } : routes,
+      routes: buildRoutes(model, facts),
       code: 'push-credential-missing',
     }),
   ]);
@@ -71,7 +76,6 @@ function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgeme
   const source =
     buildSourceNamedIn(baseSecret, model, facts, factOr(base, undefined)?.repository ?? 'REGISTRY') ?? global;
   const isNamed = source.ref !== GLOBAL_SECRET;
-  const nodeRoutes = routesOf(platform, facts.now);
 
   const pull = (image: Image, what: string, changes?: Partial<CoverageQuery>): CoverageQuery => {
     const required = changes?.required ?? isNamed;
@@ -83,8 +87,7 @@ function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgeme
       required,
       sources: [source],
       field: baseSecret.path,
-      // A v1alpha1 build ignores mirrors.
-      routes: alpha ? { ...nodeRoutes, mirrors: NO_MIRRORS } : nodeRoutes,
+      routes: buildRoutes(model, facts),
       unreadableInput: alpha ? undefined : platform.mirrors,
       code: required ? 'base-credential-missing' : 'image-may-need-credential',
       ...changes,
@@ -100,7 +103,7 @@ function judgeBasePull(model: MachineOSConfigModel, facts: ConfigFacts): Judgeme
   const forPod = {
     required: false,
     sources: [global],
-    routes: nodeRoutes,
+    routes: routesOf(platform, facts.now),
     unreadableInput: platform.mirrors,
   };
   return combine([

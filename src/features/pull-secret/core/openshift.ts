@@ -35,7 +35,7 @@ export function platformRequirements(global: Secret | undefined, platform: Platf
   const queries = images.flatMap(([purpose, image]) =>
     !image || image instanceof Unreadable ? [] : { ...common, purpose, image, access: pullAccess(image) },
   );
-  const unreadable = firstUnreadable(...images.flat());
+  const unreadable = firstUnreadable(...images.flat(), platform.registries);
   const unchecked = unreadable ? [notChecked("whether it covers the platform's own images", unreadable)] : [];
   return combine([findingsOnly(...unchecked), judgeRequirements(...queries)]);
 }

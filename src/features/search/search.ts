@@ -1,8 +1,10 @@
 /** Finds credentials in a Secret's data, in whatever form people keep them there. */
 import { unescape as percentDecode } from 'node:querystring';
 import { gunzipSync } from 'node:zlib';
-import { Unreadable } from '../../../core/fact.ts';
-import type { Secret } from '../../../core/objects.ts';
+import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { Unreadable } from '../../core/fact.ts';
+import { hostOf } from '../../core/images.ts';
+import type { Secret } from '../../core/objects.ts';
 import { isDistinctive, type OldCredential } from './old-credentials.ts';
 
 /** A Helm release: base64, of gzip, of a manifest, with base64 of an auth file, with a base64 `auth`. */
@@ -74,15 +76,30 @@ function isAmongTexts({ login }: OldCredential, texts: readonly string[], hasUse
   return having.some((text) => hasWord(text, login.username));
 }
 
+const textsIn = ({ data = {} }: Pick<Secret, 'data'>, shortest: number): string[] =>
+  Object.values(data).flatMap((value) => [...layersOf(Buffer.from(value ?? '', 'base64'), shortest)]);
+
+/** Whether the data logs in to this registry as this user, whatever the password. Throws Unreadable. */
+export function namesLogin(
+  secret: Pick<Secret, 'data'>,
+  { key, login: { username } }: OldCredential,
+): boolean {
+  const texts = textsIn(secret, username.length);
+  const usersIn = (text: string) =>
+    [...text.matchAll(/user(?:name)?\W{1,6}([^\s"',}]+)/gi)].map(([, user]) => user);
+  return (
+    texts.some((text) => hasWord(text, hostOf(normaliseKey(key)))) &&
+    texts.some((text) => text.startsWith(`${username}:`) || usersIn(text).includes(username))
+  );
+}
+
 /** Throws Unreadable if some of the data could not be looked into. */
 export function credentialsIn(
   { data = {} }: Pick<Secret, 'data'>,
   credentials: readonly OldCredential[],
 ): OldCredential[] {
   const shortest = Math.min(...credentials.map(({ login }) => login.password.trim().length));
-  const texts = Object.values(data).flatMap((value) => [
-    ...layersOf(Buffer.from(value ?? '', 'base64'), shortest),
-  ]);
+  const texts = textsIn({ data }, shortest);
   const hasUserKey = Object.keys(data).some((key) => /user|login/i.test(key));
   return credentials.filter(
     (credential) => credential.login.password.trim() !== '' && isAmongTexts(credential, texts, hasUserKey),

@@ -5,20 +5,24 @@ import {
   type Credential,
   type Entries,
   type Entry,
-} from '../../../core/credentials/auth-file.ts';
-import { showKey } from '../../../core/credentials/keys.ts';
-import { normaliseKey } from '../../../core/credentials/lookup.ts';
-import { finding, type Finding } from '../../../core/findings.ts';
-import { groupBy } from '../../../core/group-by.ts';
-import { isWithin } from '../../../core/images.ts';
-import { namespacedName, type Ref } from '../../../core/names.ts';
-import { sh } from '../../../core/text.ts';
+} from '../../core/credentials/auth-file.ts';
+import { showKey } from '../../core/credentials/keys.ts';
+import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { finding, type Finding } from '../../core/findings.ts';
+import { groupBy } from '../../core/group-by.ts';
+import { isWithin } from '../../core/images.ts';
+import { namespacedName, type Ref } from '../../core/names.ts';
+import { sh } from '../../core/text.ts';
 
 export interface OldCredential {
   /** As it may be shown. */
   readonly key: string;
   readonly login: Credential;
 }
+
+export const keysOf = (credentials: readonly OldCredential[]): string[] => [
+  ...new Set(credentials.map(({ key }) => key)),
+];
 
 /** A password this long is a token, and is the same secret under any user name. A shorter one may be a coincidence. */
 export const isDistinctive = ({ password }: Credential): boolean => password.length >= 16;

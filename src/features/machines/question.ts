@@ -1,0 +1,113 @@
+/** What makes a machine old, which depends on who asks. */
+import { entriesOf, loginOf, type Entries } from '../../core/credentials/auth-file.ts';
+import { haveSameLogins } from '../../core/credentials/changes.ts';
+import { showKey } from '../../core/credentials/keys.ts';
+import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { factOr, orThrow, tryParse, type Fact } from '../../core/fact.ts';
+import { isReleaseRegistry, type Mirrors } from '../../core/images.ts';
+import { memo } from '../../core/memo.ts';
+import { dataWrittenAt, type MachineConfig, type Secret } from '../../core/objects.ts';
+import { someOf } from '../../core/text.ts';
+import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
+import { contentsOf, entriesRenderedIn, KUBELET_AUTH_FILE } from '../machine-config-pools/rendered.ts';
+import { heldIn, keysOf, type OldCredential } from '../search/old-credentials.ts';
+import { credentialsIn, namesLogin } from '../search/search.ts';
+
+export interface Question {
+  /** The source's entries. */
+  readonly stored: Entries;
+  /** When they were last written. Infinity if that is not known, or is still to come. */
+  readonly changedAt: number;
+  /** Before a revocation, only these make a machine old. Otherwise it is old if it lacks what is stored. */
+  readonly retired?: readonly OldCredential[];
+}
+
+export const questionAbout = (source: Secret | undefined, retired?: readonly OldCredential[]): Question => ({
+  stored: entriesOf(source),
+  changedAt: (source && dataWrittenAt(source)) ?? Infinity,
+  retired,
+});
+
+/** The stored credentials that it is about: all of them, or those that took the place of the retired. */
+export const storedCredentials = memo(({ stored, retired }: Question): OldCredential[] => {
+  const replaced = retired && new Set(retired.map(({ key }) => normaliseKey(key)));
+  return [...stored].flatMap(([key, entry]) => {
+    const login = loginOf(entry);
+    return login && (replaced?.has(normaliseKey(key)) ?? true) ? [{ key: showKey(key), login }] : [];
+  });
+});
+
+/** What is wrong with a rendered MachineConfig. */
+export interface Fault {
+  readonly of: 'credentials' | 'mirrors';
+  /** The keys of the retired credentials that it has. */
+  readonly credentials: readonly string[];
+  /** Where it has them, beside the file that the operator keeps. */
+  readonly files: readonly string[];
+}
+
+/** The operator adds these as it renders, whatever the source has. */
+const withoutReleaseRegistry = (entries: Entries) =>
+  new Map([...entries].filter(([key]) => !isReleaseRegistry(key)));
+
+function retiredIn(config: MachineConfig, retired: readonly OldCredential[]): Fault | undefined {
+  const elsewhere = [...contentsOf(config)]
+    .filter(([path]) => path !== KUBELET_AUTH_FILE)
+    .map(([path, bytes]) => ({
+      path,
+      held: credentialsIn({ data: { file: bytes.toString('base64') } }, retired),
+    }))
+    .filter(({ held }) => held.length > 0);
+  const credentials = keysOf([
+    ...heldIn(entriesRenderedIn(config), retired),
+    ...elsewhere.flatMap(({ held }) => held),
+  ]);
+  return credentials.length > 0
+    ? { of: 'credentials', credentials, files: elsewhere.map(({ path }) => path) }
+    : undefined;
+}
+
+const credentialFaults = memo(({ stored, retired }: Question) =>
+  memo((config: MachineConfig): Fault | undefined => {
+    if (retired) return retiredIn(config, retired);
+    const isSame = haveSameLogins(
+      withoutReleaseRegistry(entriesRenderedIn(config)),
+      withoutReleaseRegistry(stored),
+    );
+    return isSame ? undefined : { of: 'credentials', credentials: [], files: [] };
+  }),
+);
+
+/** `desired` is what its pool is to have. Old mirrors stand in the way of scaling, and not of a revocation. */
+export function faultIn(
+  config: Fact<MachineConfig>,
+  desired: Fact<MachineConfig> | undefined,
+  question: Question,
+  sets: Mirrors,
+): Fact<Fault | undefined> {
+  return tryParse(() => {
+    const fault = credentialFaults(question)(orThrow(config));
+    if (fault || question.retired || !hasOldMirrors(orThrow(config), factOr(desired, undefined), sets)) {
+      return fault;
+    }
+    return { of: 'mirrors', credentials: [], files: [] };
+  });
+}
+
+export const describeFault = ({ of, files }: Fault): string =>
+  files.length > 0 ? `the old credential in ${someOf(files, 3)}` : `old ${of}`;
+
+/** What a Secret that machines boot from has: the keys of old credentials, and whether it has a stored one. Throws Unreadable. */
+export const holdingsOf = (secret: Secret, question: Question) => holdings(question)(secret);
+
+const holdings = memo((question: Question) =>
+  memo((secret: Secret) => {
+    const wanted = storedCredentials(question);
+    const stored = credentialsIn(secret, wanted);
+    // Without the old file, an old credential shows as one of the source's users with another password.
+    const old = question.retired
+      ? credentialsIn(secret, question.retired)
+      : wanted.filter((each) => !stored.includes(each) && namesLogin(secret, each));
+    return { old: keysOf(old), stored: stored.length > 0 };
+  }),
+);
