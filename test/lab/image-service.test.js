@@ -122,11 +122,12 @@ describe('moving to a mirror', () => {
     await nextSecond();
     const pod = imageServicePod('unseen', Date.now(), 'master-0');
     await applyAll(cluster.admin, (made = [pod, MIRROR_SET]));
-    for (const name of ['master', 'worker'])
+    for (const name of ['master', 'worker']) {
       await settle(name, {
         mirrors: [...MIRRORS, { source: 'a.example.com', mirror: 'b.example.com' }],
         agoMs: 0,
       });
+    }
     expect((await status()).imageService).toMatchObject({ state: 'unknown' });
     await cluster.scale(2);
     await isGone(pod);

@@ -71,8 +71,9 @@ async function accountForIso(
   const name = (await facts.get(infraEnvs, ref))?.spec?.pullSecretRef?.name;
   const secret = name ? await facts.get(secrets, { ...ref, name }) : undefined;
   const fix = `let it finish its installation, or have it inspected again once ${infraEnv} has the new credential and a new ISO`;
-  if (!secret)
+  if (!secret) {
     return unknown(`it has booted a discovery ISO, and ${infraEnv} or its pull secret does not exist`, fix);
+  }
   const { old: credentials, stored } = holdingsOf(secret, question);
   const booted = `it has booted the ISO of ${infraEnv}`;
   if (credentials.length > 0) {

@@ -100,8 +100,9 @@ export const linuxNode: MachineRule = async (joined, survey) => {
     const account = await tryRead(accountForConfig(joined, node, pool, survey));
     return { ...(account instanceof Unreadable ? unknown(account.message) : account), pool: pool?.name };
   }
-  if (node.metadata.labels?.type === 'virtual-kubelet')
+  if (node.metadata.labels?.type === 'virtual-kubelet') {
     return notConcerned('a virtual kubelet is never given the source');
+  }
   // One that has just joined is still judged by its first boot.
   if (pool && bootedAfter(joined, survey.now) !== undefined) return undefined;
   return unknown('it reports no rendered MachineConfig, so nothing shows what it holds');
