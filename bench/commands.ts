@@ -13,7 +13,7 @@ import { BUNDLE } from '../lab/replica.ts';
 import { tool } from '../lab/tools.ts';
 import { measureProgram, nextLogins, printHeader, printRow, show, times } from './measure.ts';
 
-const NAMESPACES = 50;
+export const NAMESPACES = 50;
 
 async function report(what: string, program: string, args: string[]): Promise<void> {
   const { ms, mib } = await measureProgram(program, args);
@@ -23,7 +23,7 @@ async function report(what: string, program: string, args: string[]): Promise<vo
 const command = (what: string, ...args: string[]) => report(what, process.execPath, [BUNDLE, ...args]);
 
 /** A mix as clusters have it: registry secrets, certificates, tokens, and one in fifty a Helm release. */
-function someSecret(index: number): Manifest {
+export function someSecret(index: number): Manifest {
   const ref = `team-${index % NAMESPACES}/secret-${index}`;
   const random = (bytes: number) => randomBytes(bytes).toString('base64');
   const opaque = (stringData: object) => make.object('v1', 'Secret', ref, { stringData });

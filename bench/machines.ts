@@ -12,7 +12,6 @@ import { measureProgram, nextLogins, printHeader, printRow, show, times } from '
 
 const COUNT = 2000;
 const POOLS = 5;
-const ROUNDS = 3;
 
 const conditions = (...types: string[]) =>
   types.map((type) => ({
@@ -84,12 +83,6 @@ const capiMachine = (index: number) => [
   ),
 ];
 
-async function median(program: string, args: string[]): Promise<{ ms: number; mib: number }> {
-  const runs = [];
-  for (let round = 0; round < ROUNDS; round++) runs.push(await measureProgram(program, args));
-  return runs.sort((a, b) => a.ms - b.ms)[ROUNDS >> 1] ?? { ms: NaN, mib: NaN };
-}
-
 export async function machines(dir: string): Promise<void> {
   printHeader(`${show(COUNT)} machines`, '`status`', '`trace`', 'kubectl');
   const [old, current] = [0, 1].map(() => make.authFile(nextLogins())) as [string, string];
@@ -102,9 +95,9 @@ export async function machines(dir: string): Promise<void> {
     await applyAll(lab.admin, objects);
     kinds.push(kind);
     const results = [
-      await median(process.execPath, [BUNDLE, 'status', ...there]),
-      await median(process.execPath, [BUNDLE, 'trace', join(dir, 'old.json'), ...there]),
-      await median(tool('kubectl'), [
+      await measureProgram(process.execPath, [BUNDLE, 'status', ...there]),
+      await measureProgram(process.execPath, [BUNDLE, 'trace', join(dir, 'old.json'), ...there]),
+      await measureProgram(tool('kubectl'), [
         'get',
         kinds.join(),
         '-A',

@@ -47,6 +47,15 @@ const REGISTRY = [
     'when verifying, the time allowed for each credential (default: 10s)',
   ).argParser(duration),
 ];
+const TRACING = [
+  option('--wait-timeout <duration>', 'as --wait, but give up after this long')
+    .argParser(duration)
+    .implies({ wait: true }),
+  option(
+    '--ignore <kind[[/namespace]/name]>',
+    'accept that this kind or object may hold the old credential; may be repeated',
+  ).argParser(repeated),
+];
 const COMMON = [NAMESPACE, VALUES, output()];
 
 export const COMMANDS: Record<string, Definition> = {
@@ -86,7 +95,9 @@ export const COMMANDS: Record<string, Definition> = {
       option('--dry-run', 'preview and verify, and write nothing'),
       option('--no-verify', 'do not try the new credentials against their registries'),
       option('-y, --yes', 'do not ask before writing'),
-      option('--wait', 'then trace the old credentials, until they are safe to revoke'),
+      option('--force', 'add a key even though a narrower stored one wins over it'),
+      option('--wait', 'then trace the old credentials, until they are safe to revoke').conflicts('dryRun'),
+      ...TRACING,
       ...REGISTRY,
       ...COMMON,
     ],
@@ -97,7 +108,7 @@ export const COMMANDS: Record<string, Definition> = {
     ],
     exits: {
       yes: 'it was written, or there was nothing to change; with --wait, it is safe to revoke',
-      no: 'nothing was written: a denial, a refused credential, or you answered no',
+      no: 'nothing was written: a denial, a refused credential, or you answered no; with --wait, also that it is not safe to revoke',
       'cannot tell': 'a registry gave no verdict, the secret changed meanwhile, or it could not run',
     },
     load: () => import('./rotate/rotate.ts'),
@@ -106,12 +117,23 @@ export const COMMANDS: Record<string, Definition> = {
     description:
       'List all that still holds a credential that the source has replaced, and tell when it is safe to revoke.',
     argument: ['<file>', 'the old auth file, such as the backup that rotate saved, or - for standard input'],
-    options: [option('--wait', 'go on until nothing holds it'), ...COMMON],
-    examples: ['trace old-auth.json', 'trace old-auth.json --wait'],
+    options: [
+      option('--wait', 'go on until nothing holds it'),
+      ...TRACING,
+      option('--verify', 'also ask the registries whether the old credentials are revoked'),
+      ...REGISTRY,
+      ...COMMON,
+    ],
+    examples: [
+      'trace old-auth.json',
+      'trace old-auth.json --wait-timeout 30m',
+      'trace old-auth.json --verify',
+      'trace old-auth.json --ignore ConfigMap/ci/samples',
+    ],
     exits: {
-      yes: 'safe to revoke',
-      no: 'something still holds it, or the file has nothing that was replaced',
-      'cannot tell': 'there is somewhere that you may not look, or it could not run',
+      yes: 'safe to revoke; with --verify, also revoked',
+      no: 'something still holds it, the file has nothing that was replaced, or with --verify it is still accepted',
+      'cannot tell': 'something could not be searched or explained, or it could not run',
     },
     load: () => import('./trace.ts'),
   },

@@ -64,6 +64,7 @@ export const CATALOGUE = {
   'agent-credential-missing': 'warn',
   // rotate
   'old-password-kept': 'warn',
+  'key-shadowed': 'deny',
   'pods-lose-credential': 'warn',
   'pools-stopped': 'warn',
   'machines-left-behind': 'warn',

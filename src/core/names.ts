@@ -16,6 +16,8 @@ export const NODE_PULL_SECRET = 'pullguard-node-pull';
 export const PULLER_ACCOUNT = 'machine-os-puller';
 export const OS_IMAGES_CONFIG_MAP = 'machine-config-osimageurl';
 
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
 /** The name of nearly every object that the chart makes. A cluster has one pullguard. */
 export const PULLGUARD = 'pullguard';
 

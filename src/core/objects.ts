@@ -75,6 +75,7 @@ export const Infrastructure = object({ status: some({ controlPlaneTopology: text
 export const ImageConfig = object({
   spec: some({ registrySources: some({ blockedRegistries: list(text), allowedRegistries: list(text) }) }),
 });
+export type ImageConfig = Static<typeof ImageConfig>;
 export const Provisioning = object({ spec: some({ watchAllNamespaces: flag }) });
 
 const mirrorList = list(some({ source: text, mirrors: list(text), mirrorSourcePolicy: text }));
@@ -161,6 +162,8 @@ export const Host = object({
 });
 export type Host = Static<typeof Host>;
 export const PreprovisioningImage = object({ status: some({ imageUrl: text }) });
+export const Agent = object({ status: some({ conditions }) });
+export type Agent = Static<typeof Agent>;
 export const InfraEnv = object({ spec: some({ pullSecretRef: named }) });
 
 /** Of the Machine API, or of Cluster API. */

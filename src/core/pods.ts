@@ -12,8 +12,8 @@ export const imagesOf = (pod: Pod): string[] => containersOf(pod).flatMap(({ ima
 
 export const pullSecretsOf = ({ spec }: Pod): string[] => namesIn(spec?.imagePullSecrets ?? []);
 
-export const secretsUsedBy = (pod: Pod): string[] => [
-  ...pullSecretsOf(pod),
+/** In volumes and variables. */
+export const secretsReadBy = (pod: Pod): string[] => [
   ...(pod.spec?.volumes ?? []).flatMap(({ secret, projected }) =>
     namesIn([{ name: secret?.secretName }, ...(projected?.sources ?? []).map((source) => source.secret)]),
   ),

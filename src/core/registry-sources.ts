@@ -1,5 +1,6 @@
 /** The Image `cluster`, whose `registrySources` bind every node. */
-import { hostOf, isWithin, type Image } from './images.ts';
+import { endpointsOf, hostOf, isWithin, type Image, type Mirrors } from './images.ts';
+import type { ImageConfig } from './objects.ts';
 
 export interface RegistrySources {
   readonly blocked: readonly string[];
@@ -33,4 +34,21 @@ export function listRefusing(
     scopes.includes(digest ? `${repository}@${digest}` : `${repository}:${tag ?? 'latest'}`);
   if (repository !== release && isListed(blocked)) return 'blockedRegistries';
   return allowed.length > 0 && !isListed(allowed) ? 'allowedRegistries' : undefined;
+}
+
+/** The operator skips an entry that would block the release image, unless that has a mirror which is not blocked. */
+export function registrySourcesOf(
+  config: ImageConfig | undefined,
+  release: string | undefined,
+  mirrors: Mirrors,
+): RegistrySources {
+  const { blockedRegistries: listed = [], allowedRegistries: allowed = [] } =
+    config?.spec?.registrySources ?? {};
+  if (release === undefined) return { blocked: listed, allowed };
+  const hasMirror = endpointsOf(release, 'digest', mirrors).some((place) => !isAmongScopes(place, listed));
+  return {
+    blocked: listed.filter((scope) => hasMirror || !isAmongScopes(release, [scope])),
+    allowed,
+    release,
+  };
 }

@@ -1,13 +1,15 @@
 /** Kubernetes' verbs, over a connection. */
-import type { VersionInfo } from '@kubernetes/client-node';
-import { Unreadable } from '../core/fact.ts';
+import type { V1APIResourceList, VersionInfo } from '@kubernetes/client-node';
+import { tryRead, Unreadable } from '../core/fact.ts';
 import { namespacedName } from '../core/names.ts';
 import { KubeObject } from '../core/objects.ts';
 import { readLines, type LineReader } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
+import type { Discovery } from '../runtime/command.ts';
 import type { Facts, Key, Scope } from '../runtime/facts.ts';
 import { apiVersionOf, configMaps, pods, secrets, type Resource } from '../runtime/resources.ts';
-import { NotServed, type Connection, type Request } from './connection.ts';
+import { NotServed, TooLarge, type Connection, type Request } from './connection.ts';
+import { discover } from './discovery.ts';
 import { trim } from './trim.ts';
 
 const GET_TIMEOUT_MS = 4000;
@@ -16,8 +18,11 @@ const WRITE_TIMEOUT_MS = 15_000;
 const LIST_TIMEOUT_MS = 15_000;
 const SCAN_TIMEOUT_MS = 60_000;
 const POD_LOG_TIMEOUT_MS = 120_000;
-const PAGE_BYTES = 4 * 1024 * 1024;
-const FEWEST_ITEMS = 5;
+const PAGE_BYTES = 2 * 1024 * 1024;
+/** Small objects may be followed by large ones. Such a page is asked for again, with fewer. */
+const MOST_PAGE_BYTES = 12 * 1024 * 1024;
+const FEWEST_ITEMS = 2;
+const FIRST_ITEMS = 10;
 const MOST_ITEMS = 500;
 
 const VERSION = { method: 'GET', path: '/version', timeoutMs: GET_TIMEOUT_MS } as const;
@@ -99,22 +104,35 @@ export class Api {
 
   async list<T extends KubeObject>(scope: Scope<T>, timeoutMs = LIST_TIMEOUT_MS): Promise<Listing<T>> {
     const items: T[] = [];
-    const resourceVersion = await this.#pages(scope, timeoutMs, (item) =>
-      items.push(trim(scope.resource, item)),
+    const resourceVersion = await this.#pages(
+      scope,
+      scope.resource === secrets ? FIRST_ITEMS : MOST_ITEMS,
+      timeoutMs,
+      (item) => items.push(trim(scope.resource, item)),
     );
     return { items, resourceVersion };
   }
 
   /** For more objects than should be held at once. */
   async scan<T extends KubeObject>(scope: Scope<T>, visit: (object: T) => void): Promise<void> {
-    await this.#pages(scope, SCAN_TIMEOUT_MS, visit);
+    await this.#pages(scope, FIRST_ITEMS, SCAN_TIMEOUT_MS, visit);
+  }
+
+  discover(): Promise<Discovery> {
+    return discover(async (path) =>
+      parse(await this.connection.text({ method: 'GET', path, timeoutMs: LIST_TIMEOUT_MS })),
+    );
   }
 
   /** The size of a page follows that of its objects. Returns the list's resourceVersion. */
-  async #pages<T extends KubeObject>(scope: Scope<T>, timeoutMs: number, visit: (object: T) => void) {
+  async #pages<T extends KubeObject>(
+    scope: Scope<T>,
+    first: number,
+    timeoutMs: number,
+    visit: (object: T) => void,
+  ) {
     const fetchPage = (next: string, limit: number) => this.#page(scope, next, limit, timeoutMs);
-    // A secret may be a megabyte.
-    let fetching = fetchPage('', scope.resource.kind === secrets.kind ? FEWEST_ITEMS : MOST_ITEMS);
+    let fetching = fetchPage('', first);
     for (;;) {
       const { items, next, bytes, resourceVersion } = await fetching;
       const fitting = Math.floor((PAGE_BYTES * items.length) / bytes);
@@ -134,12 +152,20 @@ export class Api {
     const query = queryOf(scope, { limit: `${limit}`, continue: next });
     const headers = resource.schema === KubeObject ? METADATA_LIST : undefined;
     try {
-      const text = await this.#send(resource, { namespace }, query, { method: 'GET', headers, timeoutMs });
-      const { items, metadata } = parse(text) as { items: T[] | null; metadata: ListMeta };
+      const text = await this.#send(resource, { namespace }, query, {
+        method: 'GET',
+        headers,
+        timeoutMs,
+        mostBytes: MOST_PAGE_BYTES,
+      });
+      const { items, metadata = {} } = parse(text) as { items: T[] | null; metadata?: ListMeta };
       const { resourceVersion, continue: following } = metadata;
       return { items: items ?? [], resourceVersion, next: following, bytes: text.length };
     } catch (error) {
-      if (error instanceof NotServed) return { items: [], bytes: 0 };
+      if (error instanceof NotServed && !next) return { items: [], bytes: 0 };
+      if (error instanceof TooLarge && limit > 1) {
+        return this.#page(scope, next, Math.ceil(limit / 8), timeoutMs);
+      }
       throw error;
     }
   }
@@ -272,7 +298,6 @@ export class Api {
     query: string,
     request: Omit<Request, 'path'>,
   ): Promise<string> {
-    let notServed: unknown;
     const preferred = this.#served.get(resource) ?? resource.versions[0];
     for (const version of new Set([preferred, ...resource.versions])) {
       try {
@@ -280,10 +305,21 @@ export class Api {
         this.#served.set(resource, version);
         return text;
       } catch (error) {
-        if (!(error instanceof NotServed)) throw error;
-        notServed = error;
+        const isAbsent =
+          request.method === 'GET' && failedWith(error, 403) && (await this.#lacks(resource, version));
+        if (!(error instanceof NotServed) && !isAbsent) throw error;
       }
     }
-    throw notServed;
+    throw new NotServed('404 NotFound', 404);
+  }
+
+  /** The API server asks for rights before it looks whether there is such a kind. Anyone may ask which there are. */
+  async #lacks(resource: Resource, version: string): Promise<boolean> {
+    if (!resource.group.includes('.')) return false;
+    const path = `/apis/${apiVersionOf(resource, version)}`;
+    const text = await tryRead(this.connection.text({ method: 'GET', path, timeoutMs: GET_TIMEOUT_MS }));
+    if (text instanceof Unreadable) return text instanceof NotServed;
+    const { resources } = parse(text) as Partial<V1APIResourceList>;
+    return resources !== undefined && !resources.some(({ name }) => name === resource.plural);
   }
 }

@@ -15,6 +15,8 @@ export interface Request {
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: string;
   readonly timeoutMs: number;
+  /** A longer reply is not read to its end. */
+  readonly mostBytes?: number;
   /** Ends the request early. */
   readonly signal?: AbortSignal;
   /** Hears the reply's Warning headers, such as a webhook's. */
@@ -25,6 +27,8 @@ export interface Request {
 
 /** The path names no API that this cluster serves, as opposed to no object. */
 export class NotServed extends ApiError {}
+
+export class TooLarge extends ApiError {}
 
 /** The API server closed a working connection, as it does now and then to balance its load. */
 export class HungUp extends ApiError {}
@@ -67,6 +71,17 @@ const isThrottled = (error: unknown, { method }: Request): boolean =>
 /** `failed` throws what went wrong with the connection as an ApiError. Any other exception is the reader's own. */
 type Reader<T> = (body: Dispatcher.ResponseData['body'], failed: (error: unknown) => never) => Promise<T>;
 
+async function* chunksOf(
+  body: AsyncIterable<Buffer>,
+  failed: (error: unknown) => never,
+): AsyncGenerator<Buffer> {
+  try {
+    yield* body;
+  } catch (error) {
+    failed(error);
+  }
+}
+
 interface Dispatchers {
   readonly tls: Credentials['tls'];
   readonly requests: Dispatcher;
@@ -104,7 +119,17 @@ export class Connection {
   }
 
   async text(request: Request): Promise<string> {
-    const text = await this.#send('requests', request, (body, failed) => body.text().catch(failed));
+    const text = await this.#send('requests', request, async (body, failed) => {
+      const { mostBytes } = request;
+      if (mostBytes === undefined) return body.text().catch(failed);
+      const chunks: Buffer[] = [];
+      let bytes = 0;
+      for await (const chunk of chunksOf(body, failed)) {
+        if ((bytes += chunk.length) > mostBytes) throw new TooLarge('the reply is too large', 413);
+        chunks.push(chunk);
+      }
+      return Buffer.concat(chunks).toString();
+    });
     // undici frees a connection a turn after its reply. Until then, the caller's next request would open another.
     await nextTurn();
     return text;
@@ -112,16 +137,7 @@ export class Connection {
 
   /** The time limit covers the whole stream. */
   stream(request: Request, consume: (chunks: AsyncIterable<Buffer>) => Promise<void>): Promise<void> {
-    return this.#send('streams', request, (body, failed) => {
-      async function* chunks(): AsyncGenerator<Buffer> {
-        try {
-          yield* body;
-        } catch (error) {
-          failed(error);
-        }
-      }
-      return consume(chunks());
-    });
+    return this.#send('streams', request, (body, failed) => consume(chunksOf(body, failed)));
   }
 
   async #send<T>(kind: 'requests' | 'streams', request: Request, read: Reader<T>): Promise<T> {

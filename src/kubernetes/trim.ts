@@ -1,7 +1,7 @@
 import type { TSchema } from '@sinclair/typebox';
 import { Clean } from '@sinclair/typebox/value';
 import { memoOfRecent } from '../core/memo.ts';
-import { IMAGE_SERVICE, sameRef } from '../core/names.ts';
+import { IMAGE_SERVICE, LAST_APPLIED, sameRef } from '../core/names.ts';
 import { BuiltInShape, type KubeObject, type Node, type Secret, type Workload } from '../core/objects.ts';
 import { bootImages, nodes, secrets, workloads, type Resource } from '../runtime/resources.ts';
 
@@ -14,7 +14,7 @@ function shareContent({ data = {} }: Secret): void {
 
 const DATA_FIELD = { 'f:data': {} };
 
-/** Of the managed fields, only the times of writes are read, and only of these kinds. */
+/** Of the managed fields, only who wrote when is read, and only of these kinds. */
 function timesOfWrites({ kind }: Resource, { metadata: { managedFields } }: KubeObject) {
   if (kind === nodes.kind || kind === bootImages.kind) {
     return managedFields?.map(({ manager, subresource, time }) => ({ manager, subresource, time }));
@@ -22,7 +22,7 @@ function timesOfWrites({ kind }: Resource, { metadata: { managedFields } }: Kube
   if (kind !== secrets.kind) return undefined;
   return managedFields
     ?.filter(({ fieldsV1 }) => fieldsV1 && 'f:data' in fieldsV1)
-    .map(({ time }) => ({ time, fieldsV1: DATA_FIELD }));
+    .map(({ manager, time }) => ({ manager, time, fieldsV1: DATA_FIELD }));
 }
 
 /** The pod's spec is most of a workload, and only the image service's is read. */
@@ -33,7 +33,7 @@ function dropPodSpec({ metadata, spec }: Workload): void {
 /** Drops the bulk that is not read, so that memory follows the number of objects and not their size. */
 export function trim<T extends KubeObject>(resource: Resource<T>, object: T): T {
   const { metadata } = object;
-  delete metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'];
+  Reflect.deleteProperty(metadata.annotations ?? {}, LAST_APPLIED);
   const managedFields = timesOfWrites(resource, object);
   metadata.managedFields = undefined;
   if (resource.kind === secrets.kind) shareContent(object);

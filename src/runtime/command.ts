@@ -7,7 +7,14 @@ import type { Facts, Key, Scope } from './facts.ts';
 import type { Installation } from './installation.ts';
 import type { Resource } from './resources.ts';
 
+export interface Discovery {
+  /** Every kind that can be listed. */
+  readonly resources: readonly Resource[];
+  readonly failures: readonly { readonly group: string; readonly why: string }[];
+}
+
 export interface UserApi {
+  discover(): Promise<Discovery>;
   /** Fresh answers, for a command that looks again. */
   live(): Facts;
   /** Visits objects one by one and keeps none, for kinds of which a cluster has too many to list. They come untrimmed. */

@@ -1,9 +1,10 @@
 import { factOr, mapFact, tryRead } from '../core/fact.ts';
-import { mergeMirrors, parseImage } from '../core/images.ts';
+import { mergeMirrors, NO_MIRRORS, parseImage } from '../core/images.ts';
 import { memo } from '../core/memo.ts';
 import { IMAGE_SERVICE, MCO_NAMESPACE, OS_IMAGES_CONFIG_MAP } from '../core/names.ts';
 import type { Deployment } from '../core/objects.ts';
 import { releaseOf, type Platform } from '../core/platform.ts';
+import { registrySourcesOf } from '../core/registry-sources.ts';
 import { guardsHosts, guardsMachineOSConfigs, type Settings } from '../core/values/settings.ts';
 import type { Cluster } from './cluster.ts';
 import type { Facts, Scope } from './facts.ts';
@@ -55,11 +56,9 @@ async function read(settings: Settings, facts: Facts): Promise<Platform> {
     extensionsImage: mapFact(osImages, (found) => image(found?.data?.baseOSExtensionsContainerImage)),
     agentImage: mapFact(imageService, (found) => image(agentImageIn(found))),
     mirrors,
-    registries: mapFact(imageConfig, ([found]) => ({
-      blocked: found?.spec?.registrySources?.blockedRegistries ?? [],
-      allowed: found?.spec?.registrySources?.allowedRegistries ?? [],
-      release: factOr(releaseImage, undefined)?.repository,
-    })),
+    registries: mapFact(imageConfig, ([found]) =>
+      registrySourcesOf(found, factOr(releaseImage, undefined)?.repository, factOr(mirrors, NO_MIRRORS)),
+    ),
     hasImageRegistry: mapFact(imageRegistry, Boolean),
     hosted: mapFact(infrastructure, (found) => found?.status?.controlPlaneTopology === 'External'),
     anonymous: settings.anonymousRegistries,

@@ -8,6 +8,7 @@ export interface Resource<T extends objects.KubeObject = objects.KubeObject> {
   /** The preferred one first. */
   readonly versions: readonly [string, ...string[]];
   readonly plural: string;
+  readonly shortNames?: readonly string[];
   readonly namespaced: boolean;
   readonly schema: TSchema & { static: T };
 }
@@ -30,6 +31,10 @@ const resourceIn =
   };
 const namespaced = resourceIn('Namespaced');
 const clusterScoped = resourceIn('Cluster');
+
+/** As kubectl and RBAC name a kind, or else its group. */
+export const qualifiedName = ({ plural, group }: { plural?: string; group: string }): string =>
+  [plural, group].filter(Boolean).join('.');
 
 export const apiVersionOf = ({ group, versions }: Resource, version = versions[0]): string =>
   group ? `${group}/${version}` : version;
@@ -97,6 +102,7 @@ export const bootImages = namespaced('PreprovisioningImage', 'metal3.io', object
   'v1alpha1',
 ]);
 export const infraEnvs = namespaced('InfraEnv', 'agent-install.openshift.io', objects.InfraEnv, ['v1beta1']);
+export const agents = namespaced('Agent', 'agent-install.openshift.io', objects.Agent, ['v1beta1']);
 export const machineApiMachines = namespaced('Machine', 'machine.openshift.io', objects.Machine, ['v1beta1']);
 
 const CAPI = 'cluster.x-k8s.io';

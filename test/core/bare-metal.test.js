@@ -187,10 +187,30 @@ describe('the wait of a restart', () => {
     expect(restarts).toEqual([0, 0, 0, 1]);
   });
 
+  test('ends at once for a service whose mirrors leave the agent out of reach, when the masters have the sets', () => {
+    const restartsWith = (record, node) =>
+      assess(record, {
+        stored: old,
+        copy: old,
+        containers: [{ ...containers[0], node }],
+        busyHosts: [{ id: 'h' }],
+        now: 0,
+      });
+    const early = restartsWith(EMPTY_HISTORY, {
+      digest: '',
+      isBehind: true,
+      strandsAgent: true,
+      poolStrandsAgent: true,
+    });
+    const halfway = restartsWith(early.record, { digest: 'new', poolStrandsAgent: true });
+    const done = restartsWith(halfway.record, { digest: 'new' });
+    expect([early, halfway, done].map(({ restart }) => restart)).toEqual([[], [], ['pod']]);
+  });
+
   test('an upgrade restarts nothing, though nothing shows which mirrors the service read', () => {
     const seen = { stored: old, copy: old, busyHosts: [], now: 0 };
     const { record } = assess(EMPTY_HISTORY, { ...seen, containers });
-    const onNode = (digest) => [{ ...containers[0], node: { digest, tookAt: 2000, coversAgent: true } }];
+    const onNode = (digest) => [{ ...containers[0], node: { digest, tookAt: 2000 } }];
     const upgraded = assess(record, { ...seen, containers: onNode('first') });
     expect(upgraded).toMatchObject({ mirrors: 'unsure', restart: [] });
     expect(assess(upgraded.record, { ...seen, containers: onNode('second') }).restart).toEqual(['pod']);

@@ -12,6 +12,7 @@ import {
   globalSecret,
   host,
   hostIn,
+  imageServicePod,
   MACHINE_API,
   machinePool,
   mirrorSet,
@@ -69,7 +70,7 @@ function contextWith(objects, values = {}) {
 }
 
 /** Only the source is searched, so that a Secret with the old credential does not answer for its machine. */
-const traceIn = (context) => traceCredentials(entriesOf(globalSecret(OLD)), context, []);
+const traceIn = (context) => traceCredentials(context, { old: entriesOf(globalSecret(OLD)), suspects: [] });
 
 async function answersIn(objects, values) {
   const context = contextWith(objects, values);
@@ -101,6 +102,7 @@ const discovery = (id, content, writtenAgo, ...rest) => [
 const consumerRef = (name, kind = 'Machine', namespace = MACHINE_API) => ({
   consumerRef: { kind, namespace, name },
 });
+const DETACHED = { 'baremetalhost.metal3.io/detached': '' };
 const POINTER = JSON.stringify({
   ignition: { config: { merge: [{ source: 'https://ignition.example.com' }] } },
 });
@@ -114,6 +116,17 @@ const KINDS = [
   ['a node whose host only its hostname names', (id) => [joined(id), provisionedHost(`h-${id}`, LONG_AGO, {}, { hardware: { hostname: id } })], 'current'],
   ['a node whose Machine never got its nodeRef', (id) => [joined(id), madeAgo(LONG_AGO, machine(`m-${id}`, { addresses: [{ address: id }] }))], 'current'],
   ['a node that is down', (id) => [joined(id, NEW_CONFIG, { ready: 'Unknown' }), provisionedHost(id, BEFORE)], 'current'],
+  ['a node whose Machine only their host links to it', (id) => [joined(id), madeAgo(LONG_AGO, machine(`m-${id}`)), host(id, consumerRef(`m-${id}`), { status: hostIn('unmanaged') })], 'current'],
+  ['a node whose Machine spells its providerID otherwise', (id) => [joined(id, NEW_CONFIG, { spec: { providerID: `a:///${id}` } }), madeAgo(LONG_AGO, machine(id, { node: id, providerID: `A:///${id}` }))], 'current'],
+  ['a node with a long name, whose host has the short one', (id) => [joined(`${id}.example.com`), provisionedHost(id, LONG_AGO)], 'current'],
+  ['a Cluster API Machine that waited an hour for its data', (id) => [{ ...capi(id, '')[0], status: { conditions: [{ type: 'BootstrapConfigReady', lastTransitionTime: make.ago(LONG_AGO - 60) }] } }, madeAgo(LONG_AGO - 60, bootstrapSecret(`capi/${id}`, data(NEW_TOKEN)))], 'current'],
+  ['a Machine that its provider bootstraps', (id) => [make.capiMachine(`capi/${id}`, '', `aws:///${id}`)], 'not concerned'],
+  ['a host that an image-based install took over', (id) => [host(`spoke/${id}`, {}, { metadata: { annotations: DETACHED }, status: hostIn('externally provisioned') })], 'not concerned'],
+  ['a request that was denied, and its repeat', (id) => [madeAgo(BEFORE, joinRequest(id, id, { conditions: [{ type: 'Denied' }] })), madeAgo(1, joinRequest(`${id}-2`, id))], 'old'],
+  ['a detached host whose Agent is still installing', (id) => [...discovery(id, NEW, 5, 20, { annotations: DETACHED, state: 'provisioned' }), make.agent(`spoke/a-${id}`, id, 'False', id)], 'unknown'],
+  ['a host that was created detached, and booted an old ISO', (id) => discovery(id, OLD, LONG_AGO, 20, { annotations: DETACHED, state: 'inspecting' }), 'old'],
+  ['an Agent whose ISO was booted by hand', (id) => [...discovery(id, NEW, 5, 20).slice(1), make.agent(`spoke/a-${id}`, id, 'False')], 'unknown'],
+  ['an Agent that is installed, with its host', (id) => [...discovery(id, NEW, 5, 20), make.agent(`spoke/a-${id}`, id, 'True', id)], 'not concerned'],
   ['a node with a request that was left pending', (id) => [joined(id), madeAgo(600, joinRequest(id, id))], 'current'],
   ['a node in no pool that has the new credential', (id) => [joined(id, NEW_CONFIG, { role: 'other' })], 'current'],
   ['a node that was made and joined just now', (id) => [madeAgo(2, node(id, NEW_CONFIG, { reportedAgo: 1 })), madeAgo(9, machine(id, { node: id }))], 'current'],
@@ -132,7 +145,7 @@ const KINDS = [
   ["a Cluster API Machine's host", (id) => [...capi(id, '#cloud-config\n'), provisionedHost(`capi/h-${id}`, LONG_AGO, consumerRef(id, 'Metal3Machine', 'capi'))], 'not concerned'],
   ['a pool instance with no credential', (id) => instance(id, '#cloud-config\n', 5), 'not concerned'],
   ['a discovery host that is off', (id) => discovery(id, NEW, DAY, LONG_AGO, { poweredOn: false }), 'not concerned'],
-  ['a host that was installed into another cluster', (id) => discovery(id, NEW, DAY, LONG_AGO, { annotations: { 'baremetalhost.metal3.io/detached': '' } }), 'not concerned'],
+  ['a host that was installed into another cluster', (id) => discovery(id, NEW, DAY, LONG_AGO, { annotations: DETACHED, state: 'provisioned' }), 'not concerned'],
   ['a node with the old credential', (id) => [joined(id, OLD_CONFIG)], 'old'],
   ['a node in no pool with the old credential', (id) => [joined(id, OLD_CONFIG, { role: 'other' })], 'old'],
   ['a node without the mirrors', (id) => [joined(id, NO_MIRRORS)], 'old', 'current'],
@@ -200,7 +213,7 @@ test('any mix of machines gets yes if and only if none is old or unexplained, an
         const states = kinds.map((kind) => kind[command]);
         const known = states.filter((state) => state !== 'unknown').length;
         expect({ command, answer }).toEqual({ command, answer: answerFor(states) });
-        expect(reason).toContain(`Accounted for ${known + 2} of ${states.length + 2} machines.`);
+        expect(reason).toContain(`Accounted for ${known + 2} of ${states.length + 2} machines`);
       }
     },
     300,
@@ -215,7 +228,7 @@ test('a machine that has an old credential never gets yes, whichever field of it
     ]);
   // These say what the machine is, or are the evidence itself.
   const isEssence = (path) =>
-    /^(kind|apiVersion|metadata|metadata\.(name|namespace|labels.*|creationTimestamp)|data.*|spec|status|spec\.(signerName|replicas)|status\.(provisioning|operationHistory).*)$/.test(
+    /^(kind|apiVersion|metadata|metadata\.(name|namespace|labels.*|creationTimestamp)|data.*|spec|status|spec\.(signerName|request|replicas)|status\.(provisioning|operationHistory).*)$/.test(
       path.join('.'),
     );
   const passing = [];
@@ -275,6 +288,60 @@ test("a compact cluster's first worker is old if it was made before the rotation
   ];
   expect(await answersIn(objects)).toEqual(['no', 'no']);
 });
+
+test.each([
+  [
+    "a pool's only node has just been deleted",
+    [pool('worker', NEW_CONFIG, { updatedAgo: 1, count: 0 }), madeAgo(10, machine('next'))],
+  ],
+  [
+    'a request may be of a master, whose pool caught up late',
+    [WORKER, pool('master', NEW_CONFIG, { updatedAgo: 20 }), madeAgo(60, joinRequest('a', 'master-2'))],
+  ],
+  [
+    "its address from the inspection is now a node's",
+    [
+      { ...WORKER, status: { ...WORKER.status, addresses: [{ address: '10.0.0.1' }] } },
+      provisionedHost('h', BEFORE, {}, { hardware: { hostname: 'other', nics: [{ ip: '10.0.0.1' }] } }),
+    ],
+  ],
+])('a booting machine is not taken for current when %s', async (_, objects) => {
+  expect(await answersIn(objects)).toEqual(['no', 'no']);
+});
+
+test.each([
+  [[], 'installed again'],
+  [[{ kind: 'MachineSet', name: 'workers' }], 'delete its Machine'],
+])('a Machine with the owners %j that never joins is to be %s', async (ownerReferences, advice) => {
+  const stuck = madeAgo(BEFORE, machine('stuck'));
+  const context = contextWith([WORKER, { ...stuck, metadata: { ...stuck.metadata, ownerReferences } }]);
+  expect((await readMachinesForStatus(context)).machines.at(-1).fix).toContain(advice);
+});
+
+test.each([
+  [20, 'old'],
+  [2, 'current'],
+])(
+  'with no record, a host that began to boot %i minutes ago, around a restart of the image service, is %s',
+  async (minutes, state) => {
+    const copy = object('v1', 'Secret', `${MACHINE_API}/pull-secret`, {
+      data: { '.dockerconfigjson': btoa(btoa(authFile(NEW))) },
+    });
+    const context = contextWith([
+      object('metal3.io/v1alpha1', 'Provisioning', 'provisioning-configuration'),
+      madeAgo(LONG_AGO, copy, DAY),
+      madeAgo(10, imageServicePod('service', make.NOW - 600_000)),
+      host(
+        'busy',
+        {},
+        { status: { ...hostIn('inspecting'), operationHistory: { inspect: { start: make.ago(minutes) } } } },
+      ),
+    ]);
+    for (const { machines } of [await readMachinesForStatus(context), (await traceIn(context)).machines]) {
+      expect(machines.at(-1).state).toBe(state);
+    }
+  },
+);
 
 test('the kubelet of a node that joined late and then caught up still has the old credential in its cache', async () => {
   const late = [

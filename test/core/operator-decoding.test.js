@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { referencedSecretRule } from '../../src/features/machine-os-config/secret-rule.ts';
+import { judgeFields } from '../../src/core/credentials/refused-fields.ts';
 import { pullSecretRule } from '../../src/features/pull-secret/rule.ts';
 import { clusterVersion, globalSecret, machineOSConfig, MCO, secret } from '../support/fixtures.js';
 import { judge, verdicts } from '../support/rules.js';
@@ -59,4 +60,17 @@ test('a field that was there is tolerated, and a further one is not', async () =
   expect(await change(having('identitytoken'), having('identitytoken', 'serveraddress'))).toContain(
     'deny field-refused',
   );
+});
+
+test("the fix for an identitytoken never deletes an entry's only credential", () => {
+  const fixFor = (password) => {
+    const secret = globalSecret({
+      'acr.example.com': { auth: btoa(`user:${password}`), identitytoken: 't' },
+    });
+    return String(judgeFields({ ref: secret.metadata, secret, strict: true })[0].fixes[0]);
+  };
+  expect([fixFor('password'), fixFor('')]).toEqual([
+    expect.stringContaining('del('),
+    expect.stringContaining('do not just remove it'),
+  ]);
 });

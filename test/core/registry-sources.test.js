@@ -1,6 +1,7 @@
 /** As the Machine Config Operator turns the Image `cluster` into registries.conf and policy.json. */
 import { coverageOf } from '../../src/core/coverage/coverage.ts';
 import { mergeMirrors, parseImage } from '../../src/core/images.ts';
+import { registrySourcesOf } from '../../src/core/registry-sources.ts';
 import { machineOSConfigRule } from '../../src/features/machine-os-config/rule.ts';
 import { alphaConfig, DIGEST, machineOSConfig, MCO, mirrorSet, object, secret } from '../support/fixtures.js';
 import { judge } from '../support/rules.js';
@@ -47,3 +48,16 @@ test.each([
     stopped.map((what) => ({ severity: 'deny', message: expect.stringContaining(`stops ${what}`) })),
   );
 });
+
+test.each([
+  [['quay.io', 'b.example.com'], new Map(), ['b.example.com']],
+  [['quay.io'], mirrors, ['quay.io']],
+  [['quay.io', 'mirror.example.com'], mirrors, ['mirror.example.com']],
+])(
+  'the operator blocks the release only if a mirror still serves it: %j',
+  (blockedRegistries, sets, blocked) => {
+    expect(
+      registrySourcesOf({ spec: { registrySources: { blockedRegistries } } }, RELEASE, sets).blocked,
+    ).toEqual(blocked);
+  },
+);

@@ -1,10 +1,9 @@
-import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { entriesIn, parseAuthFile } from '../../src/core/credentials/auth-file.ts';
 import { kubeletLookUp } from '../../src/core/credentials/kubelet-lookup.ts';
 import { mergeAuthFiles } from '../../src/features/rotation/merge.ts';
-import { compareWithSource, keysKeepingOldPassword } from '../../src/features/search/old-credentials.ts';
-import { credentialsIn } from '../../src/features/search/search.ts';
+import { compareWithSource } from '../../src/features/search/old-credentials.ts';
+import { keysKeepingOldPassword } from '../../src/features/rotation/kept-keys.ts';
 import { authEntries, authFile, base64 } from '../support/fixtures.js';
 import { AWKWARD_KEYS, forAll } from '../support/seeded.js';
 
@@ -88,68 +87,6 @@ test('a credential is retired when its key has another, or is gone, and not when
     ['a.test', 'b.test'],
     ['c.test', 'https://d.test'],
   ]);
-});
-
-describe('the search of a secret', () => {
-  const finds = (login, data) => {
-    const { retired } = compareWithSource(entries({ 'quay.io': login }), new Map());
-    const encoded = Object.fromEntries(
-      Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]),
-    );
-    return credentialsIn({ data: encoded }, retired).length > 0;
-  };
-  const wrapped = (text) => base64(text).replace(/.{76}/g, '$&\n');
-  const FORMS = {
-    'a Docker config': (user, password) => ({ any: authFile({ 'other.test': `${user}:${password}` }) }),
-    'a dockercfg': (user, password) => ({
-      any: JSON.stringify(authEntries({ 'quay.io': `${user}:${password}` })),
-    }),
-    'username and password fields': (username, password) => ({
-      any: authFile({ 'quay.io': { username, password } }),
-    }),
-    'username and password keys': (username, password) => ({ username, password: `${password}\n` }),
-    'a bare value': (_, token) => ({ token }),
-    'base64 twice': (user, password) => ({ any: base64(authFile({ 'quay.io': `${user}:${password}` })) }),
-    'wrapped base64 in YAML': (user, password) => ({
-      any: `a: |\n${wrapped(authFile({ ['x'.repeat(70)]: {}, 'quay.io': `${user}:${password}` }))}\nb: c`,
-    }),
-    'a URL': (user, password) => ({ url: `https://${user}:${encodeURIComponent(password)}@quay.io/v2` }),
-    Ignition: (user, password) => ({
-      userData: `{"source":"data:,${encodeURIComponent(authFile({ 'quay.io': `${user}:${password}` }))}"}`,
-    }),
-    'a Helm release': (user, password) => ({
-      release: gzipSync(
-        JSON.stringify({
-          manifest: `data:\n  .dockerconfigjson:\n    ${base64(authFile({ 'quay.io': `${user}:${password}` }))}`,
-        }),
-      ).toString('base64'),
-    }),
-  };
-  const user = fc.stringMatching(/^[a-z]{2,8}(\+robot)?$/);
-  const password = fc.stringMatching(/^[A-Za-z0-9][A-Za-z0-9"&%/+=.é-]{2,40}[A-Za-z0-9]$/);
-
-  test.each(Object.entries(FORMS))('finds the old password in %s, and not its successor', (_, form) =>
-    forAll([user, password], (name, old) => {
-      expect([
-        finds(`${name}:${old}`, form(name, old)),
-        finds(`${name}:${old}`, form(name, `${old}2`)),
-      ]).toEqual([true, false]);
-    }),
-  );
-
-  test.each(Object.entries(FORMS).filter(([name]) => name !== 'a bare value'))(
-    "takes another user's password in %s for the same only if it is long",
-    (_, form) => {
-      const long = 'x'.repeat(16);
-      expect([finds('me:secret', form('other', 'secret')), finds(`me:${long}`, form('other', long))]).toEqual(
-        [false, true],
-      );
-    },
-  );
-
-  test('cannot tell of data that unpacks without end', () => {
-    expect(() => finds('a:b', { bomb: gzipSync(Buffer.alloc(70_000_000)) })).toThrow('64 MiB');
-  });
 });
 
 // After the cases in Kubernetes' own pkg/credentialprovider/keyring_test.go.

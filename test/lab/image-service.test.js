@@ -80,7 +80,7 @@ describe('moving to a mirror', () => {
     expect(await status()).toMatchObject({
       code: 1,
       machineConfigPools: [{ lacksMirrors: true }, { lacksMirrors: true }],
-      imageService: { state: 'stale', restart: 'when its node has the current mirror sets' },
+      imageService: { state: 'stale', restart: 'when the masters have the current mirror sets' },
     });
 
     await settle('master', { mirrors: MIRRORS, agoMs: 0 });

@@ -114,6 +114,24 @@ test('trace names a pool that has the credential in another file', async () => {
   );
 });
 
+test.each([
+  ['telemeter', /operator +openshift-monitoring\/telemeter-client.*\n.*wait for the monitoring operator/],
+  [
+    'failed-build',
+    /build +openshift-machine-config-operator\/base-worker-1a2b.*\n.*delete the MachineOSBuild/,
+  ],
+])('trace says who keeps the secret in %s.yaml', async (name, pattern) => {
+  await givenCase(name);
+  expect(await run(['trace', OLD_FILE])).toMatchObject(says(1, pattern));
+});
+
+test('--ignore accepts a machine that is unknown, and the answer says so', async () => {
+  await givenCase('windows');
+  expect(await run(['trace', OLD_FILE, '--ignore', 'node/win-0'])).toMatchObject(
+    says(0, /without node\/win-0, which you chose to ignore/),
+  );
+});
+
 test('a cluster with an InternalReleaseImage is safe, and its mirrors draw no warning', async () => {
   await givenCase('internal-release-image');
   const [status, traced] = await both();

@@ -230,6 +230,84 @@ test('--wait prints plain lines until it is safe, and interrupting it loses noth
   expect(stdout).not.toMatch(/\r/);
 });
 
+describe('rotate --wait', () => {
+  const ROTATE = 'pullguard rotate new.json --yes --wait --backup old.json';
+
+  test('exits 1, and names who did it, if the old content is put back meanwhile', async () => {
+    const { sh, read } = admin();
+    const waiting = sh(`${ROTATE} > out`);
+    await eventually(() => expect(read('out')).toContain('Do not revoke yet'), 15_000);
+    const path = '/api/v1/namespaces/openshift-config/secrets/pull-secret?fieldManager=external-secrets';
+    must(await cluster.admin.send('PATCH', path, { data: globalSecret(original).data }));
+    expect([(await waiting).code, read('out')]).toEqual([
+      1,
+      expect.stringMatching(/Do not revoke .* external-secrets\)? has put it back.*\n$/),
+    ]);
+  });
+
+  test('traces the backup when it is run again, and cannot tell without one', async () => {
+    const { sh } = admin();
+    const hurried = `${ROTATE} --wait-timeout 1s`;
+    expect(await sh(hurried)).toMatchObject({ code: 1, stdout: expect.stringContaining('Written.') });
+    expect(await sh(hurried)).toMatchObject({ code: 1, stdout: expect.stringContaining('pool worker') });
+    await settlePool(cluster, 'worker', await cluster.source());
+    expect(await sh(ROTATE)).toMatchObject({ code: 0, stdout: expect.stringContaining('safe to revoke') });
+    expect((await sh('pullguard rotate new.json --yes --wait')).code).toBe(2);
+  });
+
+  test('works again after a failed write, with the backup that was saved for it', async () => {
+    const { sh, read } = admin({ 'old.json': original });
+    expect((await sh(`${ROTATE} --wait-timeout 1s`)).stdout).toContain('Written.');
+    expect(read('old.json')).toBe(original);
+  });
+
+  test.each([
+    ['only adds a key', 'added.json --no-verify', 1],
+    ['is a dry run', 'new.json --dry-run', 2],
+  ])('does not exit 0 for what %s', async (_, args, code) => {
+    const { sh } = admin({ 'added.json': authFile({ 'added.example.com': 'a:b' }) });
+    expect((await sh(`pullguard rotate ${args} --yes --wait`)).code).toBe(code);
+    await isUnwritten();
+  });
+});
+
+test('a new key that a narrower stored one wins over stops the rotation, and each way on works', async () => {
+  const narrower = `${registry.host}/ocp`;
+  const stored = authFile({ [narrower]: 'leaked:right' });
+  const { sh } = admin();
+  must(await cluster.rotate(stored));
+  const { code, stdout } = await sh('pullguard rotate new.json --yes');
+  expect([code, stdout, await cluster.source()]).toEqual([
+    1,
+    expect.stringContaining(`the stored key ${narrower} wins`),
+    stored,
+  ]);
+  const tries = [...stdout.matchAll(/or: .* add (--.*)/g)].map(([, flags]) =>
+    sh(`pullguard rotate new.json --dry-run ${flags}`),
+  );
+  expect(await Promise.all(tries)).toMatchObject([{ code: 0 }, { code: 0 }]);
+});
+
+test('trace --verify says whether the registry still accepts the old credential', async () => {
+  const { json } = admin({
+    'old.json': original,
+    'dead.json': authFile({ [registry.host]: 'leaked:revoked' }),
+  });
+  must(await cluster.rotate(authFile({ [registry.host]: 'fresh:right', 'kept.example.com': 'kept:kept' })));
+  await settlePool(cluster, 'worker', await cluster.source());
+  await eventually(async () =>
+    expect(await json('pullguard trace old.json --verify')).toMatchObject({
+      code: 1,
+      safeToRevoke: true,
+      verified: [{ verdict: 'still accepted' }],
+    }),
+  );
+  expect(await json('pullguard trace dead.json --verify')).toMatchObject({
+    code: 0,
+    verified: [{ verdict: 'revoked' }],
+  });
+});
+
 test('the fix for a credential that the registry refuses works as it is printed', async () => {
   must(await cluster.rotate(authFile({ [registry.host]: 'leaked:wrong' })));
   const { sh, json } = admin();

@@ -96,19 +96,32 @@ export const provisionedHost = (name, startedAgo, spec, status) =>
 export const infraEnv = (ref, name) =>
   object('agent-install.openshift.io/v1beta1', 'InfraEnv', ref, { spec: { pullSecretRef: { name } } });
 
-export const discoveryHost = (ref, env, startedAgo, { poweredOn = true, annotations } = {}) =>
+export const discoveryHost = (
+  ref,
+  env,
+  startedAgo,
+  { poweredOn = true, annotations, state = 'available' } = {},
+) =>
   host(
     ref,
     {},
     {
       metadata: { labels: { 'infraenvs.agent-install.openshift.io': env }, annotations },
       status: {
-        ...hostIn('available'),
+        ...hostIn(state),
         poweredOn,
         operationHistory: { inspect: { start: ago(startedAgo) } },
       },
     },
   );
+
+export const agent = (ref, env, installed, hostName) =>
+  object('agent-install.openshift.io/v1beta1', 'Agent', ref, {
+    metadata: {
+      labels: { 'infraenvs.agent-install.openshift.io': env, 'agent-install.openshift.io/bmh': hostName },
+    },
+    status: { conditions: [{ type: 'Installed', status: installed }] },
+  });
 
 /** Only the subject's common name is real, unless `pem` is given. */
 export function joinRequest(name, nodeName, { pem, username = 'system:bootstrap:a', conditions } = {}) {

@@ -2,22 +2,25 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { kubeconfigFor } from '../../lab/control-plane.ts';
 import { until } from '../../lab/processes.ts';
-import { RESOURCES } from '../../src/runtime/resources.ts';
+import { discover } from '../../src/kubernetes/discovery.ts';
 import { object } from './fixtures.js';
 import { must } from './lab.js';
 import { folderWith } from './programs.js';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
 
-/** The kubeconfig of a user who may read every kind that pullguard knows: all but one, or of secrets only some. */
+/** The kubeconfig of a user who may read every kind: all but one, or of secrets only some. */
 export async function readerKubeconfig({ admin, lab }, { except, secrets } = {}) {
   const name = `reader-${randomUUID()}`;
-  const rules = RESOURCES.filter(({ plural }) => plural !== except).map(({ group, plural }) => ({
-    apiGroups: [group],
-    resources: [plural],
-    verbs: ['get', 'list'],
-    resourceNames: plural === 'secrets' ? secrets : undefined,
-  }));
+  const { resources } = await discover(async (path) => must(await admin.send('GET', path)));
+  const rules = resources
+    .filter(({ plural }) => plural !== except)
+    .map(({ group, plural }) => ({
+      apiGroups: [group],
+      resources: [plural],
+      verbs: ['get', 'list'],
+      resourceNames: plural === 'secrets' ? secrets : undefined,
+    }));
   await admin.apply(object('v1', 'ServiceAccount', `default/${name}`));
   await admin.apply(object(RBAC, 'ClusterRole', name, { rules }));
   await admin.apply(

@@ -1,9 +1,10 @@
-import { mkdir, open } from 'node:fs/promises';
+import { mkdir, open, readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { fileError } from '../../input/files.ts';
 
-const stateFolder = () => join(process.env.XDG_STATE_HOME || join(homedir(), '.local/state'), 'pullguard');
+export const stateFolder = (): string =>
+  join(process.env.XDG_STATE_HOME || join(homedir(), '.local/state'), 'pullguard');
 
 async function defaultPath(server: string): Promise<string> {
   await mkdir(stateFolder(), { recursive: true, mode: 0o700 });
@@ -12,7 +13,14 @@ async function defaultPath(server: string): Promise<string> {
 }
 
 /** Only its owner may read it, it replaces no file, and it is on the disk before the secret is written. */
-export async function saveBackup(content: Buffer, server: string, chosen?: string): Promise<string> {
+export async function saveBackup(
+  content: Buffer,
+  server: string,
+  chosen?: string,
+): Promise<{ path: string; isNew: boolean }> {
+  // An earlier run may have saved it, and then failed to write.
+  const saved = chosen === undefined ? undefined : await readFile(chosen).catch(() => undefined);
+  if (chosen !== undefined && saved?.equals(content)) return { path: resolve(chosen), isNew: false };
   try {
     const path = chosen === undefined ? await defaultPath(server) : resolve(chosen);
     const file = await open(path, 'wx', 0o600);
@@ -22,7 +30,7 @@ export async function saveBackup(content: Buffer, server: string, chosen?: strin
     } finally {
       await file.close();
     }
-    return path;
+    return { path, isNew: true };
   } catch (cause) {
     const { code, path = chosen ?? stateFolder() } = cause as NodeJS.ErrnoException;
     const why =

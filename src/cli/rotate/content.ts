@@ -1,6 +1,6 @@
 /** From the command's arguments to the bytes that would be stored. */
 import { stat } from 'node:fs/promises';
-import { contentOf, formatOf } from '../../core/credentials/auth-file.ts';
+import { contentOf, entriesIn, formatOf, parseAuthFile } from '../../core/credentials/auth-file.ts';
 import { fromBase64, toBase64 } from '../../core/encoding.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import type { Secret } from '../../core/objects.ts';
@@ -58,4 +58,10 @@ export function newContent(
     if (cause instanceof BadFile) throw new Error(`${displayName(path ?? '')}: ${cause.message}`, { cause });
     throw cause;
   }
+}
+
+/** The keys of a file that is to be merged in. */
+export function keysGiven({ path, bytes }: NewFile, { replace }: ContentOptions): Set<string> {
+  const isMerged = path !== undefined && bytes !== undefined && !replace;
+  return new Set(isMerged ? entriesIn(parseAuthFile(decodeText(path, bytes))).keys() : []);
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import type { Answer, Conclusion } from '../../core/answer.ts';
 import { contentOf, dataKeyOf, entriesOf } from '../../core/credentials/auth-file.ts';
@@ -13,23 +14,26 @@ import {
   storeRotation,
   type RotationPlan,
 } from '../../features/rotation/rotation.ts';
-import { concludeTrace } from '../../features/trace/trace.ts';
+import { compareWithSource } from '../../features/search/old-credentials.ts';
+import { parseIgnore } from '../../features/trace/ignore.ts';
+import { concludeTrace, type TraceRequest } from '../../features/trace/trace.ts';
 import { failedWith, isTransient } from '../../runtime/cluster.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { connect } from '../connect.ts';
 import { findingLines, fixLine, impactLines, keyLines, verifiedLines } from '../rows.ts';
 import { labelled, print, report, screenOf, type Line } from '../terminal.ts';
-import { followTrace, traceJson, traceLines, type TraceOptions } from '../trace.ts';
+import { followTrace, readOldFile, traceJson, traceLines, type TraceOptions } from '../trace.ts';
 import { verifierFor, type VerifyOptions } from '../verify.ts';
-import { saveBackup } from './backup.ts';
+import { saveBackup, stateFolder } from './backup.ts';
 import { confirm } from './confirm.ts';
-import { newContent, readNewFile, type ContentOptions } from './content.ts';
+import { keysGiven, newContent, readNewFile, type ContentOptions } from './content.ts';
 
 interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
   readonly reason?: string;
   readonly backup?: string;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
+  readonly force?: boolean;
 }
 
 const AGAIN = 'run the same command again';
@@ -58,7 +62,7 @@ async function backUpAndStore(
   options: RotateOptions,
 ) {
   const old = Buffer.from(contentOf(before) ?? '', 'base64');
-  const backup = await saveBackup(old, context.server, options.backup);
+  const { path: backup, isNew } = await saveBackup(old, context.server, options.backup);
   const warnings = await tryRead(storeRotation(context, before, after, options.reason));
   if (warnings instanceof Unreadable) {
     const { message } = warnings;
@@ -67,7 +71,7 @@ async function backUpAndStore(
         `it may or may not have been written (${message}); ${AGAIN}. The old content is in ${backup}`,
       );
     }
-    await rm(backup);
+    if (isNew) await rm(backup);
     const why = failedWith(warnings, 409) ? `someone else changed the secret meanwhile; ${AGAIN}` : message;
     throw new Error(`nothing was written: ${why}`);
   }
@@ -76,7 +80,25 @@ async function backUpAndStore(
   return { backup, warnings, goBack, traceWith: sh`pullguard trace ${backup} --wait` + flagsFor(options) };
 }
 
+/** The write of an earlier run may have gone through. Only its backup says what it retired. */
+async function waitAgain(
+  context: CommandContext,
+  request: Omit<TraceRequest, 'old'>,
+  options: RotateOptions,
+): Promise<Answer> {
+  if (options.backup === undefined || !existsSync(options.backup)) {
+    const reason = `The secret already holds this, so there is no telling what to revoke. Run "pullguard trace BACKUP --wait". By default, backups are in ${stateFolder()}.`;
+    return report(options, { answer: 'cannot tell', reason }, { lines: [], json: { written: false } });
+  }
+  const trace = await followTrace(context, { ...request, old: await readOldFile(options.backup) }, options);
+  return report(options, concludeTrace(trace), {
+    json: { written: false, trace: traceJson(trace) },
+    lines: traceLines(trace),
+  });
+}
+
 export async function run([path]: string[], options: RotateOptions): Promise<Answer> {
+  const ignore = options.ignore?.map(parseIgnore);
   const file = await readNewFile(path, options);
   const context = { ...(await connect(options)), verifier: await verifierFor(options) };
   const before = await readSource(context);
@@ -87,13 +109,17 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   const unwritten = (conclusion: Conclusion, plan?: RotationPlan) =>
     report(options, conclusion, { lines: [], json: { written: false, ...plan } });
   if (contentOf(after) === contentOf(before)) {
+    if (options.wait) return waitAgain(context, { ignore }, options);
     return unwritten({ answer: 'yes', reason: 'Nothing to change: the secret already holds this.' });
   }
 
   // Beside JSON, lines are shown only to someone who has to answer or wait.
   const show = (lines: Line[], isNeeded = false) =>
     print(options.output === 'text' || isNeeded ? lines : [], screenOf(options));
-  const plan = await planRotation(context, before, after, file.place);
+  const plan = await planRotation(context, before, after, {
+    place: file.place,
+    given: options.force ? undefined : keysGiven(file, options),
+  });
   const mustAsk = !options.yes && !options.dryRun;
   show(
     [
@@ -105,6 +131,13 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   );
   const planned = concludePlan(plan);
   if (planned.answer !== 'yes' || options.dryRun) return unwritten(planned, plan);
+  const old = entriesOf(before);
+  const { retired: expected } = compareWithSource(old, entriesOf(after));
+  if (options.wait && expected.length === 0) {
+    const reason =
+      'Nothing was written: this replaces no credential, so none would be safe to revoke. To only add a key, leave out --wait.';
+    return unwritten({ answer: 'no', reason }, plan);
+  }
   if (mustAsk && !(await confirm('Write it?', file.path === '-'))) {
     return unwritten({ answer: 'no', reason: 'Nothing was written.' }, plan);
   }
@@ -119,9 +152,8 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   ];
   // Before the wait, which may be interrupted.
   show([...written, ''], options.wait);
-  const trace = options.wait ? await followTrace(entriesOf(before), context, options) : undefined;
-  // A rotation that only adds a key leaves nothing to revoke, and that is no failure.
-  const conclusion: Conclusion = trace?.retired.length
+  const trace = options.wait ? await followTrace(context, { old, expected, ignore }, options) : undefined;
+  const conclusion: Conclusion = trace
     ? concludeTrace(trace)
     : { answer: 'yes', reason: 'The secret has the new content.' };
   return report(options, conclusion, {

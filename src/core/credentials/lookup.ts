@@ -1,6 +1,6 @@
 /** Which entry of an auth file a node uses for a repository. These are containers/image's rules, not the kubelet's. */
 import { hostOf, isWithin, scopesOf } from '../images.ts';
-import type { Entries, Entry } from './auth-file.ts';
+import { loginOf, type Entries, type Entry } from './auth-file.ts';
 import { globMatches, showKey } from './keys.ts';
 
 export interface Match {
@@ -30,6 +30,14 @@ export function lookUp(entries: Entries, repository: string): Match | undefined 
   // Among several spellings of one host a node picks at random, so failure is not certain if any works.
   return matches.find(({ entry }) => entry.credential) ?? matches[0];
 }
+
+/** The other keys with a credential that are for this key's registry, or a part of it. */
+export const keysWithin = (entries: Entries, key: string): string[] =>
+  [...entries]
+    .filter(
+      ([other, entry]) => other !== key && loginOf(entry) && isWithin(normaliseKey(other), normaliseKey(key)),
+    )
+    .map(([other]) => other);
 
 const withoutPort = (name: string): string => name.replace(/^([^/]*):\d+(?=\/|$)/, '$1');
 

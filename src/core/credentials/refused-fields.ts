@@ -10,6 +10,7 @@ import {
   contentField,
   ENTRY_FIELDS,
   extraFieldsOfEntry,
+  loginOf,
   Unparseable,
   type AuthFile,
   type ExtraField,
@@ -75,7 +76,19 @@ function mendingOf(field: ExtraField, file: AuthFile): string | undefined {
 
 const MOST_MENDED = 10;
 
+/** The key of an entry that has nothing else to log in with, as after `az acr login`. */
+function keyRelyingOn(field: ExtraField, { entries }: AuthFile): string | undefined {
+  const key = field.path.at(-2) ?? '';
+  const entry = entries.get(key);
+  const isToken = ['identitytoken', 'registrytoken'].includes(fieldName(nameOf(field)));
+  return isToken && entry && !loginOf(entry)?.password ? key : undefined;
+}
+
 function fixFor(ref: Ref, secret: Secret, file: AuthFile, fields: readonly ExtraField[]): Fix {
+  const [relying] = fields.flatMap((field) => keyRelyingOn(field, file) ?? []);
+  if (relying !== undefined) {
+    return `that token is the only credential for ${showKey(relying)}, so do not just remove it. Give that entry a user name and a password, such as a service principal's`;
+  }
   const filters = fields.flatMap((field) => mendingOf(field, file) ?? []);
   return filters.length === fields.length && filters.length <= MOST_MENDED
     ? editAuthFile(ref, secret, { filter: filters.join(' | '), loses: true })

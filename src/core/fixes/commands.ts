@@ -12,7 +12,7 @@ import {
   Unparseable,
   type AuthFile,
 } from '../credentials/auth-file.ts';
-import { lookUp, normaliseKey } from '../credentials/lookup.ts';
+import { keysWithin, lookUp, normaliseKey } from '../credentials/lookup.ts';
 import { ANNOTATION, GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../names.ts';
 import { annotation, type Secret } from '../objects.ts';
 import { sh } from '../text.ts';
@@ -98,8 +98,13 @@ function withRotate(ref: Ref, secret: Secret, { filter, login, afresh }: AuthFil
 export function editAuthFile(ref: Ref, secret: Secret, edit: AuthFileEdit): Edit {
   return new Edit({ kind: 'Secret', ...ref }, (place) => {
     if (place.in === 'cluster') {
+      // It would stop at a new key that stored ones win over.
+      const isShadowed = edit.login !== undefined && keysWithin(entriesOf(secret), edit.login).length > 0;
       const canRotate =
-        (place.isSource || sameRef(ref, GLOBAL_SECRET)) && formatOf(secret) && !secret.immutable;
+        (place.isSource || sameRef(ref, GLOBAL_SECRET)) &&
+        formatOf(secret) &&
+        !secret.immutable &&
+        !isShadowed;
       return { text: canRotate ? withRotate(ref, secret, edit) : commandFor(inCluster(ref, secret), edit) };
     }
     if (place.in === 'request') {

@@ -5,13 +5,14 @@ import type { Write } from '../../core/verdict.ts';
 import { watchPlatform } from '../../runtime/platform-facts.ts';
 import { hosts, machineConfigPools, provisionings, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { keepRecord, watchState } from '../../runtime/state.ts';
+import { watchState } from '../../runtime/state.ts';
 import type { Task } from '../../runtime/work-queue.ts';
 import { hostStamp, prepareBoot, type BootContext } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
 import { watchNodeMirrors } from './node-mirrors.ts';
-import { HISTORY_RECORD, sourceContentIn } from './observation.ts';
+import { sourceContentIn } from './observation.ts';
 import { containerOf, IMAGE_SERVICE_PODS } from './pods.ts';
+import { keepImageServiceHistory } from './record.ts';
 
 function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   const { cluster, queue, settings } = runtime;
@@ -47,7 +48,7 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   cluster.watch({ resource: machineConfigPools }, { onChange });
   watchPlatform(settings, cluster, onChange);
   watchState(runtime, onChange);
-  keepRecord(runtime, HISTORY_RECORD);
+  keepImageServiceHistory(runtime);
   return sightings;
 }
 

@@ -9,8 +9,9 @@ import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
 import { recoveryAdvice } from './core/agent-run.ts';
 import { describeWait } from './core/restart-policy.ts';
-import { HISTORY_RECORD, observeImageService, type ImageService } from './observation.ts';
+import { observeImageService, type ImageService } from './observation.ts';
 import { containerOf } from './pods.ts';
+import { imageServiceHistoryData } from './record.ts';
 
 /** A wait for hosts ends with no event to say so. */
 const RECHECK_MS = 60_000;
@@ -55,7 +56,7 @@ export async function reconcileImageService(
   emitEvents(runtime, service);
   // The history goes first. If this replica dies next, the other still finds the pod marked as stale.
   if (!sameRecord(service.record, service.recorded)) {
-    await cluster.patch(secrets, service.state.secret, { data: HISTORY_RECORD.asData(service.record) });
+    await cluster.patch(secrets, service.state.secret, { data: imageServiceHistoryData(service.record) });
   }
   const { restart, policy } = service;
   if (!policy) return undefined;

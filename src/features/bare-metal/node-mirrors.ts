@@ -3,15 +3,15 @@ import { coverageOf, pullAccess } from '../../core/coverage/coverage.ts';
 import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { sha256 } from '../../core/digest.ts';
 import { orNothing, orThrow } from '../../core/fact.ts';
-import { NO_MIRRORS } from '../../core/images.ts';
-import type { Pod, Secret } from '../../core/objects.ts';
+import { NO_MIRRORS, type Mirrors } from '../../core/images.ts';
+import type { MachineConfig, Pod, Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
 import type { Cluster } from '../../runtime/cluster.ts';
 import type { Facts, Scope } from '../../runtime/facts.ts';
 import { machineConfigPools, machineConfigs, nodes } from '../../runtime/resources.ts';
 import { readNode } from '../machine-config-pools/facts.ts';
-import { hasOldMirrors, redirectsIn } from '../machine-config-pools/mirrors.ts';
-import { currentConfigOf, poolOf, tookConfigAt } from '../machine-config-pools/pool.ts';
+import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
+import { configForNewMachines, currentConfigOf, poolOf, tookConfigAt } from '../machine-config-pools/pool.ts';
 import { mirrorsRenderedIn, readRendered } from '../machine-config-pools/rendered.ts';
 import type { NodeMirrors } from './core/mirror-history.ts';
 import { IMAGE_SERVICE_PODS } from './pods.ts';
@@ -27,21 +27,31 @@ export async function readNodeMirrors(
   const node = name ? await facts.get(nodes, { name }) : undefined;
   if (!node) return undefined;
   const { pool, config } = await readNode(node, facts);
-  const held = mirrorsRenderedIn(orThrow(config));
-  const desired = await orNothing(readRendered(pool?.spec?.configuration?.name, facts));
-  const isBehind = hasOldMirrors(orThrow(config), desired, orThrow(platform.mirrors));
-  const routes = { ...routesOf(platform, Date.now()), mirrors: held ?? NO_MIRRORS };
-  const redirects = [...redirectsIn(routes.mirrors).keys()].sort();
+  const sets = orThrow(platform.mirrors);
+  const [desired, completed] = await Promise.all(
+    [pool?.spec, pool?.status].map((side) => orNothing(readRendered(side?.configuration?.name, facts))),
+  );
   const agent = orThrow(platform.agentImage);
+  const coversAgent = (mirrors: Mirrors) =>
+    !agent ||
+    coverageOf(entriesOf(source), agent, pullAccess(agent), { ...routesOf(platform, Date.now()), mirrors })
+      .covered;
+  const strandsAgent = (rendered: MachineConfig | undefined) =>
+    rendered !== undefined &&
+    hasOldMirrors(rendered, desired, sets) &&
+    coversAgent(sets) &&
+    !coversAgent(mirrorsRenderedIn(rendered) ?? NO_MIRRORS);
+  const held = [...(mirrorsRenderedIn(orThrow(config)) ?? [])].sort(([a], [b]) => (a < b ? -1 : 1));
   return {
-    digest: redirects.length > 0 ? sha256(redirects.join('\n')).slice(0, 20) : '',
+    digest: held.length > 0 ? sha256(JSON.stringify(held)).slice(0, 20) : '',
     tookAt: tookConfigAt(node, pool, currentConfigOf(node) === pool?.status?.configuration?.name),
-    isBehind,
-    coversAgent: !agent || coverageOf(entriesOf(source), agent, pullAccess(agent), routes).covered,
+    isBehind: hasOldMirrors(orThrow(config), desired, sets),
+    strandsAgent: strandsAgent(orThrow(config)),
+    poolStrandsAgent: strandsAgent(completed),
   };
 }
 
-/** Watches the service's node and the two rendered MachineConfigs that it is judged by, and no others. */
+/** Watches the service's node, the rendered MachineConfigs that it is judged by, and the one that new workers get. */
 export function watchNodeMirrors(cluster: Cluster, onChange: () => void): () => Promise<void> {
   let watches = new Map<string, () => void>();
   return async () => {
@@ -51,12 +61,20 @@ export function watchNodeMirrors(cluster: Cluster, onChange: () => void): () => 
       facts.list({ resource: machineConfigPools }),
     ]);
     const scopes: Scope[] = [];
+    const configs = pools
+      .filter(({ metadata }) => running.length > 0 && metadata.name === 'worker')
+      .map(configForNewMachines);
     for (const name of running.flatMap(({ spec }) => spec?.nodeName ?? [])) {
       const node = await facts.get(nodes, { name });
-      const configs = node ? [currentConfigOf(node), poolOf(node, pools)?.spec?.configuration?.name] : [];
+      const pool = node && poolOf(node, pools);
       scopes.push({ resource: nodes, name });
-      scopes.push(...configs.flatMap((config) => (config ? { resource: machineConfigs, name: config } : [])));
+      configs.push(
+        node && currentConfigOf(node),
+        pool?.spec?.configuration?.name,
+        pool?.status?.configuration?.name,
+      );
     }
+    scopes.push(...configs.flatMap((name) => (name ? { resource: machineConfigs, name } : [])));
     const wanted = new Map(scopes.map((scope) => [`${scope.resource.kind} ${scope.name ?? ''}`, scope]));
     for (const [key, stop] of watches) if (!wanted.has(key)) stop();
     watches = new Map(

@@ -9,7 +9,6 @@ import { memo } from '../../core/memo.ts';
 import { GLOBAL_SECRET, IMAGE_SERVICE, MACHINE_API_COPY, namespacedName } from '../../core/names.ts';
 import { dataWrittenAt, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
-import { StoredRecord } from '../../core/stored-record.ts';
 import { guardsHosts, type Settings } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -19,12 +18,16 @@ import { readStateOrBlank, type State } from '../../runtime/state.ts';
 import { readProvisioning } from '../dependents/copies.ts';
 import { isServedHost } from './core/agent-boot.ts';
 import { agentStartedAt, attemptOf, isRunningAgent } from './core/agent-run.ts';
-import { assess, EMPTY_HISTORY, ImageServiceHistory, type Assessment } from './core/image-service-history.ts';
+import {
+  assess,
+  EMPTY_HISTORY,
+  type Assessment,
+  type ImageServiceHistory,
+} from './core/image-service-history.ts';
 import { readNodeMirrors } from './node-mirrors.ts';
 import { containerOf, IMAGE_SERVICE_PODS, isActive, mountedAt } from './pods.ts';
+import { imageServiceHistoryIn } from './record.ts';
 import { watchesAllNamespaces } from './rule.ts';
-
-export const HISTORY_RECORD = new StoredRecord('image-service.json', ImageServiceHistory);
 
 /** The copy holds the source's base64 as text. */
 export const sourceContentIn = (copy: Secret | undefined): string | undefined => {
@@ -97,7 +100,7 @@ export async function observeImageService(
 
   const { digest } = state;
   const stored = holdingOf(storedContent, source, platform, digest);
-  const found = HISTORY_RECORD.in(state.secret);
+  const found = imageServiceHistoryIn(state);
   const recorded = found?.stored && sameKey(found.stored.content, stored.content) ? found : EMPTY_HISTORY;
   const whyHeld = whyUnusable(source);
   // A node that cannot be read must not keep an old credential in the service.

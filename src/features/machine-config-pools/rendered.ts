@@ -4,7 +4,7 @@ import { Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
 import { parse as parseToml } from 'smol-toml';
 import { parseAuthFile, Unparseable, type Entries } from '../../core/credentials/auth-file.ts';
-import { decodeDataUrl, isRecord } from '../../core/encoding.ts';
+import { decodeDataUrl } from '../../core/encoding.ts';
 import { Unreadable } from '../../core/fact.ts';
 import type { Mirrors } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
@@ -79,12 +79,12 @@ export const mirrorsRenderedIn = memo((config: MachineConfig) =>
 );
 
 /** By path. All that is not a file, such as the systemd units, counts as one more. */
-export function contentsOf(config: MachineConfig): Map<string, Buffer> {
-  const files = filesOf(config).map(
-    ({ path, contents }) => [path, decodeDataUrl(contents?.source ?? '')] as const,
+export function contentsOf(config: MachineConfig): Map<string, string> {
+  const files = filesOf(config).map((file) => [file.path, JSON.stringify(file)] as const);
+  const rest = JSON.stringify(config.spec ?? {}, (key, value: unknown) =>
+    key === 'files' && files.length > 0 ? undefined : value,
   );
-  const rest = isRecord(config.spec?.config) ? { ...config.spec.config, storage: undefined } : {};
-  return new Map([...files, ['a systemd unit or a user', Buffer.from(JSON.stringify(rest))]]);
+  return new Map([...files, ['a systemd unit or a setting', rest]]);
 }
 
 /** By name: a cluster keeps every configuration that it ever rendered, at some 175 KB each. */

@@ -1,29 +1,32 @@
 /** Starts from all the machines that exist, and accounts for each. What no rule explains is unknown. */
 import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { NO_MIRRORS } from '../../core/images.ts';
+import { namespacedName } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { unknownRow, type Row } from '../../runtime/report.ts';
 import {
+  agents,
   capiMachines,
   hosts,
   machineApiMachines,
   machinePools,
   nodes,
+  qualifiedName,
   signingRequests,
   type Resource,
 } from '../../runtime/resources.ts';
 import { readMachineConfigPools } from '../machine-config-pools/facts.ts';
 import { joinMachines } from './core/join.ts';
-import { objectsOf, unknown, worstOf, type Account, type JoinedMachine } from './core/machine.ts';
+import { notConcerned, unknown, worstOf, type Account, type JoinedMachine } from './core/machine.ts';
 import { accountForPool, type PoolAccount } from './pools.ts';
 import type { Question } from './question.ts';
 import type { MachineRule, Survey } from './rule.ts';
 import { clusterApiMachine, hostWithUserData, poolInstance } from './rules/bootstrap-data.ts';
 import { firstBoot } from './rules/first-boot.ts';
-import { agentHost, discoveryHost } from './rules/hosts.ts';
+import { agentHost, discoveryHost, foreignHost } from './rules/hosts.ts';
 import { HOSTED, linuxNode, windowsMachine } from './rules/nodes.ts';
 
 /** Every rule is asked of every machine, and the worst answer stands. */
@@ -33,6 +36,7 @@ const RULES: readonly MachineRule[] = [
   firstBoot,
   agentHost,
   discoveryHost,
+  foreignHost,
   clusterApiMachine,
   hostWithUserData,
   poolInstance,
@@ -56,13 +60,36 @@ export interface MachineReport {
   readonly now: number;
 }
 
+function objectsOf({ node, machine, capiMachine, instance, host, agent, requests }: JoinedMachine) {
+  const parts: [Resource, KubeObject | undefined][] = [
+    [nodes, node],
+    [machineApiMachines, machine],
+    [capiMachines, capiMachine],
+    [machinePools, instance?.pool],
+    [hosts, host],
+    [agents, agent],
+    ...requests.map((request): [Resource, KubeObject] => [signingRequests, request]),
+  ];
+  return parts.flatMap(([resource, object]) => (object ? { resource, key: object.metadata } : []));
+}
+
 async function accountFor(machine: JoinedMachine, survey: Survey): Promise<AccountedMachine> {
   const accounts: Account[] = [];
   for (const rule of RULES) {
     const account = await tryRead(Promise.resolve().then(() => rule(machine, survey)));
     if (account) accounts.push(account instanceof Unreadable ? unknown(account.message) : account);
   }
-  return { name: machine.name, objects: objectsOf(machine), ...(worstOf(accounts) ?? UNEXPLAINED) };
+  const account = worstOf(accounts) ?? UNEXPLAINED;
+  const objects = objectsOf(machine);
+  const isAccepted =
+    account.state === 'unknown' || account.state === 'old'
+      ? objects.some(({ resource, key }) => survey.question.accepts?.(resource, key))
+      : false;
+  return {
+    name: machine.name,
+    objects: objects.map(({ resource, key }) => `${resource.kind} ${namespacedName(key)}`),
+    ...(isAccepted ? notConcerned(`--ignore accepts it, though ${account.evidence}`) : account),
+  };
 }
 
 /** Throws Unreadable without the nodes or their pools, since every other machine is judged by them. */
@@ -71,36 +98,41 @@ export async function readMachines(context: CommandContext, question: Question):
   const unseen: Row[] = [];
   const list = async <T extends KubeObject>(resource: Resource<T>, isRelevant = true) => {
     const found = isRelevant ? await tryRead(facts.list({ resource })) : [];
-    if (found instanceof Unreadable) {
-      unseen.push(unknownRow(`${resource.plural}.${resource.group}`, found.message));
+    if (found instanceof Unreadable && !question.accepts?.(resource)) {
+      unseen.push(unknownRow(qualifiedName(resource), found.message));
     }
     return factOr(found, []);
   };
-  const [now, platform, poolFacts, ...lists] = await Promise.all([
+  const listing = {
+    nodes: facts.list({ resource: nodes }),
+    machines: list(machineApiMachines, settings.openshift),
+    capiMachines: list(capiMachines),
+    pools: list(machinePools),
+    hosts: list(hosts),
+    agents: list(agents),
+    requests: list(signingRequests),
+  };
+  const [now, platform, poolFacts, listedNodes] = await Promise.all([
     api.serverTime(),
     settings.openshift ? readPlatform(settings, facts) : undefined,
     settings.openshift ? readMachineConfigPools(facts) : [],
-    facts.list({ resource: nodes }),
-    list(machineApiMachines, settings.openshift),
-    list(capiMachines),
-    list(machinePools),
-    list(hosts),
-    list(signingRequests),
+    listing.nodes,
   ]);
   const sets = factOr(platform?.mirrors, undefined) ?? NO_MIRRORS;
   const pools = poolFacts.map((pool) => accountForPool(pool, question, sets, now));
   const survey = { context, question, now, platform, pools };
   const joined = joinMachines({
-    nodes: lists[0],
-    machines: lists[1],
-    capiMachines: lists[2],
-    pools: lists[3],
-    hosts: lists[4],
-    requests: lists[5],
+    nodes: listedNodes,
+    machines: await listing.machines,
+    capiMachines: await listing.capiMachines,
+    pools: await listing.pools,
+    hosts: await listing.hosts,
+    agents: await listing.agents,
+    requests: await listing.requests,
   });
   // Even with no node in sight, the next one gets what the management cluster gives it.
   const hosted = pools.length === 0 && platform?.hosted;
-  if (hosted && lists[0].length === 0) {
+  if (hosted && listedNodes.length === 0 && !question.accepts?.(nodes)) {
     unseen.push(unknownRow('the nodes', hosted === true ? HOSTED : hosted.message));
   }
   return { machines: await mapLimited(joined, (machine) => accountFor(machine, survey)), pools, unseen, now };

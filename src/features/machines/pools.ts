@@ -30,9 +30,14 @@ export const caughtUpAt = (node: Node, account: Omit<PoolAccount, 'servesSince'>
 function servesSince(account: Omit<PoolAccount, 'servesSince'>, { changedAt }: Question): number {
   const { pool, forNewMachines, members } = account;
   if (forNewMachines instanceof Unreadable || account.faultIn(forNewMachines)) return Infinity;
-  // A pool without nodes takes each configuration at once, and its conditions never change.
+  // A pool without nodes takes each configuration at once. Its conditions last changed when its last node went.
   if (members.length === 0) {
-    return Math.max(createdAt(forNewMachines) ?? 0, Number.isFinite(changedAt) ? changedAt : 0);
+    const emptiedAt = timeOf(conditionOf(pool, 'Updated')?.lastTransitionTime);
+    return Math.max(
+      createdAt(forNewMachines) ?? 0,
+      emptiedAt ?? 0,
+      Number.isFinite(changedAt) ? changedAt : 0,
+    );
   }
   // It is served from when the first node has it. `Updated` changes again with every node that joins or reboots.
   const nodes = members
@@ -91,7 +96,8 @@ export function poolNamedBy({
 /** The pools from which a machine may have fetched its configuration. */
 export function poolsServing(joined: JoinedMachine, pools: readonly PoolAccount[]): readonly PoolAccount[] {
   const role = joined.machine?.metadata.labels?.['machine.openshift.io/cluster-api-machine-role'];
-  const named = poolNamedBy(joined) ?? (role === 'master' ? role : undefined);
-  const likely = [pools.filter(({ name }) => name === named), pools.filter(({ name }) => name !== 'master')];
-  return likely.find(({ length }) => length > 0) ?? pools;
+  const named = pools.filter(
+    ({ name }) => name === (poolNamedBy(joined) ?? (role === 'master' ? role : undefined)),
+  );
+  return named.length > 0 ? named : pools;
 }

@@ -1,5 +1,5 @@
 /** What makes a machine old, which depends on who asks. */
-import { entriesOf, loginOf, type Entries } from '../../core/credentials/auth-file.ts';
+import { entriesOf, type Entries } from '../../core/credentials/auth-file.ts';
 import { haveSameLogins } from '../../core/credentials/changes.ts';
 import { showKey } from '../../core/credentials/keys.ts';
 import { normaliseKey } from '../../core/credentials/lookup.ts';
@@ -8,10 +8,12 @@ import { isReleaseRegistry, type Mirrors } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
 import { dataWrittenAt, type MachineConfig, type Secret } from '../../core/objects.ts';
 import { someOf } from '../../core/text.ts';
+import type { Key } from '../../runtime/facts.ts';
+import type { Resource } from '../../runtime/resources.ts';
 import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
 import { contentsOf, entriesRenderedIn, KUBELET_AUTH_FILE } from '../machine-config-pools/rendered.ts';
-import { heldIn, keysOf, type OldCredential } from '../search/old-credentials.ts';
-import { credentialsIn, namesLogin } from '../search/search.ts';
+import { credentialsInSecret, credentialsInText, namesLogin } from '../search/match.ts';
+import { keysOf, loginsIn, type OldCredential } from '../search/old-credentials.ts';
 
 export interface Question {
   /** The source's entries. */
@@ -20,6 +22,8 @@ export interface Question {
   readonly changedAt: number;
   /** Before a revocation, only these make a machine old. Otherwise it is old if it lacks what is stored. */
   readonly retired?: readonly OldCredential[];
+  /** Whether the admin has accepted this kind, or this object of it. */
+  readonly accepts?: (resource: Resource, key?: Key) => boolean;
 }
 
 export const questionAbout = (source: Secret | undefined, retired?: readonly OldCredential[]): Question => ({
@@ -31,10 +35,9 @@ export const questionAbout = (source: Secret | undefined, retired?: readonly Old
 /** The stored credentials that it is about: all of them, or those that took the place of the retired. */
 export const storedCredentials = memo(({ stored, retired }: Question): OldCredential[] => {
   const replaced = retired && new Set(retired.map(({ key }) => normaliseKey(key)));
-  return [...stored].flatMap(([key, entry]) => {
-    const login = loginOf(entry);
-    return login && (replaced?.has(normaliseKey(key)) ?? true) ? [{ key: showKey(key), login }] : [];
-  });
+  return [...stored]
+    .filter(([key]) => replaced?.has(normaliseKey(key)) ?? true)
+    .flatMap(([key, entry]) => loginsIn(entry).map((login) => ({ key: showKey(key), login })));
 });
 
 /** What is wrong with a rendered MachineConfig. */
@@ -51,29 +54,19 @@ const withoutReleaseRegistry = (entries: Entries) =>
   new Map([...entries].filter(([key]) => !isReleaseRegistry(key)));
 
 function retiredIn(config: MachineConfig, retired: readonly OldCredential[]): Fault | undefined {
-  const elsewhere = [...contentsOf(config)]
-    .filter(([path]) => path !== KUBELET_AUTH_FILE)
-    .map(([path, bytes]) => ({
-      path,
-      held: credentialsIn({ data: { file: bytes.toString('base64') } }, retired),
-    }))
+  const holding = [...contentsOf(config)]
+    .map(([path, content]) => ({ path, held: credentialsInText(content, retired) }))
     .filter(({ held }) => held.length > 0);
-  const credentials = keysOf([
-    ...heldIn(entriesRenderedIn(config), retired),
-    ...elsewhere.flatMap(({ held }) => held),
-  ]);
-  return credentials.length > 0
-    ? { of: 'credentials', credentials, files: elsewhere.map(({ path }) => path) }
-    : undefined;
+  if (holding.length === 0) return undefined;
+  const files = holding.map(({ path }) => path).filter((path) => path !== KUBELET_AUTH_FILE);
+  return { of: 'credentials', credentials: keysOf(holding.flatMap(({ held }) => held)), files };
 }
 
 const credentialFaults = memo(({ stored, retired }: Question) =>
   memo((config: MachineConfig): Fault | undefined => {
+    const entries = entriesRenderedIn(config);
     if (retired) return retiredIn(config, retired);
-    const isSame = haveSameLogins(
-      withoutReleaseRegistry(entriesRenderedIn(config)),
-      withoutReleaseRegistry(stored),
-    );
+    const isSame = haveSameLogins(withoutReleaseRegistry(entries), withoutReleaseRegistry(stored));
     return isSame ? undefined : { of: 'credentials', credentials: [], files: [] };
   }),
 );
@@ -103,10 +96,10 @@ export const holdingsOf = (secret: Secret, question: Question) => holdings(quest
 const holdings = memo((question: Question) =>
   memo((secret: Secret) => {
     const wanted = storedCredentials(question);
-    const stored = credentialsIn(secret, wanted);
+    const stored = credentialsInSecret({ data: secret.data }, wanted);
     // Without the old file, an old credential shows as one of the source's users with another password.
     const old = question.retired
-      ? credentialsIn(secret, question.retired)
+      ? credentialsInSecret({ data: secret.data }, question.retired)
       : wanted.filter((each) => !stored.includes(each) && namesLogin(secret, each));
     return { old: keysOf(old), stored: stored.length > 0 };
   }),

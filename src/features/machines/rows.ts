@@ -51,7 +51,8 @@ export function withMachineCount(conclusion: Conclusion, report: MachineReport |
   if (!report) return conclusion;
   const { machines, unseen } = report;
   const known = machines.filter(({ state }) => state !== 'unknown').length;
-  const more = unseen.length > 0 ? ', and there may be more' : '';
+  const old = machines.filter(({ state }) => state === 'old').length;
+  const more = (old > 0 ? `, ${old} of them old` : '') + (unseen.length > 0 ? ', and there may be more' : '');
   return {
     ...conclusion,
     reason: `${conclusion.reason} Accounted for ${known} of ${plural(machines.length, 'machine')}${more}.`,

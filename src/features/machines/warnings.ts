@@ -23,7 +23,7 @@ import { describeFault, faultIn, questionAbout } from './question.ts';
 import { machineRows } from './rows.ts';
 
 async function poolServingOld(host: Host, settings: Settings, facts: Facts): Promise<Finding[]> {
-  const name = poolNamedBy({ host }) ?? 'worker';
+  const name = host.spec?.userData ? poolNamedBy({ host }) : 'worker';
   const pool = (await facts.list({ resource: machineConfigPools })).find(
     ({ metadata }) => metadata.name === name,
   );
@@ -36,7 +36,7 @@ async function poolServingOld(host: Host, settings: Settings, facts: Facts): Pro
   const fault = orThrow(faultIn(served, undefined, questionAbout(source), factOr(mirrors, NO_MIRRORS)));
   if (!fault) return [];
   const { paused } = pool.spec ?? {};
-  const message = `pool ${name}${paused ? ' is paused, and' : ''} would serve this host ${describeFault(fault)}`;
+  const message = `pool ${pool.metadata.name}${paused ? ' is paused, and' : ''} would serve this host ${describeFault(fault)}`;
   return [finding('pool-serves-old', message, { fixes: paused ? [unpauseCommand(pool)] : [] })];
 }
 
@@ -72,8 +72,10 @@ export async function machinesLeftBehind(
   // One that is booting, or only needs time, catches up.
   const behind = machineRows(report)
     .filter(({ health, state, fix }) => health === 'unknown' || (fix !== undefined && state !== 'booting'))
-    .map(({ name, detail = '', fix }) =>
-      finding('machines-left-behind', `${name} may not follow: ${detail}`, { fixes: fix ? [fix] : [] }),
+    .map(({ name, state, detail = '', fix }) =>
+      finding('machines-left-behind', `${name} may not follow: ${detail}`, {
+        fixes: fix && state === 'no pool' ? [fix] : [],
+      }),
     );
   const unseen = report.unseen.map(({ name, detail = '' }) => notChecked(name, new Unreadable(detail)));
   return [...stopped, ...behind, ...unseen];

@@ -15,13 +15,13 @@ import {
   readMachineConfigPools,
   type MachineConfigPoolFacts,
 } from '../machine-config-pools/facts.ts';
-import { redirectsIn, redirectsMissing } from '../machine-config-pools/mirrors.ts';
+import { hasOldMirrors, redirectsIn, redirectsMissing } from '../machine-config-pools/mirrors.ts';
 import { mirrorsRenderedIn } from '../machine-config-pools/rendered.ts';
 
 /** The hosts that a configuration sends nodes to, and that the sets would keep them from. */
 function hostsStillUsed(config: MachineConfig, desired: MachineConfig | undefined, sets: Mirrors): string[] {
-  const held = mirrorsRenderedIn(config) ?? (desired && mirrorsRenderedIn(desired) && NO_MIRRORS);
-  if (!held) return [];
+  if (!hasOldMirrors(config, desired, sets)) return [];
+  const held = mirrorsRenderedIn(config) ?? NO_MIRRORS;
   const wanted = new Set([...redirectsIn(sets).values()].map(({ mirror }) => hostOf(mirror)));
   return [
     ...redirectsMissing(sets, held).map(({ source }) => hostOf(source)),

@@ -34,8 +34,8 @@ import { stampReason } from '../history/history.ts';
 import { machinesLeftBehind } from '../machines/warnings.ts';
 import { previewOf, type Impact } from '../preview/preview.ts';
 import { imagesInUse } from '../pull-secret/images-in-use.ts';
-import { keysKeepingOldPassword } from '../search/old-credentials.ts';
 import type { Verification, Verifier, VerifyingContext } from '../verify/verifier.ts';
+import { keysKeepingOldPassword, shadowedKeys } from './kept-keys.ts';
 import { pendingMirrors } from './pending-mirrors.ts';
 import { strandedPods } from './stranded-pods.ts';
 
@@ -90,12 +90,18 @@ async function verify(
   ];
 }
 
-/** `place` is where a fix for the new content is made. */
+interface Origin {
+  /** Where a fix for the new content is made. */
+  readonly place: Place;
+  /** The keys that are merged in, each of which is meant to take effect. */
+  readonly given?: ReadonlySet<string>;
+}
+
 export async function planRotation(
   context: VerifyingContext,
   before: Secret,
   after: Secret,
-  place: Place,
+  { place, given = new Set() }: Origin,
 ): Promise<RotationPlan> {
   const { settings, facts, verifier } = context;
   const [source, old, proposed] = [refOf(before), entriesOf(before), entriesOf(after)];
@@ -115,6 +121,7 @@ export async function planRotation(
   ]);
   const findings = [
     ...(decision?.findings ?? []),
+    ...shadowedKeys(source, old, proposed, given),
     ...keysKeepingOldPassword(source, old, proposed),
     ...stranded,
     ...machines,

@@ -1,6 +1,6 @@
 /** The credentials that a rotation retires, and how to recognise one. */
+import { Type } from '@sinclair/typebox';
 import {
-  loginOf,
   sameCredential,
   type Credential,
   type Entries,
@@ -8,27 +8,63 @@ import {
 } from '../../core/credentials/auth-file.ts';
 import { showKey } from '../../core/credentials/keys.ts';
 import { normaliseKey } from '../../core/credentials/lookup.ts';
-import { finding, type Finding } from '../../core/findings.ts';
+import { fromBase64, parseAs, toBase64 } from '../../core/encoding.ts';
 import { groupBy } from '../../core/group-by.ts';
-import { isWithin } from '../../core/images.ts';
-import { namespacedName, type Ref } from '../../core/names.ts';
-import { sh } from '../../core/text.ts';
+import { memo } from '../../core/memo.ts';
+
+export interface Login extends Credential {
+  /** The password is an `identitytoken` or a `registrytoken`, which is not sent as a password is. */
+  readonly isToken?: boolean;
+}
 
 export interface OldCredential {
   /** As it may be shown. */
   readonly key: string;
-  readonly login: Credential;
+  readonly login: Login;
+  /** The stored passwords, any of which may have this one inside it. */
+  readonly alike?: readonly string[];
 }
 
 export const keysOf = (credentials: readonly OldCredential[]): string[] => [
   ...new Set(credentials.map(({ key }) => key)),
 ];
 
+const ServiceAccountKey = Type.Object({ private_key: Type.String({ minLength: 16 }) });
+
+/** What a revocation ends. A Google key is JSON, in any layout and maybe in base64, around its private key. */
+export function secretIn(password: string): string {
+  const key = parseAs(ServiceAccountKey, password) ?? parseAs(ServiceAccountKey, fromBase64(password));
+  return (key?.private_key ?? password).trim();
+}
+
+/** All that an entry could log in with. It may have a new `auth`, and the old password beside it. */
+export const loginsIn = memo(({ credential, fields }: Entry): Login[] => {
+  const username = credential?.username ?? fields.get('username') ?? '';
+  const login = (field: string, user = username): Login => {
+    const password = fields.get(field) ?? '';
+    return { username: user, password, auth: toBase64(`${user}:${password}`), isToken: field !== 'password' };
+  };
+  const all = [
+    credential ?? [],
+    login('password', fields.get('username')),
+    login('identitytoken'),
+    login('registrytoken'),
+  ].flat();
+  return all.filter(
+    (each, index) =>
+      each.password.trim() !== '' && all.findIndex((other) => sameCredential(each, other)) === index,
+  );
+});
+
 /** A password this long is a token, and is the same secret under any user name. A shorter one may be a coincidence. */
 export const isDistinctive = ({ password }: Credential): boolean => password.length >= 16;
 
-const isSameSecret = (old: Credential, other: Credential | undefined): boolean =>
-  old.password.trim() === other?.password.trim() && (old.username === other.username || isDistinctive(old));
+const holds = (entry: Entry | undefined, old: Credential): boolean =>
+  (entry ? loginsIn(entry) : []).some(
+    (other) =>
+      secretIn(old.password) === secretIn(other.password) &&
+      (old.username === other.username || isDistinctive(old)),
+  );
 
 /** Sorts the credentials of an old file into those that the source has replaced or dropped, and those that it still has. */
 export function compareWithSource(
@@ -38,40 +74,21 @@ export function compareWithSource(
   const retired: OldCredential[] = [];
   const current: string[] = [];
   const respelt = groupBy([...source], ([key]) => normaliseKey(key));
+  const stored = [...source.values()].flatMap(loginsIn).map(({ password }) => secretIn(password));
   for (const [key, entry] of old) {
-    const login = loginOf(entry);
-    if (!login) continue;
     const successor = source.get(key) ?? respelt.get(normaliseKey(key))?.[0][1];
-    if (successor && sameCredential(login, loginOf(successor))) current.push(showKey(key));
-    else retired.push({ key: showKey(key), login });
+    const gone = loginsIn(entry).filter((login) => !holds(successor, login));
+    if (gone.length === 0 && loginsIn(entry).length > 0) current.push(showKey(key));
+    for (const login of gone) {
+      retired.push({
+        key: showKey(key),
+        login,
+        alike: stored.filter((each) => each !== secretIn(login.password)),
+      });
+    }
   }
   return { retired, current };
 }
 
-export const heldIn = (entries: Entries, credentials: readonly OldCredential[]): OldCredential[] =>
-  credentials.filter(({ login }) => [...entries.values()].some((entry) => holds(entry, login)));
-
-/** An entry may have a new `auth`, and the old password beside it. */
-function holds(entry: Entry, login: Credential): boolean {
-  const [username = '', password] = [entry.fields.get('username'), entry.fields.get('password')];
-  return (
-    isSameSecret(login, entry.credential) ||
-    (password !== undefined && isSameSecret(login, { username, password, auth: '' }))
-  );
-}
-
-/** Keys that a rotation leaves with the very password that it retires. A narrower one wins over the new credential. */
-export function keysKeepingOldPassword(ref: Ref, before: Entries, after: Entries): Finding[] {
-  const { retired } = compareWithSource(before, after);
-  return [...after].flatMap(([key, entry]) => {
-    const old = retired.find(({ login }) => holds(entry, login));
-    if (!old) return [];
-    const [registry, secret] = [showKey(key), namespacedName(ref)];
-    const narrower = registry !== old.key && isWithin(normaliseKey(registry), normaliseKey(old.key));
-    const message = `the ${narrower ? 'narrower ' : ''}key ${registry} keeps the old password of ${old.key} in use`;
-    const fixes = [
-      `give ${registry} a new credential in the same file, or drop it with ${sh`--remove ${registry}`}`,
-    ];
-    return [finding('old-password-kept', message, { secret, registry, fixes })];
-  });
-}
+export const heldIn = (entry: Entry, credentials: readonly OldCredential[]): OldCredential[] =>
+  credentials.filter(({ login }) => holds(entry, login));

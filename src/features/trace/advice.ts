@@ -1,63 +1,55 @@
-/** Who keeps a secret that holds an old credential, and so what is to be done about it. */
-import { entriesOf, formatOf, sameCredential, type Entries } from '../../core/credentials/auth-file.ts';
+/** What is to be done about an object that holds an old credential. */
+import {
+  entriesOf,
+  formatOf,
+  loginOf,
+  sameCredential,
+  type Entries,
+  type Entry,
+} from '../../core/credentials/auth-file.ts';
 import { isShowable, showKey } from '../../core/credentials/keys.ts';
 import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
+import { factOr, Unreadable, type Fact } from '../../core/fact.ts';
 import {
   MACHINE_API_COPY,
   MCO_NAMESPACE,
-  namespacedName,
   NODE_PULL_SECRET,
+  PULLER_ACCOUNT,
   refOf,
   sameRef,
 } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { someOf } from '../../core/text.ts';
 import type { Installation } from '../../runtime/installation.ts';
-import { secrets } from '../../runtime/resources.ts';
+import { controllerConfigs, pods, secrets } from '../../runtime/resources.ts';
 import { copyAt } from '../dependents/copies.ts';
 import { weCreated } from '../dependents/core/copy.ts';
 import { dependentsOf } from '../dependents/core/entry.ts';
+import { keeperOf } from '../search/keepers.ts';
 import { heldIn, type OldCredential } from '../search/old-credentials.ts';
+import { isSecret, type Found } from './find.ts';
 import type { Holder, TraceContext } from './holder.ts';
+import type { Users } from './users.ts';
 
-type Advice = Pick<Holder, 'health' | 'state' | 'fix' | 'adopt'>;
-
-/** The operators that keep their own copies of the global pull secret fresh, by the copy's `namespace/name`. */
-const OPERATORS: [RegExp, string][] = [
-  [/^openshift-machine-config-operator\/global-pull-secret-copy$/, 'the Machine Config Operator'],
-  [/^openshift-image-registry\/installation-pull-secrets$/, 'the image registry operator'],
-  [/^openshift-(operator-controller|catalogd)\//, 'OLM'],
-  [/-merged-pull-secret$/, 'Hive'],
-];
-
-/** ACM owns this one, and never refreshes it. */
-const UNKEPT = 'multiclusterhub-operator-pull-secret';
+type Advice = Pick<Holder, 'state' | 'fix' | 'adopt'>;
 
 const keysHolding = (entries: Entries, held: readonly OldCredential[]) =>
-  [...entries].filter((entry) => heldIn(new Map([entry]), held).length > 0).map(([key]) => key);
+  [...entries].filter(([, entry]) => heldIn(entry, held).length > 0).map(([key]) => key);
 
-/** An adopted secret is rewritten whole, so the entry is offered only if the source can supply every key. */
-function adoption(
-  secret: Secret,
-  source: Entries,
-  held: readonly OldCredential[],
-): Pick<Holder, 'fix' | 'adopt'> {
+/** An adopted secret is rewritten whole, so each of its entries has to be the source's, or its successor has to be. */
+function adoption(secret: Secret, source: Entries, held: readonly OldCredential[]): Advice | undefined {
   const { namespace = '', name } = secret.metadata;
-  const [entries, format] = [entriesOf(secret), formatOf(secret)];
-  if (!format || entries.size === 0) {
-    return {
-      fix: 'put the new credential in it, or delete it. pullguard keeps only secrets of a Docker type',
-    };
-  }
-
-  const keys = [...entries.keys()];
-  const supplied = keys.filter(
-    (key) => isShowable(key) && !key.includes('*') && lookUp(source, normaliseKey(key)) !== undefined,
-  );
-  if (supplied.length === 0) {
-    return { fix: 'the source has nothing for its registries: put a new credential in it, or delete it' };
-  }
-  const registries = [...new Set(supplied.map((key) => normaliseKey(key).replace(/\/$/, '')))];
+  const entries = entriesOf(secret);
+  const format = formatOf(secret);
+  const isSupplied = ([key, entry]: [string, Entry]) => {
+    const match = isShowable(key) && !key.includes('*') ? lookUp(source, normaliseKey(key)) : undefined;
+    if (!match?.entry.credential) return false;
+    const succeeds = heldIn(entry, held).some((old) => normaliseKey(old.key) === normaliseKey(match.key));
+    return succeeds || sameCredential(loginOf(entry), match.entry.credential);
+  };
+  const isAllItHas = Object.keys(secret.data ?? {}).length === 1 && keysHolding(entries, held).length > 0;
+  if (!format || !isAllItHas || secret.immutable || ![...entries].every(isSupplied)) return undefined;
+  const registries = [...new Set([...entries.keys()].map((key) => normaliseKey(key).replace(/\/$/, '')))];
   const adopt = {
     name,
     namespaces: [namespace],
@@ -65,18 +57,10 @@ function adoption(
     ...(format === 'dockercfg' && { format }),
     adopt: true,
   };
-  const old = keysHolding(entries, held);
-  const isInSource = (key: string) =>
-    sameCredential(entries.get(key)?.credential, lookUp(source, normaliseKey(key))?.entry.credential);
-  const own = keys.filter((key) => !old.includes(key) && !isInSource(key)).map(showKey);
-  const first =
-    own.length > 0
-      ? `move its own credentials for ${someOf(own, 3)} to a secret that the entry names in mergeWith, and `
-      : '';
-  const immutable = secret.immutable ? ', and delete the immutable secret' : '';
   return {
+    state: 'hand-made',
     adopt,
-    fix: `${first}add this to the Helm value dependents${immutable}: ${JSON.stringify(adopt)}`,
+    fix: `if it only pulls, add this to the Helm value dependents: ${JSON.stringify(adopt)}`,
   };
 }
 
@@ -95,40 +79,67 @@ function adviceForOurs({ whyIdle }: Installation): string {
   return 'it follows within seconds. If it does not, "pullguard status" says why, or a secret that it is made from is listed here';
 }
 
-export async function adviceFor(
+async function adviceForHandMade(
   secret: Secret,
   held: readonly OldCredential[],
+  users: Fact<Users | undefined>,
   context: TraceContext,
 ): Promise<Advice> {
-  const { source, settings, facts, installation } = context;
+  const { source, settings, facts } = context;
   const { metadata } = secret;
-  const holding = (state: string, fix: string): Advice => ({ health: 'failing', state, fix });
-  if (sameRef(metadata, source)) {
-    const keys = keysHolding(entriesOf(secret), held).map(showKey);
-    const fix = keys.length > 0 ? `rotate or remove ${someOf(keys, 5)} too` : 'remove its stray data keys';
-    return holding('the source', fix);
+  const keys = keysHolding(entriesOf(secret), held).map(showKey);
+  const replace =
+    keys.length > 0
+      ? `replace the credential for ${someOf(keys, 3)} in it, and keep its other entries`
+      : 'put the new credential in it, or delete it';
+  const byHand = (why?: string): Advice => ({
+    state: 'hand-made',
+    fix: [replace, why].filter(Boolean).join('. '),
+  });
+  if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(metadata, ref)))) {
+    return byHand('A dependent merges with it');
   }
-  if (await isOurs(secret, context)) return holding('ours', adviceForOurs(installation));
+  if (formatOf(secret) && (metadata.namespace === MCO_NAMESPACE || factOr(users, undefined)?.mayPush)) {
+    const builder = metadata.namespace === MCO_NAMESPACE ? 'A MachineOSConfig' : 'A build';
+    return byHand(`${builder} may push with it, so give it one that has the same rights`);
+  }
+  const offer =
+    users &&
+    !(users instanceof Unreadable) &&
+    adoption(secret, entriesOf(await facts.get(secrets, source)), held);
+  return offer || byHand();
+}
+
+export async function adviceFor(
+  { resource, object }: Found,
+  held: readonly OldCredential[],
+  users: Fact<Users | undefined>,
+  context: TraceContext,
+): Promise<Advice> {
+  const { metadata } = object;
+  const keeper = keeperOf(object);
+  const kept = keeper && { state: keeper.state, fix: keeper.fix };
+  if (resource.kind === controllerConfigs.kind && resource.group === controllerConfigs.group) {
+    const fix = `wait for the Machine Config Operator, which merges the source with the secrets of ServiceAccount ${PULLER_ACCOUNT}`;
+    return { state: 'merged', fix };
+  }
+  if (!isSecret(resource)) {
+    const fix =
+      resource.kind === pods.kind ? 'make it again with the new credential' : 'put the new credential in it';
+    return kept ?? { state: 'hand-made', fix };
+  }
+  if (sameRef(metadata, context.source)) {
+    const keys = keysHolding(entriesOf(object), held).map(showKey);
+    const fix =
+      keys.length > 0
+        ? `rotate or remove ${someOf(keys, 5)} too`
+        : 'remove its stray data keys or annotations';
+    return { state: 'the source', fix };
+  }
+  if (await isOurs(object, context)) return { state: 'ours', fix: adviceForOurs(context.installation) };
   if (sameRef(metadata, MACHINE_API_COPY)) {
     const why = 'The Cluster Baremetal Operator may take hours, and before 4.14 never does';
-    return holding('operator', `install pullguard, which keeps it. ${why}`);
+    return { state: 'operator', fix: `install pullguard, which keeps it. ${why}` };
   }
-  const [, operator] = OPERATORS.find(([pattern]) => pattern.test(namespacedName(metadata))) ?? [];
-  if (operator) return holding('operator', `wait for ${operator} to refresh it`);
-  if (secret.type === 'helm.sh/release.v1') {
-    const fix = 'nothing pulls with an old Helm revision, but do not roll back to it';
-    if (metadata.labels?.status === 'superseded') return { health: 'note', state: 'history', fix };
-    return holding('Helm', 'upgrade the release with the new credential in its values');
-  }
-  const [owner] = metadata.name === UNKEPT ? [] : (metadata.ownerReferences ?? []);
-  if (owner) {
-    const fix = `it belongs to ${owner.kind} ${owner.name}: change the credential where that takes it from`;
-    return holding('operator', fix);
-  }
-  if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(metadata, ref)))) {
-    const fix = 'a dependent merges with it: put the new credential in it, or remove that entry';
-    return holding('hand-made', fix);
-  }
-  const stored = entriesOf(await facts.get(secrets, source));
-  return { health: 'failing', state: 'hand-made', ...adoption(secret, stored, held) };
+  return kept ?? adviceForHandMade(object, held, users, context);
 }

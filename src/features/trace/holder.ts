@@ -2,10 +2,18 @@
 import { memo } from '../../core/memo.ts';
 import type { Ref } from '../../core/names.ts';
 import type { CommandContext } from '../../runtime/command.ts';
+import type { Key } from '../../runtime/facts.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
+import type { Resource } from '../../runtime/resources.ts';
 import { readMachines } from '../machines/machines.ts';
 import type { Question } from '../machines/question.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
+import type { Ignores } from './ignore.ts';
+
+export interface Suspect {
+  readonly resource: Resource;
+  readonly key: Key;
+}
 
 export interface Holder extends Row {
   readonly kind?: string;
@@ -18,14 +26,18 @@ export interface Holder extends Row {
   readonly secondsLeft?: number;
   /** The entry in the Helm value `dependents` that would adopt it. */
   readonly adopt?: object;
+  /** The object to look at again. */
+  readonly suspect?: Suspect;
 }
 
 export interface TraceContext extends CommandContext {
   readonly source: Ref;
   readonly retired: readonly OldCredential[];
   readonly question: Question;
-  /** Only these secrets are read, in place of all. */
-  readonly suspects?: readonly Ref[];
+  readonly ignores: Ignores;
+  /** Only these objects are read, in place of all. */
+  readonly suspects?: readonly Suspect[];
+  readonly onProgress?: (text: string) => void;
 }
 
 /** A holder whose health is `failing` holds up the revocation. */

@@ -1,7 +1,8 @@
 /** The machines that hold an old credential or are unexplained, and the pools that would give it to new ones. */
 import { factOr, orNothing } from '../../core/fact.ts';
+import { parseRef } from '../../core/names.ts';
 import { plural, someOf } from '../../core/text.ts';
-import { hosts, machinePools } from '../../runtime/resources.ts';
+import { hosts, machineConfigPools, machinePools } from '../../runtime/resources.ts';
 import { describePools, POOL_HEALTH } from '../machine-pools/status.ts';
 import type { Account } from '../machines/core/machine.ts';
 import type { AccountedMachine } from '../machines/machines.ts';
@@ -18,7 +19,7 @@ function poolHolder({ name: pool, members, faults, delay, faultIn: judge }: Pool
     .map(({ node }) => node.metadata.name);
   const files = [...new Set(faults.flatMap((fault) => fault.files))];
   const detail = [
-    `on ${nodes.length} of ${plural(members.length, 'node')}${nodes.length > 0 ? ` (${someOf(nodes, 5)})` : ''}`,
+    `it is on ${nodes.length} of ${plural(members.length, 'node')}${nodes.length > 0 ? ` (${someOf(nodes, 5)})` : ''}`,
     files.length > 0 && `in ${someOf(files, 3)}`,
     delay.cause,
   ];
@@ -61,7 +62,9 @@ export const nodesTrace: TraceSection = {
     // The next section says why, if it cannot be read.
     const { pools = [], machines = [], now = 0 } = (await orNothing(machinesOf(context))) ?? {};
     const rows = pools.flatMap((account): Holder | [] => {
-      if (account.faults.length > 0) return poolHolder(account);
+      if (account.faults.length > 0) {
+        return context.ignores.accepts(machineConfigPools, account) ? [] : poolHolder(account);
+      }
       const members = machines.filter(({ pool }) => pool === account.name);
       const cached = members.filter(isOld);
       if (cached.length > 0) {
@@ -102,7 +105,12 @@ export const machinePoolsTrace: TraceSection = {
     const { machines = [] } = (await orNothing(machinesOf(context))) ?? {};
     const rows = (await describePools(context)).flatMap(({ name, state, note, fix }): Holder | [] => {
       const health = POOL_HEALTH[state];
-      if (health !== 'failing' && health !== 'unknown') return [];
+      if (
+        (health !== 'failing' && health !== 'unknown') ||
+        context.ignores.accepts(machinePools, parseRef(name))
+      ) {
+        return [];
+      }
       const old = machines
         .filter((machine) => machine.pool === name && isOld(machine))
         .map((machine) => machine.name);

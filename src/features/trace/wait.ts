@@ -1,36 +1,41 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Entries } from '../../core/credentials/auth-file.ts';
 import { orThrow, tryRead, Unreadable } from '../../core/fact.ts';
-import { parseRef, type Ref } from '../../core/names.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import { holdersIn, traceCredentials, type Trace } from './trace.ts';
+import { holdersIn, traceCredentials, type Trace, type TraceRequest } from './trace.ts';
 
 const SHORTEST_PAUSE_MS = 1000;
 /** An API server that is restarting is no reason to give up. */
 const MOST_FAILURES = 30;
+/** A whole search is too heavy to repeat that often. */
+const WHOLE_SEARCH_FAILURE = 10;
 
-const suspectsIn = (trace: Trace): Ref[] =>
-  holdersIn(trace, 'failing').flatMap(({ kind, name }) => (kind === 'Secret' ? parseRef(name) : []));
+const isHeld = (trace: Trace) => holdersIn(trace, 'failing').length > 0;
 
-/** Goes on from one trace with another after each pause, until nothing holds the old credentials. */
+/** Goes on from one trace with another after each pause, until nothing holds the old credentials or the time is up. */
 export async function* tracesUntilClear(
-  trace: Trace,
-  old: Entries,
+  first: Trace,
   context: CommandContext,
+  request: TraceRequest,
+  deadline: number,
 ): AsyncGenerator<Trace> {
-  const isHeld = (trace: Trace) => holdersIn(trace, 'failing').length > 0;
-  const unseenAtFirst = holdersIn(trace, 'unknown').length;
-  for (let [failures, pauseMs] = [0, SHORTEST_PAUSE_MS]; isHeld(trace);) {
-    await sleep(pauseMs);
+  const again = { ...request, expected: request.expected ?? first.retired };
+  const unseenAtFirst = holdersIn(first, 'unknown').length;
+  let trace = first;
+  let failures = 0;
+  let pauseMs = SHORTEST_PAUSE_MS;
+  while (isHeld(trace) && performance.now() < deadline) {
+    await sleep(Math.min(pauseMs, deadline - performance.now()));
     const started = performance.now();
-    let next = await tryRead(traceCredentials(old, context, suspectsIn(trace)));
+    const suspects = holdersIn(trace, 'failing').flatMap(({ suspect }) => suspect ?? []);
+    let next = await tryRead(traceCredentials(context, { ...again, suspects }));
     // A large cluster is asked less often.
     pauseMs = Math.max(SHORTEST_PAUSE_MS, 3 * (performance.now() - started));
-    // The answer rests on every secret, since one may have been made meanwhile.
-    if (!(next instanceof Unreadable) && !isHeld(next)) next = await tryRead(traceCredentials(old, context));
-
-    const isBlind = next instanceof Unreadable || holdersIn(next, 'unknown').length > unseenAtFirst;
-    failures = isBlind ? failures + 1 : 0;
-    if (!isBlind || failures >= MOST_FAILURES) yield (trace = orThrow(next));
+    const isBlind = () => next instanceof Unreadable || holdersIn(next, 'unknown').length > unseenAtFirst;
+    // Only a whole search ends the wait, since a copy may have been made meanwhile.
+    const isWhole =
+      !(next instanceof Unreadable) && !isHeld(next) && (!isBlind() || failures >= MOST_FAILURES - 1);
+    if (isWhole) next = await tryRead(traceCredentials(context, again));
+    failures = isBlind() ? failures + (isWhole ? WHOLE_SEARCH_FAILURE : 1) : 0;
+    if (!isBlind() || failures >= MOST_FAILURES) yield (trace = orThrow(next));
   }
 }

@@ -128,6 +128,10 @@ export class Verifier {
     return { verification, findings: findingsFor(verification, fix) };
   }
 
+  logIn(scope: string, credential: Credential): Promise<Verification> {
+    return this.#ask({ scope, action: 'login', credential });
+  }
+
   async #logIn(secret: Secret, key: string): Promise<Finding[]> {
     const entry = entriesOf(secret).get(key);
     const credential = entry && loginOf(entry);

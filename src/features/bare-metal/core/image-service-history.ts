@@ -21,13 +21,17 @@ export const ImageServiceHistory = Type.Object({
   containers: Type.Record(Type.String(), Type.Array(Holding)),
   stored: Type.Optional(Holding),
   hostsAtRisk: Type.Array(Type.String()),
-  /** The attempt in which each of those hosts was found to be at risk. */
+});
+
+/** Stored apart, since during an upgrade an older replica would keep taking these fields out. */
+export const ImageServiceNotes = Type.Object({
+  /** The attempt in which each host was found to be at risk. */
   attempts: Type.Optional(Type.Record(Type.String(), Type.String())),
   /** When a restart began to wait for hosts. */
   waitingSince: Type.Optional(Type.Number()),
   mirrors: Type.Optional(MirrorHistory),
 });
-export type ImageServiceHistory = Static<typeof ImageServiceHistory>;
+export type ImageServiceHistory = Static<typeof ImageServiceHistory> & Static<typeof ImageServiceNotes>;
 
 export const EMPTY_HISTORY: ImageServiceHistory = {
   version: 1,
@@ -144,8 +148,16 @@ function policyFor(
   const isFresh = staleness === 'fresh';
   if (isFresh && mirrors.stale.length === 0) return undefined;
   // Old credentials are worth a restart of their own, unless it would leave the agent image out of reach.
-  const awaitsMirrors = containers.some(({ node }) => node?.isBehind && (isFresh || !node.coversAgent));
-  return restartPolicy(isFresh ? 'mirrors' : staleness, { busyHosts, awaitsMirrors, waitingSince, now });
+  const awaitsMirrors = containers.some(
+    ({ node }) => node && (node.strandsAgent || node.poolStrandsAgent || (isFresh && node.isBehind)),
+  );
+  return restartPolicy(isFresh ? 'mirrors' : staleness, {
+    isUrgent: staleness === 'agent' || mirrors.isUrgent === true,
+    busyHosts,
+    awaitsMirrors,
+    waitingSince,
+    now,
+  });
 }
 
 export function assess(before: ImageServiceHistory, observation: Observation): Assessment {

@@ -4,6 +4,8 @@ import { Type, type Static } from '@sinclair/typebox';
 const Sighting = Type.Object({
   /** Of the mirrors that a container's node had when it was first seen running. */
   digest: Type.String(),
+  /** With those, its boot images cannot pull the agent. */
+  strands: Type.Optional(Type.Boolean()),
   /** It may have started before that. One that is `inherited` is not restarted for it, since an upgrade restarts nothing. */
   doubt: Type.Optional(Type.Union([Type.Literal('unseen'), Type.Literal('inherited')])),
 });
@@ -23,8 +25,10 @@ export interface NodeMirrors {
   readonly tookAt?: number;
   /** It has yet to take the current mirror sets. */
   readonly isBehind: boolean;
-  /** The stored pull secret covers the agent image with these mirrors. */
-  readonly coversAgent: boolean;
+  /** The stored pull secret covers the agent image with the current sets, and not with these mirrors. */
+  readonly strandsAgent: boolean;
+  /** The same may hold of another node of its pool, where a new pod could start. */
+  readonly poolStrandsAgent: boolean;
 }
 
 interface Container {
@@ -40,13 +44,16 @@ export interface MirrorAssessment {
   readonly state: 'current' | 'old' | 'unsure';
   /** The containers that a restart would help, now or once their node has caught up. */
   readonly stale: readonly string[];
+  /** No host can boot until then. */
+  readonly isUrgent?: boolean;
 }
 
 function firstSight(
   before: MirrorHistory | undefined,
   { startedAt, isInherited }: Container,
-  { digest, tookAt = Infinity }: NodeMirrors,
+  { digest, tookAt = Infinity, strandsAgent }: NodeMirrors,
 ): Static<typeof Sighting> {
+  if (strandsAgent) return { digest, strands: true };
   // If nothing has changed since the last look, no clock is needed, which also rules out a loop of restarts.
   if (digest === (before?.seen ?? '') || startedAt > tookAt) return { digest };
   return { digest, doubt: isInherited && !before ? 'inherited' : 'unseen' };
@@ -71,6 +78,7 @@ export function assessMirrors(
       containers: Object.fromEntries(judged.map(({ id, read }) => [id, read])),
     },
     state: judged.some(({ isOld }) => isOld) ? 'old' : isUnsure ? 'unsure' : 'current',
+    isUrgent: judged.some(({ isOld, read }) => isOld && read.strands),
     stale: judged.filter(({ isOld, read }) => isOld || read.doubt === 'unseen').map(({ id }) => id),
   };
 }

@@ -25,6 +25,8 @@ export interface RestartPolicy {
 }
 
 interface Circumstances {
+  /** A boot would fail as things are. */
+  readonly isUrgent: boolean;
   readonly busyHosts: readonly { readonly id: string; readonly startedAt?: number }[];
   /** A new container would have neither a credential for the agent image nor a mirror of it. */
   readonly awaitsMirrors: boolean;
@@ -37,14 +39,14 @@ interface Circumstances {
  * boot would fail anyway.
  */
 export function restartPolicy(staleness: Staleness, circumstances: Circumstances): RestartPolicy {
-  const { busyHosts, awaitsMirrors, waitingSince, now } = circumstances;
+  const { isUrgent, busyHosts, awaitsMirrors, waitingSince, now } = circumstances;
   const reason = STALENESS[staleness];
   if (awaitsMirrors) {
-    const when = 'when its node has the current mirror sets';
+    const when = 'when the masters have the current mirror sets';
     return { reason, needsIdleHosts: false, waitsFor: [], when, isDue: false };
   }
-  if (staleness === 'agent') {
-    const when = "at once, since the agent image's credential changes";
+  if (isUrgent) {
+    const when = staleness === 'agent' ? "at once, since the agent image's credential changes" : 'at once';
     return { reason, needsIdleHosts: false, waitsFor: [], when, isDue: true };
   }
   const waitsFor = busyHosts

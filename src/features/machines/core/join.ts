@@ -1,8 +1,10 @@
 /** Finds which objects are the same machine. Each belongs to exactly one, and what matches nothing is one of its own. */
 import { fromBase64 } from '../../../core/encoding.ts';
+import { groupBy } from '../../../core/group-by.ts';
 import { MACHINE_API_NAMESPACE, namespacedName } from '../../../core/names.ts';
 import {
   conditionOf,
+  type Agent,
   type CertificateSigningRequest,
   type Host,
   type Machine,
@@ -19,6 +21,7 @@ export interface MachineObjects {
   readonly capiMachines: readonly Machine[];
   readonly pools: readonly MachinePool[];
   readonly hosts: readonly Host[];
+  readonly agents: readonly Agent[];
   readonly requests: readonly CertificateSigningRequest[];
 }
 
@@ -28,8 +31,7 @@ type Part = Exclude<keyof JoinedMachine, 'name' | 'requests'>;
 const aliases = (kind: string, ...values: (string | undefined)[]) =>
   values.flatMap((value) => (value ? `${kind} ${value}` : []));
 const addressesOf = ({ status }: Node | Machine) => (status?.addresses ?? []).map(({ address }) => address);
-const providerIdOf = ({ node, machine, capiMachine }: Partial<Draft>) =>
-  (node ?? machine ?? capiMachine)?.spec?.providerID;
+const shortName = (name = '') => name.split('.')[0];
 const hostIn = (providerID = '') => /^(?:baremetalhost:\/|metal3:)\/\/([^/]+\/[^/]+)/.exec(providerID)?.[1];
 
 interface Aliases {
@@ -37,20 +39,27 @@ interface Aliases {
   readonly same?: readonly string[];
   /** How later objects refer to it. */
   readonly knownAs?: readonly string[];
+  readonly isPlausible?: (found: Draft) => boolean;
 }
 
 class Index {
   readonly machines: Draft[] = [];
   readonly #byAlias = new Map<string, Draft>();
 
+  find(alias: string | undefined): Draft | undefined {
+    return this.#byAlias.get(alias ?? '');
+  }
+
   /** Adds a part to the first machine that is the same and lacks one, or else to a new one. */
-  add(name: string, part: Partial<Pick<Draft, Part>>, { same = [], knownAs = [] }: Aliases): Draft {
-    const id = providerIdOf(part);
+  add(
+    name: string,
+    part: Partial<Pick<Draft, Part>>,
+    { same = [], knownAs = [], isPlausible }: Aliases,
+  ): Draft {
     const fits = (found: Draft | undefined) =>
       found !== undefined &&
       Object.keys(part).every((key) => !(key in found)) &&
-      // Two clusters may have nodes of one name.
-      (!id || (providerIdOf(found) ?? id) === id);
+      (isPlausible?.(found) ?? true);
     let draft = same.map((alias) => this.#byAlias.get(alias)).find(fits);
     if (!draft) this.machines.push((draft = { name, requests: [] }));
     for (const alias of knownAs) if (!this.#byAlias.has(alias)) this.#byAlias.set(alias, draft);
@@ -70,10 +79,11 @@ function nodeNameIn({ spec }: CertificateSigningRequest): string | undefined {
 function asksToJoin(request: CertificateSigningRequest): boolean {
   const { signerName = '', username = '' } = request.spec ?? {};
   if (!/^kubernetes\.io\/(kube-apiserver-client-kubelet|kubelet-serving)$/.test(signerName)) return false;
-  return (
-    !username.startsWith('system:node:') && !conditionOf(request, 'Denied') && !conditionOf(request, 'Failed')
-  );
+  return !username.startsWith('system:node:');
 }
+
+const isRefused = (request: CertificateSigningRequest) =>
+  ['Denied', 'Failed'].some((type) => conditionOf(request, type));
 
 function addNode(index: Index, node: Node): void {
   const { metadata, spec } = node;
@@ -83,6 +93,7 @@ function addNode(index: Index, node: Node): void {
     {
       knownAs: [
         ...aliases('node', metadata.name),
+        ...aliases('short', shortName(metadata.name)),
         ...aliases('id', spec?.providerID),
         ...aliases('host', hostIn(spec?.providerID)),
         // A dead node's address may have been given to another machine.
@@ -92,14 +103,40 @@ function addNode(index: Index, node: Node): void {
   );
 }
 
-function addMachine(index: Index, machine: Machine): void {
+/** The Node that a host may be. Names repeat across clusters, and a host that has no system installed is no node. */
+function asNode(host: Host | undefined): string[] {
+  const isInstalled =
+    host && ['provisioned', 'externally provisioned', 'unmanaged'].includes(hostState(host));
+  if (!isInstalled || host.metadata.namespace !== MACHINE_API_NAMESPACE) return [];
+  const { hostname: inspected = '', nics = [] } = host.status?.hardware ?? {};
+  const hostname = inspected.startsWith('localhost') ? '' : inspected;
+  return [
+    ...aliases('node', hostname, host.metadata.name),
+    ...aliases('short', shortName(hostname), host.metadata.name),
+    // The address that it had when it was inspected may be another machine's by now.
+    ...(hostname ? [] : aliases('address', ...nics.map(({ ip }) => ip))),
+  ];
+}
+
+function consumerOf({ metadata, spec }: Host): string[] {
+  const { kind = '', namespace = metadata.namespace, name } = spec?.consumerRef ?? {};
+  return aliases(kind, name && namespacedName({ namespace, name }));
+}
+
+function addMachine(
+  index: Index,
+  machine: Machine,
+  hostsByConsumer: ReadonlyMap<string, readonly Host[]>,
+): void {
   const { metadata, spec, status } = machine;
   const name = namespacedName(metadata);
-  const same = [
+  const own = [
     ...aliases('id', spec?.providerID),
     ...aliases('node', status?.nodeRef?.name, ...addressesOf(machine)),
   ];
-  index.add(`machine ${name}`, { machine }, { same, knownAs: [...same, `Machine ${name}`] });
+  // Where nothing has linked a Machine to its Node, its host may.
+  const same = [...own, ...asNode(hostsByConsumer.get(`Machine ${name}`)?.[0])];
+  index.add(`machine ${name}`, { machine }, { same, knownAs: [...own, `Machine ${name}`] });
 }
 
 function addCapiMachine(index: Index, capiMachine: Machine): void {
@@ -112,6 +149,9 @@ function addCapiMachine(index: Index, capiMachine: Machine): void {
     {
       same: [...id, ...aliases('node', status?.nodeRef?.name)],
       knownAs: [...id, `${kind} ${namespacedName({ ...metadata, name })}`],
+      // Two clusters may have nodes of one name.
+      isPlausible: ({ node }) =>
+        [undefined, spec?.providerID].includes(spec?.providerID && node?.spec?.providerID),
     },
   );
 }
@@ -125,49 +165,46 @@ function addInstances(index: Index, pool: MachinePool): void {
 }
 
 function addHost(index: Index, host: Host): void {
-  const { metadata, spec, status } = host;
-  const { kind = '', namespace = metadata.namespace, name } = spec?.consumerRef ?? {};
-  // Names and addresses repeat across clusters, and a host that has no system installed is no node.
-  const mayBeNode =
-    metadata.namespace === MACHINE_API_NAMESPACE &&
-    ['provisioned', 'externally provisioned', 'unmanaged'].includes(hostState(host));
-  const { hostname, nics = [] } = status?.hardware ?? {};
-  const asNode = mayBeNode
-    ? [...aliases('node', hostname, metadata.name), ...aliases('address', ...nics.map(({ ip }) => ip))]
-    : [];
+  const name = namespacedName(host.metadata);
+  const same = [...consumerOf(host), `host ${name}`, ...asNode(host)];
+  index.add(`host ${name}`, { host }, { same, knownAs: [`host ${name}`, ...asNode(host)] });
+}
+
+function addAgent(index: Index, agent: Agent): void {
+  const { metadata } = agent;
+  const name = metadata.labels?.['agent-install.openshift.io/bmh'];
   index.add(
-    `host ${namespacedName(metadata)}`,
-    { host },
-    {
-      same: [
-        ...aliases(kind, name && namespacedName({ namespace, name })),
-        `host ${namespacedName(metadata)}`,
-        ...asNode,
-      ],
-      knownAs: asNode,
-    },
+    `agent ${namespacedName(metadata)}`,
+    { agent },
+    { same: aliases('host', name && namespacedName({ ...metadata, name })) },
   );
 }
 
+/** One that was refused makes no machine, but shows how long a machine has been asking. */
 function addRequest(index: Index, request: CertificateSigningRequest): void {
   const name = nodeNameIn(request);
   const same = aliases('node', name);
-  const draft = index.add(
-    `${name ?? 'the sender'} (CSR ${request.metadata.name})`,
-    {},
-    { same, knownAs: same },
-  );
-  draft.requests = [...draft.requests, request];
+  const draft = isRefused(request)
+    ? index.find(same[0])
+    : index.add(`${name ?? 'the sender'} (CSR ${request.metadata.name})`, {}, { same, knownAs: same });
+  if (draft && (!isRefused(request) || draft.requests.length > 0)) {
+    draft.requests = [...draft.requests, request];
+  }
 }
 
 /** In an order in which each object refers only to earlier ones. */
 export function joinMachines(objects: MachineObjects): JoinedMachine[] {
   const index = new Index();
+  const hostsByConsumer = groupBy(objects.hosts, (host) => consumerOf(host).join());
+  const requests = objects.requests
+    .filter(asksToJoin)
+    .sort((a, b) => Number(isRefused(a)) - Number(isRefused(b)));
   for (const node of objects.nodes) addNode(index, node);
-  for (const machine of objects.machines) addMachine(index, machine);
+  for (const machine of objects.machines) addMachine(index, machine, hostsByConsumer);
   for (const machine of objects.capiMachines) addCapiMachine(index, machine);
   for (const pool of objects.pools) addInstances(index, pool);
   for (const host of objects.hosts) addHost(index, host);
-  for (const request of objects.requests.filter(asksToJoin)) addRequest(index, request);
+  for (const agent of objects.agents) addAgent(index, agent);
+  for (const request of requests) addRequest(index, request);
   return index.machines;
 }

@@ -1,10 +1,9 @@
 /** One machine, with every object that stands for it. */
-import { namespacedName } from '../../../core/names.ts';
 import {
   conditionOf,
   createdAt,
-  namesOf,
   timeOf,
+  type Agent,
   type CertificateSigningRequest,
   type Host,
   type Machine,
@@ -21,6 +20,8 @@ export interface JoinedMachine {
   /** Without an ID, it stands for the replicas that its pool does not list yet. */
   readonly instance?: { readonly pool: MachinePool; readonly id?: string };
   readonly host?: Host;
+  /** Of the assisted installer, which a discovery ISO runs. */
+  readonly agent?: Agent;
   /** Its requests for the certificate with which a kubelet joins. */
   readonly requests: readonly CertificateSigningRequest[];
 }
@@ -51,24 +52,6 @@ export const worstOf = (accounts: readonly Account[]): Account | undefined =>
 export const current = (evidence: string): Account => ({ state: 'current', evidence });
 export const notConcerned = (evidence: string): Account => ({ state: 'not concerned', evidence });
 export const unknown = (evidence: string, fix?: string): Account => ({ state: 'unknown', evidence, fix });
-
-export const objectsOf = ({
-  node,
-  machine,
-  capiMachine,
-  instance,
-  host,
-  requests,
-}: JoinedMachine): string[] => [
-  ...Object.entries({
-    Node: node,
-    'Machine.machine.openshift.io': machine,
-    'Machine.cluster.x-k8s.io': capiMachine,
-    MachinePool: instance?.pool,
-    BareMetalHost: host,
-  }).flatMap(([kind, object]) => (object ? `${kind} ${namespacedName(object.metadata)}` : [])),
-  ...namesOf(requests).map((name) => `CertificateSigningRequest ${name}`),
-];
 
 /** Far longer than a machine takes from fetching its configuration to asking to join. */
 export const FIRST_BOOT_MS = 30 * 60_000;

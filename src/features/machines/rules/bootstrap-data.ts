@@ -4,11 +4,11 @@ import { fromBase64, parseAs } from '../../../core/encoding.ts';
 import { orNothing, Unreadable } from '../../../core/fact.ts';
 import { memo } from '../../../core/memo.ts';
 import { namespacedName, refOf, type Ref } from '../../../core/names.ts';
-import { createdAt, dataWrittenAt, type Secret } from '../../../core/objects.ts';
+import { conditionOf, createdAt, dataWrittenAt, timeOf, type Secret } from '../../../core/objects.ts';
 import { someOf } from '../../../core/text.ts';
 import type { Facts } from '../../../runtime/facts.ts';
 import { secrets } from '../../../runtime/resources.ts';
-import { infraEnvOf, hostState } from '../../bare-metal/core/agent-boot.ts';
+import { hostState, infraEnvOf } from '../../bare-metal/core/agent-boot.ts';
 import { referencesOf } from '../../machine-pools/core/pool.ts';
 import { describePools } from '../../machine-pools/status.ts';
 import {
@@ -77,9 +77,16 @@ async function accountForData(
     return { state: 'old', label: 'bootstrap', evidence, waitsFor: 'its replacement', fix, credentials: old };
   }
   if (question.retired && fetchesMore(secret) && !isOwn(joined, survey)) {
-    return unknown('it is a machine of another cluster, and fetched its configuration from there', fix);
+    return unknown(
+      'it is a machine of another cluster, and fetched its configuration from there',
+      'run trace in that cluster, and when its nodes are clear, pass --ignore machines.cluster.x-k8s.io',
+    );
   }
-  if (!stored) return notConcerned("its bootstrap data has none of the source's credentials");
+  if (!stored) {
+    return notConcerned(
+      `its bootstrap data has no ${question.retired ? 'retired credential' : "login of the source's users"}`,
+    );
+  }
   return madeAt !== undefined && wasRewritten(secret, madeAt)
     ? unknown(
         'its bootstrap data has the stored credential, but was written again after it may have booted',
@@ -88,6 +95,9 @@ async function accountForData(
     : current('its bootstrap data has the stored credential');
 }
 
+/** A managed pool names the empty Secret, and its provider starts its machines. */
+const NO_DATA = notConcerned('it is given no bootstrap data');
+
 const REPLACE =
   'put the new credential in what its bootstrap data is made from, and then replace the machine';
 
@@ -95,9 +105,16 @@ export const clusterApiMachine: MachineRule = (joined, survey) => {
   const { capiMachine: machine, instance } = joined;
   if (!machine || instance) return undefined;
   const name = machine.spec?.bootstrap?.dataSecretName;
-  if (!name) return machine.spec?.providerID ? undefined : notConcerned('it has no bootstrap data yet');
+  if (name === '' || (!name && !machine.spec?.providerID)) return NO_DATA;
+  if (!name) return undefined;
   const data = { ...refOf(machine), name };
-  return accountForData({ data, madeAt: createdAt(machine) ?? 0, fix: REPLACE }, joined, survey);
+  // A worker's data is written only once its control plane is up.
+  const ready = conditionOf(machine, 'BootstrapConfigReady') ?? conditionOf(machine, 'BootstrapReady');
+  return accountForData(
+    { data, madeAt: Math.max(createdAt(machine) ?? 0, timeOf(ready?.lastTransitionTime) ?? 0), fix: REPLACE },
+    joined,
+    survey,
+  );
 };
 
 export const hostWithUserData: MachineRule = (joined, survey) => {
@@ -117,6 +134,10 @@ const statusByName = memo(
   (pools: Awaited<ReturnType<typeof describePools>>) => new Map(pools.map((pool) => [pool.name, pool])),
 );
 
+/** Those that the pool does not list may be any of them. */
+const isOutdated = (id: string | undefined, outdated: readonly string[] | 'all') =>
+  outdated === 'all' || (id ? outdated.includes(id) : outdated.length > 0);
+
 export const poolInstance: MachineRule = async (joined, survey) => {
   if (!joined.instance) return undefined;
   const { pool, id } = joined.instance;
@@ -124,8 +145,7 @@ export const poolInstance: MachineRule = async (joined, survey) => {
   const name = namespacedName(pool.metadata);
   const { state, note = '', seen } = statusByName(await describePools(context)).get(name) ?? {};
   if (state === 'unknown') return { ...unknown(note), pool: name };
-  const isOutdated = seen?.outdated === 'all' || (id ? seen?.outdated.includes(id) : seen?.outdated.length);
-  if (isOutdated) {
+  if (seen && isOutdated(id, seen.outdated)) {
     return {
       state: 'old',
       label: state,
@@ -135,7 +155,8 @@ export const poolInstance: MachineRule = async (joined, survey) => {
     };
   }
   const secret = referencesOf(pool).secret;
-  if (!secret) return id ? undefined : notConcerned('it has no bootstrap data yet');
+  if (secret === '' || (!secret && !id)) return NO_DATA;
+  if (!secret) return undefined;
   const madeAt = bootedAfter(joined, now) ?? createdAt(pool) ?? 0;
   // A record without a roll shows only that the data has not changed since. Before a revocation that is not enough.
   const isAccounted =

@@ -58,14 +58,16 @@ function whyNotBooted({ machine, host, requests }: JoinedMachine): string | unde
 }
 
 function adviceFor({ machine, capiMachine, requests }: JoinedMachine): string {
-  if (requests.some((request) => !conditionOf(request, 'Approved'))) {
+  if (requests.some(({ status }) => !status?.conditions?.length)) {
     return 'if it is your machine, approve its request; if it is gone, deny that. To see the requests: oc get csr';
   }
-  const remedy =
-    (machine ?? capiMachine)
-      ? 'delete its Machine, and a new one gets the new credential'
-      : 'and is not already a node under another name, install it again';
-  return `wait for it to join. If it never does, ${remedy}`;
+  const made = machine ?? capiMachine;
+  // Nothing would make a master's Machine again.
+  const isReplaced = made?.metadata.ownerReferences?.some(({ kind }) => kind === 'MachineSet');
+  const remedy = isReplaced
+    ? 'delete its Machine, and its MachineSet makes another'
+    : 'it has to be installed again';
+  return `wait for it to join. If it never does, and is not already a node under another name, ${remedy}`;
 }
 
 export const firstBoot: MachineRule = (joined, survey) => {

@@ -1,7 +1,7 @@
 /** A BareMetalHost before it has a system of its own: it runs an agent from a boot image, or nothing. */
 import { memo } from '../../../core/memo.ts';
-import { namespacedName, refOf, type Ref } from '../../../core/names.ts';
-import { dataWrittenAt, timeOf, type Host } from '../../../core/objects.ts';
+import { MACHINE_API_NAMESPACE, namespacedName, refOf, type Ref } from '../../../core/names.ts';
+import { conditionOf, createdAt, dataWrittenAt, timeOf, type Host } from '../../../core/objects.ts';
 import { infraEnvs, secrets } from '../../../runtime/resources.ts';
 import { hostState, infraEnvOf, isDetached, isServedHost } from '../../bare-metal/core/agent-boot.ts';
 import { agentStartedAt, isRunningAgent, recoveryAdvice } from '../../bare-metal/core/agent-run.ts';
@@ -11,6 +11,7 @@ import { watchesAllNamespaces } from '../../bare-metal/rule.ts';
 import { current, notConcerned, unknown, type Account } from '../core/machine.ts';
 import { holdingsOf, type Question } from '../question.ts';
 import type { MachineRule, Survey } from '../rule.ts';
+import { isOwn } from './first-boot.ts';
 
 /** In these states a host has no system installed. */
 export const NOT_INSTALLED = [
@@ -30,13 +31,12 @@ export const NOT_INSTALLED = [
 const atRiskIn = memo((service: ImageService) => new Set(service.record.hostsAtRisk));
 
 function bootedWithOld(host: Host, service: ImageService, { retired }: Question): boolean {
-  if (!retired) return atRiskIn(service).has(namespacedName(host.metadata));
+  if (atRiskIn(service).has(namespacedName(host.metadata))) return true;
+  // The server has seen this content stored, and so knows whether it changed the agent's credential.
+  if (!retired && service.recorded.stored?.content === service.record.stored?.content) return false;
   const started = service.pods.map((pod) => containerOf(pod)?.startedAt ?? Infinity);
-  return (
-    service.staleness !== 'fresh' ||
-    started.length === 0 ||
-    (agentStartedAt(host) ?? 0) <= Math.max(...started)
-  );
+  const isStale = retired !== undefined && (service.staleness !== 'fresh' || started.length === 0);
+  return isStale || (agentStartedAt(host) ?? 0) <= Math.max(...started);
 }
 
 export const agentHost: MachineRule = async ({ host }, { context, question, platform }) => {
@@ -63,12 +63,13 @@ export const agentHost: MachineRule = async ({ host }, { context, question, plat
 
 /** The discovery ISO holds the InfraEnv's secret as it was then, and the host pulls with that until it is installed. */
 async function accountForIso(
-  host: Host,
+  host: Host | undefined,
   ref: Ref,
   { context: { facts }, question }: Survey,
 ): Promise<Account> {
   const infraEnv = `InfraEnv ${namespacedName(ref)}`;
-  const name = (await facts.get(infraEnvs, ref))?.spec?.pullSecretRef?.name;
+  const found = await facts.get(infraEnvs, ref);
+  const name = found?.spec?.pullSecretRef?.name;
   const secret = name ? await facts.get(secrets, { ...ref, name }) : undefined;
   const fix = `let it finish its installation, or have it inspected again once ${infraEnv} has the new credential and a new ISO`;
   if (!secret) {
@@ -80,8 +81,10 @@ async function accountForIso(
     const evidence = `${booted}, which has an old credential`;
     return { state: 'old', label: 'discovery', evidence, waitsFor: 'a new boot', fix, credentials };
   }
-  const { inspect, provision } = host.status?.operationHistory ?? {};
-  if ((timeOf(inspect?.start ?? provision?.start) ?? 0) <= (dataWrittenAt(secret) ?? Infinity)) {
+  const { inspect, provision } = host?.status?.operationHistory ?? {};
+  // An ISO that was booted by hand may be as old as its InfraEnv.
+  const madeAt = host ? timeOf(inspect?.start ?? provision?.start) : found && createdAt(found);
+  if ((madeAt ?? 0) <= (dataWrittenAt(secret) ?? Infinity)) {
     return unknown(`${booted}, perhaps before the last change to its pull secret`, fix);
   }
   return stored
@@ -89,13 +92,35 @@ async function accountForIso(
     : notConcerned(`${booted}, which has other credentials`);
 }
 
-export const discoveryHost: MachineRule = ({ host, node }, survey) => {
-  const name = host && infraEnvOf(host);
-  if (!host || name === undefined || node) return undefined;
-  if (isDetached(host)) return notConcerned('it was installed as a node of another cluster');
-  const hasBooted =
-    host.status?.poweredOn !== false || isRunningAgent(host) || !NOT_INSTALLED.includes(hostState(host));
-  return hasBooted
-    ? accountForIso(host, { ...refOf(host), name }, survey)
-    : notConcerned("it is off, and will boot its InfraEnv's latest ISO");
+const HANDED_OVER = notConcerned('it was installed as a node of another cluster');
+
+export const discoveryHost: MachineRule = ({ host, agent, node }, survey) => {
+  const object = agent ?? host;
+  const name = (agent && infraEnvOf(agent)) ?? (host && infraEnvOf(host));
+  if (!object || name === undefined || node) return undefined;
+  const ref = { ...refOf(object), name };
+  // A host is detached when its installation begins, so only its Agent shows the end.
+  if (agent) {
+    return conditionOf(agent, 'Installed')?.status === 'True'
+      ? HANDED_OVER
+      : accountForIso(host, ref, survey);
+  }
+  if (!host || NOT_INSTALLED.includes(hostState(host))) {
+    const isOff = host?.status?.poweredOn === false && !isRunningAgent(host);
+    return isOff
+      ? notConcerned("it is off, and will boot its InfraEnv's latest ISO")
+      : accountForIso(host, ref, survey);
+  }
+  return isDetached(host) ? HANDED_OVER : accountForIso(host, ref, survey);
+};
+
+/** A host that this cluster installed for some other use, and gave no data. */
+export const foreignHost: MachineRule = (joined, survey) => {
+  const { host } = joined;
+  if (!host || infraEnvOf(host) !== undefined || isOwn(joined, survey) || host.spec?.userData) {
+    return undefined;
+  }
+  if (isDetached(host) && host.metadata.namespace !== MACHINE_API_NAMESPACE) return HANDED_OVER;
+  const hasImageAlone = hostState(host) === 'provisioned' && host.spec?.image?.url;
+  return hasImageAlone ? notConcerned('it was given an image, and no data from this cluster') : undefined;
 };

@@ -56,7 +56,7 @@ function accountForFault(fault: Fault, config: string, pool: PoolAccount | undef
     label: 'no pool',
     evidence: `${old.evidence}, and a node that is in no pool is never updated`,
     waitsFor: 'a pool',
-    fix: 'give it a pool: label it node-role.kubernetes.io/worker, or make a MachineConfigPool that selects it',
+    fix: 'give it a pool, which may drain and reboot it: label it node-role.kubernetes.io/worker, or make a MachineConfigPool that selects it',
   };
 }
 
@@ -130,6 +130,6 @@ export const windowsMachine: MachineRule = (joined, { platform, question, now })
   }
   return unknown(
     `nothing shows which credential for ${someOf(credentials, 3)} a Windows node holds`,
-    'replace it, or see on it that the files under C:\\k\\containerd\\registries have the new credential',
+    'replace the node. For trace, you can also check C:\\k\\containerd\\registries on it, and then pass --ignore Node/NAME',
   );
 };

@@ -1,0 +1,82 @@
+/** Finds compressed data by its first bytes, wherever it stands. */
+import { inflateRawSync, inflateSync, type Zlib, type ZlibOptions } from 'node:zlib';
+import { Unreadable } from '../../core/fact.ts';
+import { MIB, MOST_UNPACKED, UNPACK_COST, type Budget } from './budget.ts';
+
+interface Inflated {
+  readonly buffer: Buffer;
+  readonly engine: Zlib;
+}
+
+interface Packing {
+  readonly name: string;
+  readonly start: string;
+  /** Undefined for a format that we cannot unpack. */
+  readonly unpack?: (bytes: Buffer, options: ZlibOptions) => Buffer;
+  /** Noise may begin like it too, so a failure says nothing. */
+  readonly isWeak?: boolean;
+}
+
+/** `gunzipSync` would take whatever follows for another member. The size at its end shows that nothing is missing. */
+function gunzipMember(bytes: Buffer, options: ZlibOptions): Buffer {
+  const flags = bytes.readUInt8(3);
+  let start = flags & 4 ? 12 + bytes.readUInt16LE(10) : 10;
+  // A name and a comment.
+  for (const flag of [8, 16]) if (flags & flag) start = bytes.indexOf(0, start) + 1;
+  if (flags & 2) start += 2;
+  const { buffer, engine } = inflateRawSync(bytes.subarray(start), {
+    ...options,
+    info: true,
+  }) as unknown as Inflated;
+  if (bytes.readUInt32LE(start + engine.bytesWritten + 4) !== buffer.length) throw new RangeError();
+  return buffer;
+}
+
+/** Noise has every short mark somewhere, so those count only at the start of a value. */
+const AT_START = '(?<=\\xff\\xff)';
+const PACKINGS: readonly Packing[] = [
+  {
+    name: 'gzip',
+    start: '\\x1f\\x8b\\x08[\\0-\\x1f][^]{4}[\\0\\x02\\x04][\\0\\x03\\x07\\n\\x0b\\x13\\xff]',
+    unpack: gunzipMember,
+  },
+  { name: 'zlib', start: `${AT_START}x[\\x01^\\x9c\\xda]`, unpack: inflateSync, isWeak: true },
+  {
+    name: 'zip',
+    start: 'PK\\x03\\x04[^]\\0[^]{2}\\x08\\0',
+    unpack: (bytes, options) =>
+      inflateRawSync(bytes.subarray(30 + bytes.readUInt16LE(26) + bytes.readUInt16LE(28)), options),
+  },
+  { name: 'zstd', start: `${AT_START}\\(\\xb5/\\xfd` },
+  { name: 'xz', start: '\\xfd7zXZ\\0' },
+  { name: 'bzip2', start: 'BZh\\d1AY&SY[^]{0,16}[\\x80-\\xff]' },
+];
+const PACKED = new RegExp(PACKINGS.map(({ start }) => `(${start})`).join('|'), 'g');
+
+function unpacked(bytes: Buffer, { name, unpack, isWeak }: Packing, budget: Budget): string {
+  if (!unpack) throw new Unreadable(`it has data packed with ${name}, which pullguard cannot unpack`);
+  budget.spend(UNPACK_COST);
+  try {
+    const plain = unpack(bytes, {
+      maxOutputLength: budget.unpacked + 1,
+    });
+    budget.unpacked = Math.max(0, budget.unpacked - plain.length);
+    return plain.toString('latin1');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') {
+      throw new Unreadable(`it unpacks to more than ${MOST_UNPACKED / MIB} MiB`);
+    }
+    if (isWeak) return '';
+    throw new Unreadable(`it has ${name} data that is damaged or encrypted`);
+  }
+}
+
+/** Throws Unreadable at what it cannot unpack. */
+export function* unpackedIn(text: string, budget: Budget): Generator<string> {
+  let bytes: Buffer | undefined;
+  for (const match of text.matchAll(PACKED)) {
+    const packing = PACKINGS.find((_, index) => match[index + 1] !== undefined);
+    bytes ??= Buffer.from(text, 'latin1');
+    if (packing) yield unpacked(bytes.subarray(match.index), packing, budget);
+  }
+}

@@ -1,0 +1,107 @@
+/** The objects that hold an old credential, and those that could not be looked into. */
+import { formatOf } from '../../core/credentials/auth-file.ts';
+import { factOr, tryParse, Unreadable, type Fact } from '../../core/fact.ts';
+import { memo } from '../../core/memo.ts';
+import { LAST_APPLIED, namespacedName, sameRef } from '../../core/names.ts';
+import { annotation, type KubeObject, type Secret } from '../../core/objects.ts';
+import { shorten } from '../../core/text.ts';
+import type { Key } from '../../runtime/facts.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
+import { qualifiedName, secrets, type Resource } from '../../runtime/resources.ts';
+import { visitEveryObject, type Searched } from '../search/every-object.ts';
+import { credentialsInSecret, credentialsInText } from '../search/match.ts';
+import type { OldCredential } from '../search/old-credentials.ts';
+import type { TraceContext } from './holder.ts';
+import { whyRelic } from './relics.ts';
+
+export interface Found {
+  readonly resource: Resource;
+  /** Its metadata. Of a Docker secret, all of it. */
+  readonly object: Secret;
+  readonly key: Key;
+  /** As it may be shown. */
+  readonly name: string;
+  readonly held: Fact<readonly OldCredential[]>;
+  /** Some of the fields that have it. */
+  readonly fields: readonly string[];
+  /** What its last-applied annotation has. */
+  readonly inManifest: readonly OldCredential[];
+  readonly relic?: string;
+}
+
+const MOST_FIELDS = 3;
+
+export const isSecret = (resource: Resource): boolean => qualifiedName(resource) === secrets.plural;
+
+/** Goes down as far as a part still has the credential by itself. */
+function fieldsHolding(value: unknown, holds: (part: unknown) => boolean, path = '', depth = 0): string[] {
+  const members = typeof value === 'object' && value !== null && depth < 8 ? Object.entries(value) : [];
+  const inner: string[] = [];
+  for (const [key, member] of members.slice(0, 200)) {
+    if (inner.length >= MOST_FIELDS || holds(key) || !holds(member)) continue;
+    const step = Array.isArray(value) ? `[${key}]` : `${path && '.'}${shorten(key, 60)}`;
+    inner.push(...fieldsHolding(member, holds, path + step, depth + 1));
+  }
+  return inner.length > 0 || path === '' ? inner.slice(0, MOST_FIELDS) : [path];
+}
+
+/** Takes the object as the API serves it, and changes it. Undefined if there is nothing to tell of it. */
+function inspect(resource: Resource, object: Secret, { retired, settings }: TraceContext): Found | undefined {
+  const { metadata } = object;
+  const manifest = annotation(object, LAST_APPLIED);
+  Reflect.deleteProperty(metadata.annotations ?? {}, LAST_APPLIED);
+  // These repeat the names of the fields, and nothing else.
+  metadata.managedFields = undefined;
+  const search = (value: unknown) => tryParse(() => credentialsInText(JSON.stringify(value), retired));
+  const held = isSecret(resource) ? tryParse(() => credentialsInSecret(object, retired)) : search(object);
+  const inManifest = manifest === undefined ? [] : factOr(search(manifest), []);
+  if (!(held instanceof Unreadable) && held.length + inManifest.length === 0) return undefined;
+  const holds = (part: unknown) => part !== undefined && factOr(search(part), []).length > 0;
+  const relic = whyRelic(resource, object, settings);
+  // Whatever is printed of it must not be the credential itself.
+  const shown = JSON.parse(JSON.stringify(metadata), (key, value: unknown) =>
+    typeof value === 'string' && holds(`${key}=${value}`) ? '(withheld)' : value,
+  ) as Secret['metadata'];
+  return {
+    resource,
+    object:
+      isSecret(resource) && formatOf(object)
+        ? { ...object, metadata: shown }
+        : { metadata: shown, type: object.type },
+    key: { namespace: metadata.namespace, name: metadata.name },
+    name: namespacedName(shown),
+    held,
+    fields: relic || held instanceof Unreadable || isSecret(resource) ? [] : fieldsHolding(object, holds),
+    inManifest,
+    relic,
+  };
+}
+
+interface Outcome {
+  readonly found: readonly Found[];
+  /** Undefined if only the suspects were looked at. */
+  readonly searched?: Searched;
+}
+
+export const findObjects = memo(async (context: TraceContext): Promise<Outcome> => {
+  const { api, facts, source, suspects, ignores, onProgress } = context;
+  const found = new Map<string, Found>();
+  const visit = (resource: Resource, object: KubeObject) => {
+    const result = inspect(resource, object, context);
+    // Revoking what the source holds is never safe.
+    const isSource = isSecret(resource) && sameRef(object.metadata, source);
+    if (result && (isSource || !ignores.accepts(resource, result.key))) {
+      found.set(`${qualifiedName(resource)} ${namespacedName(result.key)}`, result);
+    }
+  };
+  // By name, since someone who may not list secrets may still read it.
+  const stored = await facts.get(secrets, source);
+  if (stored) visit(secrets, structuredClone(stored));
+  await mapLimited(suspects ?? [], ({ resource, key }) =>
+    api.scan({ resource, ...key }, (object) => visit(resource, object)),
+  );
+  const searched = suspects
+    ? undefined
+    : await visitEveryObject(api, { visit, skips: ignores.accepts, onProgress });
+  return { found: [...found].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, each]) => each), searched };
+});
