@@ -279,7 +279,7 @@ test('a new key that a narrower stored one wins over stops the rotation, and eac
   const { code, stdout } = await sh('pullguard rotate new.json --yes');
   expect([code, stdout, await cluster.source()]).toEqual([
     1,
-    expect.stringContaining(`the stored key ${narrower} wins`),
+    expect.stringMatching(`key-shadowed.* the stored key ${narrower} wins`),
     stored,
   ]);
   const tries = [...stdout.matchAll(/or: .* add (--.*)/g)].map(([, flags]) =>

@@ -55,7 +55,7 @@ function isBesideUser(text: string, password: string, username: string): boolean
   for (const at of placesOfWord(text, password)) {
     const around = `${text.slice(Math.max(0, at - BESIDE), at)} ${text.slice(at + password.length).slice(0, BESIDE)}`;
     // In `user:password`, it is that user's and no other's.
-    const owner = /\xff([^\xff\s"]+):$/.exec(text.slice(Math.max(0, at - BESIDE), at))?.[1];
+    const owner = /\xff([\w$+.@|<>-]+):$/.exec(text.slice(Math.max(0, at - BESIDE), at))?.[1];
     if (owner === undefined ? hasWord(around, username) : owner === username) return true;
   }
   return false;

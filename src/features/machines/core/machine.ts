@@ -84,3 +84,18 @@ export function bootedAfter(joined: JoinedMachine, now: number): number | undefi
   const joinedAt = node && hasJoined(joined) ? createdAt(node) : undefined;
   return time !== undefined && joinedAt !== undefined && joinedAt < time ? undefined : time;
 }
+
+/** In these states a host has no system installed. */
+export const NOT_INSTALLED = [
+  '',
+  'registering',
+  'inspecting',
+  'match profile',
+  'preparing',
+  'ready',
+  'available',
+  'provisioning',
+  'deprovisioning',
+  'powering off before delete',
+  'deleting',
+];

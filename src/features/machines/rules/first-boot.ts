@@ -8,13 +8,13 @@ import {
   bootedAfter,
   current,
   hasJoined,
+  NOT_INSTALLED,
   notConcerned,
   unknown,
   type JoinedMachine,
 } from '../core/machine.ts';
 import { poolNamedBy, poolsServing } from '../pools.ts';
 import type { MachineRule, Survey } from '../rule.ts';
-import { NOT_INSTALLED } from './hosts.ts';
 import { HOSTED, PLAIN_NODE, runsWindows } from './nodes.ts';
 
 const CLUSTER_API_NAMESPACE = 'openshift-cluster-api';

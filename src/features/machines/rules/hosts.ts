@@ -8,25 +8,10 @@ import { agentStartedAt, isRunningAgent, recoveryAdvice } from '../../bare-metal
 import { readImageService, type ImageService } from '../../bare-metal/observation.ts';
 import { containerOf } from '../../bare-metal/pods.ts';
 import { watchesAllNamespaces } from '../../bare-metal/rule.ts';
-import { current, notConcerned, unknown, type Account } from '../core/machine.ts';
+import { current, NOT_INSTALLED, notConcerned, unknown, type Account } from '../core/machine.ts';
 import { holdingsOf, type Question } from '../question.ts';
 import type { MachineRule, Survey } from '../rule.ts';
 import { isOwn } from './first-boot.ts';
-
-/** In these states a host has no system installed. */
-export const NOT_INSTALLED = [
-  '',
-  'registering',
-  'inspecting',
-  'match profile',
-  'preparing',
-  'ready',
-  'available',
-  'provisioning',
-  'deprovisioning',
-  'powering off before delete',
-  'deleting',
-];
 
 const atRiskIn = memo((service: ImageService) => new Set(service.record.hostsAtRisk));
 
