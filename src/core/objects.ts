@@ -24,6 +24,7 @@ export type ServiceAccount = BuiltIn<k8s.V1ServiceAccount>;
 export type Pod = BuiltIn<k8s.V1Pod>;
 export type Node = BuiltIn<k8s.V1Node>;
 export type CertificateSigningRequest = BuiltIn<k8s.V1CertificateSigningRequest>;
+export type CronJob = BuiltIn<k8s.V1CronJob>;
 export type Deployment = BuiltIn<k8s.V1Deployment>;
 export type Workload = Deployment | BuiltIn<k8s.V1StatefulSet> | BuiltIn<k8s.V1DaemonSet>;
 export type ClusterRoleBinding = BuiltIn<k8s.V1ClusterRoleBinding>;
@@ -76,6 +77,7 @@ export const ImageConfig = object({
   spec: some({ registrySources: some({ blockedRegistries: list(text), allowedRegistries: list(text) }) }),
 });
 export type ImageConfig = Static<typeof ImageConfig>;
+export const BuildConfig = object({ spec: some({ output: some({ pushSecret: named }) }) });
 export const Provisioning = object({ spec: some({ watchAllNamespaces: flag }) });
 
 const mirrorList = list(some({ source: text, mirrors: list(text), mirrorSourcePolicy: text }));

@@ -104,16 +104,19 @@ export class Api {
 
   async list<T extends KubeObject>(scope: Scope<T>, timeoutMs = LIST_TIMEOUT_MS): Promise<Listing<T>> {
     const items: T[] = [];
-    const resourceVersion = await this.#pages(
-      scope,
-      scope.resource === secrets ? FIRST_ITEMS : MOST_ITEMS,
-      timeoutMs,
-      (item) => items.push(trim(scope.resource, item)),
-    );
-    return { items, resourceVersion };
+    const first = scope.resource === secrets ? FIRST_ITEMS : MOST_ITEMS;
+    try {
+      const resourceVersion = await this.#pages(scope, first, timeoutMs, (item) =>
+        items.push(trim(scope.resource, item)),
+      );
+      return { items, resourceVersion };
+    } catch (error) {
+      if (error instanceof NotServed) return { items: [] };
+      throw error;
+    }
   }
 
-  /** For more objects than should be held at once. */
+  /** For more objects than should be held at once. Unlike `list`, it fails on a kind that is not served. */
   async scan<T extends KubeObject>(scope: Scope<T>, visit: (object: T) => void): Promise<void> {
     await this.#pages(scope, FIRST_ITEMS, SCAN_TIMEOUT_MS, visit);
   }
@@ -162,7 +165,6 @@ export class Api {
       const { resourceVersion, continue: following } = metadata;
       return { items: items ?? [], resourceVersion, next: following, bytes: text.length };
     } catch (error) {
-      if (error instanceof NotServed && !next) return { items: [], bytes: 0 };
       if (error instanceof TooLarge && limit > 1) {
         return this.#page(scope, next, Math.ceil(limit / 8), timeoutMs);
       }
@@ -306,7 +308,9 @@ export class Api {
         return text;
       } catch (error) {
         const isAbsent =
-          request.method === 'GET' && failedWith(error, 403) && (await this.#lacks(resource, version));
+          request.method === 'GET' &&
+          failedWith(error, 403) &&
+          (await this.#lacks(resource, version, request.timeoutMs));
         if (!(error instanceof NotServed) && !isAbsent) throw error;
       }
     }
@@ -314,10 +318,10 @@ export class Api {
   }
 
   /** The API server asks for rights before it looks whether there is such a kind. Anyone may ask which there are. */
-  async #lacks(resource: Resource, version: string): Promise<boolean> {
+  async #lacks(resource: Resource, version: string, timeoutMs: number): Promise<boolean> {
     if (!resource.group.includes('.')) return false;
     const path = `/apis/${apiVersionOf(resource, version)}`;
-    const text = await tryRead(this.connection.text({ method: 'GET', path, timeoutMs: GET_TIMEOUT_MS }));
+    const text = await tryRead(this.connection.text({ method: 'GET', path, timeoutMs }));
     if (text instanceof Unreadable) return text instanceof NotServed;
     const { resources } = parse(text) as Partial<V1APIResourceList>;
     return resources !== undefined && !resources.some(({ name }) => name === resource.plural);

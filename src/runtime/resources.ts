@@ -62,6 +62,9 @@ export const workloads: Record<WorkloadKind, Resource<objects.Workload>> = {
   DaemonSet: builtIn('DaemonSet', 'apps'),
 };
 
+export const cronJobs = builtIn<objects.CronJob>('CronJob', 'batch');
+export const buildConfigs = namespaced('BuildConfig', 'build.openshift.io', objects.BuildConfig);
+
 const RBAC = 'rbac.authorization.k8s.io';
 export const roles = namespaced('Role', RBAC, objects.KubeObject);
 export const roleBindings = namespaced('RoleBinding', RBAC, objects.KubeObject);

@@ -77,6 +77,23 @@ describe('a password of any length', () => {
     );
   });
 
+  test.each([
+    [{ DB_USER: 'postgres', REGISTRY_PASSWORD: 'hunter2' }],
+    [{ script: 'docker login -urobot -phunter2' }],
+    [{ '.env': 'REGISTRY=quay.io\nPASSWORD=hunter2\n' }],
+  ])('is found in %j', (data) => expect(finds('robot:hunter2', data)).toBe(true));
+
+  test.each([
+    ['is the old one less a mark', 'A-Password-Of-2024!', 'A-Password-Of-2024'],
+    ['has other marks', 'A-Password-Of-2024!', 'A-Password-Of-2024?'],
+    ['is the old one and what follows it in a script', 'A-Password-Of-2024', 'A-Password-Of-20242'],
+  ])('is told from a successor that %s', (_, old, next) => {
+    const found = [old, next].map((each) =>
+      finds(`robot:${old}`, { any: `login -p ${each} 2>/dev/null` }, `robot:${next}`),
+    );
+    expect(found).toEqual([true, false]);
+  });
+
   test.each(['hunter2', 'a-token-that-has-leaked'])('is found in a command line: %s', (old) => {
     for (const script of [`podman login -u robot -p${old}`, `login "\${USER:-robot}" "\${PW:-${old}}"`]) {
       expect(finds(`robot:${old}`, { script })).toBe(true);

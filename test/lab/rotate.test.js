@@ -255,6 +255,15 @@ describe('rotate --wait', () => {
     expect((await sh('pullguard rotate new.json --yes --wait')).code).toBe(2);
   });
 
+  test('can be run again after a removal, and does not trace a backup of long ago', async () => {
+    const { sh } = admin();
+    const remove = 'pullguard rotate --remove kept.example.com --yes --backup old.json --wait-timeout 1s';
+    expect((await sh(remove)).code).toBe(1);
+    await settlePool(cluster, 'worker', await cluster.source());
+    expect((await sh(remove)).code).toBe(0);
+    expect((await sh(`touch -d '30 days ago' old.json; ${remove}`)).code).toBe(2);
+  });
+
   test('works again after a failed write, with the backup that was saved for it', async () => {
     const { sh, read } = admin({ 'old.json': original });
     expect((await sh(`${ROTATE} --wait-timeout 1s`)).stdout).toContain('Written.');

@@ -162,6 +162,22 @@ test("a tenant's bomb is named, the search goes on, and the printed --ignore acc
   expect(await trace(ignore)).toMatchObject({ code: 1, holders: [{ name: 'apps/z-copy' }] });
 });
 
+test('an object that is nested without end, or has many bombs, is named', async () => {
+  const path = '/apis/example.com/v1/namespaces/apps/widgets';
+  const widget = object('example.com/v1', 'Widget', 'apps/deep');
+  made.push(widget);
+  const body = JSON.stringify({ ...widget, spec: { deep: 0 } }).replace(
+    ':0',
+    `:${'['.repeat(9000)}${']'.repeat(9000)}`,
+  );
+  expect((await shell().sh(`oc create --raw ${path} -f -`, { input: body })).code).toBe(0);
+  const bomb = gzipSync(gzipSync('%41'.repeat(5_000_000))).toString('base64');
+  const annotations = Object.fromEntries(Array.from({ length: 300 }, (_, index) => [`a${index}`, bomb]));
+  await given(configMap('bombs', {}, { metadata: { annotations } }));
+  const { code, notChecked } = await trace();
+  expect([code, namesOf(notChecked)]).toEqual([2, ['ConfigMap apps/bombs', 'Widget apps/deep']]);
+});
+
 test('small objects that are followed by large ones are searched to the end', async () => {
   const small = Array.from({ length: 12 }, (_, index) => configMap(`a-${index}`, {}));
   const large = Array.from({ length: 16 }, (_, index) =>
@@ -222,6 +238,15 @@ test('adoption is offered only where it loses nothing, and nobody else writes', 
     }),
     secret(`${MCO}/push`, OLD),
     machineOSConfig('worker', 'harbor.example.com/os/worker:1', 'push'),
+    secret('apps/nightly', OLD),
+    object('batch/v1', 'CronJob', 'apps/build', {
+      spec: {
+        schedule: '@daily',
+        jobTemplate: {
+          spec: { template: { spec: podSpec({ envFrom: [{ secretRef: { name: 'nightly' } }] }) } },
+        },
+      },
+    }),
     noted('helm', { 'meta.helm.sh/release-name': 'shop' }),
     noted('replicator', { 'replicator.v1.mittwald.de/replicate-from': 'apps/plain' }),
     noted('secretgen', { 'secretgen.carvel.dev/image-pull-secret': '' }),

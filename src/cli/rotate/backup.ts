@@ -1,4 +1,4 @@
-import { mkdir, open, readFile } from 'node:fs/promises';
+import { mkdir, open, readFile, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { fileError } from '../../input/files.ts';
@@ -37,4 +37,13 @@ export async function saveBackup(
       code === 'EEXIST' ? `${path} exists, and is never overwritten` : fileError(path, cause).message;
     throw new Error(`nothing was written, since the old content could not be saved: ${why}`, { cause });
   }
+}
+
+/** An older one is of some earlier rotation, and says nothing of what this one is to retire. */
+const RECENT_MS = 24 * 3_600_000;
+
+/** Whether an earlier run of the same command may have saved this file. */
+export async function isRecentBackup(path: string): Promise<boolean> {
+  const found = await stat(path).catch(() => undefined);
+  return found !== undefined && found.size > 0 && Date.now() - found.mtimeMs < RECENT_MS;
 }

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import type { Answer, Conclusion } from '../../core/answer.ts';
 import { contentOf, dataKeyOf, entriesOf } from '../../core/credentials/auth-file.ts';
@@ -24,7 +23,7 @@ import { findingLines, fixLine, impactLines, keyLines, verifiedLines } from '../
 import { labelled, print, report, screenOf, type Line } from '../terminal.ts';
 import { followTrace, readOldFile, traceJson, traceLines, type TraceOptions } from '../trace.ts';
 import { verifierFor, type VerifyOptions } from '../verify.ts';
-import { saveBackup, stateFolder } from './backup.ts';
+import { isRecentBackup, saveBackup, stateFolder } from './backup.ts';
 import { confirm } from './confirm.ts';
 import { keysGiven, newContent, readNewFile, type ContentOptions } from './content.ts';
 
@@ -83,14 +82,18 @@ async function backUpAndStore(
 /** The write of an earlier run may have gone through. Only its backup says what it retired. */
 async function waitAgain(
   context: CommandContext,
-  request: Omit<TraceRequest, 'old'>,
+  request: TraceRequest | undefined,
   options: RotateOptions,
 ): Promise<Answer> {
-  if (options.backup === undefined || !existsSync(options.backup)) {
-    const reason = `The secret already holds this, so there is no telling what to revoke. Run "pullguard trace BACKUP --wait". By default, backups are in ${stateFolder()}.`;
+  if (!request) {
+    const reason = `The secret already holds this, and no --backup of the last day says what it replaced. Run "pullguard trace BACKUP --wait". By default, backups are in ${stateFolder()}.`;
     return report(options, { answer: 'cannot tell', reason }, { lines: [], json: { written: false } });
   }
-  const trace = await followTrace(context, { ...request, old: await readOldFile(options.backup) }, options);
+  print(
+    [`The secret already holds this, so nothing was written. Tracing ${options.backup ?? ''}.`, ''],
+    screenOf(options),
+  );
+  const trace = await followTrace(context, request, options);
   return report(options, concludeTrace(trace), {
     json: { written: false, trace: traceJson(trace) },
     lines: traceLines(trace),
@@ -102,14 +105,18 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   const file = await readNewFile(path, options);
   const context = { ...(await connect(options)), verifier: await verifierFor(options) };
   const before = await readSource(context);
+  const { wait, backup = '' } = options;
+  const earlier = wait && (await isRecentBackup(backup)) ? await readOldFile(backup) : undefined;
+  // What an earlier run has removed is no mistyped key.
+  const remove = options.remove?.filter((key) => entriesOf(before).has(key) || !earlier?.has(key));
   const after = {
     ...before,
-    data: { ...before.data, [dataKeyOf(before)]: newContent(before, file, options) },
+    data: { ...before.data, [dataKeyOf(before)]: newContent(before, file, { ...options, remove }) },
   };
   const unwritten = (conclusion: Conclusion, plan?: RotationPlan) =>
     report(options, conclusion, { lines: [], json: { written: false, ...plan } });
   if (contentOf(after) === contentOf(before)) {
-    if (options.wait) return waitAgain(context, { ignore }, options);
+    if (options.wait) return waitAgain(context, earlier && { old: earlier, ignore }, options);
     return unwritten({ answer: 'yes', reason: 'Nothing to change: the secret already holds this.' });
   }
 

@@ -8,7 +8,7 @@ import { machineConfigPools, nodes } from '../../runtime/resources.ts';
 import { configForNewMachines, currentConfigOf, poolOf } from './pool.ts';
 import { readRendered } from './rendered.ts';
 
-export interface NodeFacts {
+interface NodeFacts {
   readonly node: Node;
   readonly pool?: MachineConfigPool;
   readonly config: Fact<MachineConfig>;

@@ -4,7 +4,7 @@ import { memo } from '../../core/memo.ts';
 import type { MachineConfig } from '../../core/objects.ts';
 import { mirrorsRenderedIn } from './rendered.ts';
 
-export interface Redirect {
+interface Redirect {
   readonly source: string;
   readonly mirror: string;
 }

@@ -22,14 +22,17 @@ const File = Type.Object({
 });
 const Ignition = Type.Object({ storage: Type.Object({ files: Type.Array(File) }) });
 
-const Mirror = Type.Object({ location: Type.String(), 'pull-from-mirror': Type.Optional(Type.String()) });
+const MirrorEntry = Type.Object({
+  location: Type.String(),
+  'pull-from-mirror': Type.Optional(Type.String()),
+});
 const Registry = Type.Partial(
   Type.Object({
     prefix: Type.String(),
     location: Type.String(),
     blocked: Type.Boolean(),
     'mirror-by-digest-only': Type.Boolean(),
-    mirror: Type.Array(Mirror),
+    mirror: Type.Array(MirrorEntry),
   }),
 );
 const RegistriesConf = Type.Object({ registry: Type.Optional(Type.Array(Registry)) });

@@ -24,7 +24,7 @@ export const POOL_HEALTH = {
   'not watched': 'note',
 } as const satisfies Record<string, Health>;
 
-export interface PoolStatus {
+interface PoolStatus {
   readonly state: keyof typeof POOL_HEALTH;
   readonly note?: string;
   /** While instances with earlier data are left. */

@@ -81,10 +81,9 @@ async function accountFor(machine: JoinedMachine, survey: Survey): Promise<Accou
   }
   const account = worstOf(accounts) ?? UNEXPLAINED;
   const objects = objectsOf(machine);
+  const standsInTheWay = account.state === 'unknown' || account.state === 'old';
   const isAccepted =
-    account.state === 'unknown' || account.state === 'old'
-      ? objects.some(({ resource, key }) => survey.question.accepts?.(resource, key))
-      : false;
+    standsInTheWay && objects.some(({ resource, key }) => survey.question.accepts?.(resource, key));
   return {
     name: machine.name,
     objects: objects.map(({ resource, key }) => `${resource.kind} ${namespacedName(key)}`),

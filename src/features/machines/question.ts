@@ -64,6 +64,7 @@ function retiredIn(config: MachineConfig, retired: readonly OldCredential[]): Fa
 
 const credentialFaults = memo(({ stored, retired }: Question) =>
   memo((config: MachineConfig): Fault | undefined => {
+    // One without a readable pull secret answers neither question.
     const entries = entriesRenderedIn(config);
     if (retired) return retiredIn(config, retired);
     const isSame = haveSameLogins(withoutReleaseRegistry(entries), withoutReleaseRegistry(stored));
@@ -91,9 +92,7 @@ export const describeFault = ({ of, files }: Fault): string =>
   files.length > 0 ? `the old credential in ${someOf(files, 3)}` : `old ${of}`;
 
 /** What a Secret that machines boot from has: the keys of old credentials, and whether it has a stored one. Throws Unreadable. */
-export const holdingsOf = (secret: Secret, question: Question) => holdings(question)(secret);
-
-const holdings = memo((question: Question) =>
+export const holdingsFor = memo((question: Question) =>
   memo((secret: Secret) => {
     const wanted = storedCredentials(question);
     const stored = credentialsInSecret({ data: secret.data }, wanted);

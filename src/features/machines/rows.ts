@@ -14,7 +14,7 @@ const SHOWN: Record<Account['state'], Pick<Row, 'health' | 'state'>> = {
   unknown: { health: 'unknown', state: 'unknown' },
 };
 
-export interface MachineRow extends Row {
+interface MachineRow extends Row {
   readonly machines: readonly [AccountedMachine, ...AccountedMachine[]];
 }
 

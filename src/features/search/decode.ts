@@ -5,7 +5,7 @@
 import { decodeDataUrl } from '../../core/encoding.ts';
 import { Unreadable } from '../../core/fact.ts';
 import { memoOfRecent } from '../../core/memo.ts';
-import { Budget, MATCH_COST } from './budget.ts';
+import { MATCH_COST, type Budget } from './budget.ts';
 import { stagesOf } from './unescape.ts';
 import { unpackedIn } from './unpack.ts';
 
@@ -88,5 +88,5 @@ function* layersIn(
 export const asBytes = (text: string): string => Buffer.from(text).toString('latin1');
 
 /** `shortest` is the length of the shortest thing that is looked for. Throws Unreadable past its bounds, or at what it cannot unpack. */
-export const layersOf = (text: string, shortest: number): Generator<Layer> =>
-  layersIn(asBytes(text), encodingsFor(`${shortest}`), new Budget(), 0);
+export const layersOf = (text: string, shortest: number, budget: Budget): Generator<Layer> =>
+  layersIn(asBytes(text), encodingsFor(`${shortest}`), budget, 0);

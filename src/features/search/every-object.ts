@@ -8,7 +8,7 @@ import { qualifiedName, type Resource } from '../../runtime/resources.ts';
 /** Each kind also fetches one page ahead. This runs against production. */
 const KINDS_AT_ONCE = 3;
 
-/** By `plural.group`, or by group. Nobody writes to these, so they hold only what another kind does. */
+/** By `plural.group`, or by group. These store nothing of their own that people write. */
 const PASSED_OVER = new Map(
   Object.entries({
     measurements: ['metrics.k8s.io', 'custom.metrics.k8s.io', 'external.metrics.k8s.io', 'componentstatuses'],

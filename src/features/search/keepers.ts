@@ -1,9 +1,9 @@
 /** Who keeps an object, and so where a credential in it has to be changed. A change to the object itself would be undone. */
-import { namespacedName } from '../../core/names.ts';
+import { MCO_NAMESPACE, namespacedName } from '../../core/names.ts';
 import { annotation, type KubeObject, type Secret } from '../../core/objects.ts';
 import { sh } from '../../core/text.ts';
 
-export interface Keeper {
+interface Keeper {
   /** A word for a row. */
   readonly state: string;
   readonly name: string;
@@ -70,7 +70,10 @@ const deployer = (name: string, what: string): Keeper => ({
 /** The nearest keeper first. A copy inherits the labels of its origin, and a pod those of its chart. */
 const RECOGNISERS: readonly Recogniser[] = [
   ({ metadata }) => OPERATORS.find(([pattern]) => pattern.test(namespacedName(metadata)))?.[1],
-  (object) => has(object, `${MCO}/ephemeral-build-object`) && failedBuild(object),
+  (object) =>
+    object.metadata.namespace === MCO_NAMESPACE &&
+    has(object, `${MCO}/ephemeral-build-object`) &&
+    failedBuild(object),
   (object) =>
     has(object, `${MCO}/generated-by-controller-version`) && refreshedBy('the Machine Config Operator'),
   (object) => {

@@ -8,6 +8,7 @@ import { orThrow, tryParse, Unreadable } from '../../core/fact.ts';
 import { hostOf } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
 import type { Secret } from '../../core/objects.ts';
+import { Budget } from './budget.ts';
 import { asBytes, layersOf, type Layer } from './decode.ts';
 import { isDistinctive, secretIn, type OldCredential } from './old-credentials.ts';
 import { unescapeAll } from './unescape.ts';
@@ -39,24 +40,27 @@ function finderOf(letters: string): (text: string) => boolean {
   };
 }
 
-/** Whole, so that `secret-1` is not found in `secret-10`. It may follow `-p`, or a shell's `:-`. */
+/** Whole, so that `secret-1` is not found in `secret-10`. It may follow `-p` or `-u`, or a shell's `:-`. */
 function* placesOfWord(text: string, word: string): Generator<number> {
-  for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + word.length)) {
+  for (let at = word ? text.indexOf(word) : -1; at >= 0; at = text.indexOf(word, at + word.length)) {
     const before = text.slice(Math.max(0, at - 3), at);
-    const starts = !/[\w-]$/.test(before) || /(:-|(^|\W)-p)$/.test(before);
+    const starts = !/[\w-]$/.test(before) || /(:-|(^|\W)-[pu])$/.test(before);
     if (starts && !/[\w-]/.test(text.charAt(at + word.length))) yield at;
   }
 }
 
 const hasWord = (text: string, word: string): boolean => !placesOfWord(text, word).next().done;
 
-function isBesideUser(text: string, password: string, username: string): boolean {
-  if (!text.includes(username)) return false;
+/** Beside its user name, or where there is none, beside its registry. */
+function isInItsPlace(text: string, password: string, username: string, host: string): boolean {
   for (const at of placesOfWord(text, password)) {
-    const around = `${text.slice(Math.max(0, at - BESIDE), at)} ${text.slice(at + password.length).slice(0, BESIDE)}`;
+    const before = text.slice(Math.max(0, at - BESIDE), at);
+    const around = `${before} ${text.slice(at + password.length, at + password.length + BESIDE)}`;
     // In `user:password`, it is that user's and no other's.
-    const owner = /\xff([\w$+.@|<>-]+):$/.exec(text.slice(Math.max(0, at - BESIDE), at))?.[1];
-    if (owner === undefined ? hasWord(around, username) : owner === username) return true;
+    const owner = /\xff([\w$+.@|<>-]+):$/.exec(before)?.[1];
+    const isBeside =
+      hasWord(around, username) || (hasWord(around, host) && !/user/i.test(around) && !/\w:$/.test(before));
+    if (owner === undefined ? isBeside : owner === username) return true;
   }
   return false;
 }
@@ -64,37 +68,46 @@ function isBesideUser(text: string, password: string, username: string): boolean
 /** As it is written, and as it reads once its own backslashes and percent signs are taken for escapes. */
 const spellingsOf = (text: string): string[] => [...new Set([asBytes(text), unescapeAll(asBytes(text))])];
 
-const evenIfFolded = (text: string) =>
-  new RegExp(
-    [...Buffer.from(text, 'latin1')].map((byte) => `\\x${byte.toString(16).padStart(2, '0')}`).join('\\s*'),
-    'g',
-  );
+const without = (passwords: readonly string[], text: string) =>
+  passwords.reduce((rest, each) => rest.replaceAll(each, '\xff0\xff'), text);
 
-const matcherOf = memo(({ login, alike = [] }: OldCredential): ((layer: Layer) => boolean) => {
+const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Layer) => boolean) => {
   const username = asBytes(login.username);
-  const finders = spellingsOf(secretIn(login.password)).map((password) => {
-    if (!isDistinctive(login)) return (text: string) => isBesideUser(text, password, username);
+  const spellings = spellingsOf(secretIn(login.password));
+  const finders = spellings.map((password) => {
+    if (!isDistinctive(login))
+      return (text: string) => isInItsPlace(text, password, username, hostOf(normaliseKey(key)));
     const letters = lettersOf(password);
     return letters.length >= FEWEST_LETTERS ? finderOf(letters) : (text: string) => text.includes(password);
   });
   const has = (text: string) => finders.some((finds) => finds(text));
-  const lookalikes = alike
-    .flatMap(spellingsOf)
-    .filter((each) => has(`${username}:${each}`))
-    .map(evenIfFolded);
-  // A stored password that contains the old one is taken out first, which works only once it is unescaped.
-  if (lookalikes.length > 0) {
-    return ({ unescaped }) =>
-      has(lookalikes.reduce((text, each) => text.replaceAll(each, '\xff0\xff'), unescaped));
-  }
-  return ({ raw, unescaped }) => has(unescaped) || (raw !== unescaped && has(raw));
+  const lookalikes = alike.flatMap(spellingsOf).filter((each) => has(`${username}:${each}`));
+  if (lookalikes.length === 0)
+    return ({ raw, unescaped }) => has(unescaped) || (raw !== unescaped && has(raw));
+  // A stored password that would pass for the old one is taken out first, unless that would break up the old one.
+  const isPart = (text: string) => spellings.some((password) => password.includes(text));
+  return ({ unescaped }) => {
+    const text = without(
+      lookalikes.filter((each) => !isPart(each)),
+      unescaped,
+    );
+    const isWhole = isDistinctive(login) && spellings.some((password) => text.includes(password));
+    return isWhole || has(without(lookalikes.filter(isPart), text));
+  };
 });
 
-/** A short password also counts as the whole of a Secret's value, unless another value is some other user's name. */
+/** A short password also counts as the whole of a Secret's value, unless the key that goes with it has another user. */
 function isWholeValue({ login }: OldCredential, data: NonNullable<Secret['data']>): boolean {
-  const values = Object.values(data).map((value) => fromBase64(value ?? '').trim());
-  const hasUserKey = Object.keys(data).some((key) => /user|login/i.test(key));
-  return values.includes(login.password.trim()) && (!hasUserKey || values.includes(login.username));
+  const values = Object.entries(data).map(([key, value]) => ({
+    subject: key.replace(/user(name)?|login|pass(word)?|token|pwd?/i, ''),
+    isUser: /user|login/i.test(key),
+    text: fromBase64(value ?? '').trim(),
+  }));
+  return values.some(
+    ({ subject, text }) =>
+      text === login.password.trim() &&
+      !values.some((other) => other.isUser && other.subject === subject && other.text !== login.username),
+  );
 }
 
 const shortestOf = memo((credentials: readonly OldCredential[]) =>
@@ -102,10 +115,14 @@ const shortestOf = memo((credentials: readonly OldCredential[]) =>
 );
 
 /** Throws Unreadable if nothing was found and some of it could not be looked into. */
-export function credentialsInText(text: string, credentials: readonly OldCredential[]): OldCredential[] {
+export function credentialsInText(
+  text: string,
+  credentials: readonly OldCredential[],
+  budget = new Budget(),
+): OldCredential[] {
   const found = new Set<OldCredential>();
   const outcome = tryParse(() => {
-    for (const layer of credentials.length > 0 ? layersOf(text, shortestOf(credentials)) : []) {
+    for (const layer of credentials.length > 0 ? layersOf(text, shortestOf(credentials), budget) : []) {
       for (const each of credentials) if (!found.has(each) && matcherOf(each)(layer)) found.add(each);
       if (found.size === credentials.length) return;
     }
@@ -114,12 +131,21 @@ export function credentialsInText(text: string, credentials: readonly OldCredent
   return credentials.filter((each) => found.has(each));
 }
 
+/** Throws Unreadable. */
+export function asJson(value: unknown): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    throw new Unreadable('it is nested too deeply');
+  }
+}
+
 /** The same for a Secret, or a part of one. */
 export function credentialsInSecret(
   secret: Pick<Secret, 'data'>,
   credentials: readonly OldCredential[],
 ): OldCredential[] {
-  const found = credentialsInText(JSON.stringify(secret), credentials);
+  const found = credentialsInText(asJson(secret), credentials);
   return credentials.filter(
     (each) => found.includes(each) || (!isDistinctive(each.login) && isWholeValue(each, secret.data ?? {})),
   );
@@ -135,7 +161,7 @@ export function namesLogin(
     (text[at - 1] === '\xff' && text[at + username.length] === ':');
   let hasHost = false;
   let hasUser = false;
-  for (const { unescaped: text } of layersOf(JSON.stringify({ data }), username.length + 4)) {
+  for (const { unescaped: text } of layersOf(JSON.stringify({ data }), username.length + 4, new Budget())) {
     hasHost ||= hasWord(text, hostOf(normaliseKey(key)));
     hasUser ||= [...placesOfWord(text, username)].some((at) => isLogin(text, at));
   }

@@ -8,8 +8,10 @@ import { shorten } from '../../core/text.ts';
 import type { Key } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { qualifiedName, secrets, type Resource } from '../../runtime/resources.ts';
+import { storedCredentials } from '../machines/question.ts';
+import { Budget } from '../search/budget.ts';
 import { visitEveryObject, type Searched } from '../search/every-object.ts';
-import { credentialsInSecret, credentialsInText } from '../search/match.ts';
+import { asJson, credentialsInSecret, credentialsInText } from '../search/match.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
 import type { TraceContext } from './holder.ts';
 import { whyRelic } from './relics.ts';
@@ -39,29 +41,58 @@ function fieldsHolding(value: unknown, holds: (part: unknown) => boolean, path =
   const inner: string[] = [];
   for (const [key, member] of members.slice(0, 200)) {
     if (inner.length >= MOST_FIELDS || holds(key) || !holds(member)) continue;
-    const step = Array.isArray(value) ? `[${key}]` : `${path && '.'}${shorten(key, 60)}`;
+    const step = Array.isArray(value) ? `[${key}]` : `${path && '.'}${key}`;
     inner.push(...fieldsHolding(member, holds, path + step, depth + 1));
   }
   return inner.length > 0 || path === '' ? inner.slice(0, MOST_FIELDS) : [path];
 }
 
+/** Whatever is printed of an object must not be a credential. What cannot be searched in time is withheld too. */
+function withoutCredentials(
+  metadata: Secret['metadata'],
+  credentials: readonly OldCredential[],
+): Secret['metadata'] {
+  const isClean = (text: string, budget?: Budget) =>
+    factOr(
+      tryParse(() => credentialsInText(text, credentials, budget)),
+      undefined,
+    )?.length === 0;
+  const json = JSON.stringify(metadata);
+  if (isClean(json)) return metadata;
+  const budget = new Budget();
+  return JSON.parse(json, (key, value: unknown) =>
+    typeof value !== 'string' || isClean(`${key}=${value}`, value === metadata.name ? undefined : budget)
+      ? value
+      : '(withheld)',
+  ) as Secret['metadata'];
+}
+
 /** Takes the object as the API serves it, and changes it. Undefined if there is nothing to tell of it. */
-function inspect(resource: Resource, object: Secret, { retired, settings }: TraceContext): Found | undefined {
+function inspect(
+  resource: Resource,
+  object: Secret,
+  { retired, question, settings }: TraceContext,
+): Found | undefined {
   const { metadata } = object;
   const manifest = annotation(object, LAST_APPLIED);
   Reflect.deleteProperty(metadata.annotations ?? {}, LAST_APPLIED);
   // These repeat the names of the fields, and nothing else.
   metadata.managedFields = undefined;
-  const search = (value: unknown) => tryParse(() => credentialsInText(JSON.stringify(value), retired));
-  const held = isSecret(resource) ? tryParse(() => credentialsInSecret(object, retired)) : search(object);
-  const inManifest = manifest === undefined ? [] : factOr(search(manifest), []);
-  if (!(held instanceof Unreadable) && held.length + inManifest.length === 0) return undefined;
-  const holds = (part: unknown) => part !== undefined && factOr(search(part), []).length > 0;
+  const search = (value: unknown, budget?: Budget, wanted = retired) =>
+    tryParse(() => credentialsInText(asJson(value), wanted, budget));
+  const inObject = isSecret(resource) ? tryParse(() => credentialsInSecret(object, retired)) : search(object);
+  const inManifest = manifest === undefined ? [] : search(manifest);
+  const isClean = (found: Fact<readonly OldCredential[]>) => factOr(found, undefined)?.length === 0;
+  if (isClean(inObject) && isClean(inManifest)) return undefined;
+
+  const held = isClean(inObject) && inManifest instanceof Unreadable ? inManifest : inObject;
   const relic = whyRelic(resource, object, settings);
-  // Whatever is printed of it must not be the credential itself.
-  const shown = JSON.parse(JSON.stringify(metadata), (key, value: unknown) =>
-    typeof value === 'string' && holds(`${key}=${value}`) ? '(withheld)' : value,
-  ) as Secret['metadata'];
+  const unprintable = [...retired, ...storedCredentials(question)];
+  const shown = withoutCredentials(metadata, unprintable);
+  const budget = new Budget();
+  const holds = (part: unknown) => part !== undefined && factOr(search(part, budget), []).length > 0;
+  const fields =
+    relic || held instanceof Unreadable || isSecret(resource) ? [] : fieldsHolding(object, holds);
   return {
     resource,
     object:
@@ -71,8 +102,10 @@ function inspect(resource: Resource, object: Secret, { retired, settings }: Trac
     key: { namespace: metadata.namespace, name: metadata.name },
     name: namespacedName(shown),
     held,
-    fields: relic || held instanceof Unreadable || isSecret(resource) ? [] : fieldsHolding(object, holds),
-    inManifest,
+    fields: fields
+      .filter((field) => isClean(search(field, undefined, unprintable)))
+      .map((field) => shorten(field, 120)),
+    inManifest: factOr(inManifest, []),
     relic,
   };
 }

@@ -10,7 +10,7 @@ import type { Question } from '../machines/question.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
 import type { Ignores } from './ignore.ts';
 
-export interface Suspect {
+interface Suspect {
   readonly resource: Resource;
   readonly key: Key;
 }

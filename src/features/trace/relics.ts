@@ -1,7 +1,7 @@
 /** What only remembers a credential. Nothing pulls with it, so it holds up no revocation. */
 import { Type } from '@sinclair/typebox';
 import { Check } from '@sinclair/typebox/value';
-import { conditionOf, type KubeObject, type Pod } from '../../core/objects.ts';
+import { conditionOf, type KubeObject, type Pod, type Secret } from '../../core/objects.ts';
 import { hasFinished } from '../../core/pods.ts';
 import type { Settings } from '../../core/values/settings.ts';
 import { machineConfigs, qualifiedName, type Resource } from '../../runtime/resources.ts';
@@ -17,8 +17,11 @@ const hasEnded = (object: KubeObject, ...types: string[]) =>
   types.some((type) => conditionOf(object as Pod, type)?.status === 'True');
 const isRunOver = (object: KubeObject) =>
   ['True', 'False'].includes(conditionOf(object as Pod, 'Succeeded')?.status ?? '');
-const isOldRelease = (object: KubeObject) =>
-  isHelmRelease(object) && ['superseded', 'uninstalled'].includes(object.metadata.labels?.status ?? '');
+/** Labels alone do not make it one. A failed revision stays so after later upgrades, and its objects are searched too. */
+const isOldRelease = (object: Secret) =>
+  isHelmRelease(object) &&
+  Object.keys(object.data ?? {}).join() === 'release' &&
+  ['superseded', 'uninstalled', 'failed'].includes(object.metadata.labels?.status ?? '');
 
 const NO_ROLLBACK = 'nothing pulls with an old revision, but do not roll back to it';
 const NO_RERUN = 'it has finished, but do not run it again as it is';

@@ -92,7 +92,8 @@ export async function traceCredentials(context: CommandContext, request: TraceRe
       : undefined;
   };
   const early = await revertIn(secret);
-  if (early ?? retired.length === 0) return early ?? { retired, current, sections: [], ignored: [] };
+  if (early) return early;
+  if (retired.length === 0) return { retired, current, sections: [], ignored: [] };
 
   const ignores = new Ignores(ignore);
   const question = { ...questionAbout(secret, retired), accepts: ignores.accepts };

@@ -1,5 +1,5 @@
 /** The ServiceAccounts and the pods that use some secrets. */
-import { Unreadable, type Fact } from '../../core/fact.ts';
+import { orNothing, Unreadable, type Fact } from '../../core/fact.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
@@ -7,7 +7,7 @@ import { hasFinished, pullSecretsOf, secretsReadBy } from '../../core/pods.ts';
 import { someOf } from '../../core/text.ts';
 import type { UserApi } from '../../runtime/command.ts';
 import type { Key } from '../../runtime/facts.ts';
-import { pods, serviceAccounts } from '../../runtime/resources.ts';
+import { buildConfigs, cronJobs, pods, serviceAccounts } from '../../runtime/resources.ts';
 
 export interface Users {
   readonly serviceAccounts: string[];
@@ -27,21 +27,27 @@ export async function readUsers(keys: readonly Key[], api: UserApi): Promise<Map
       { serviceAccounts: [], pods: [], mayPush: false },
     ]),
   );
-  const note = (
-    kind: 'serviceAccounts' | 'pods',
-    { metadata }: KubeObject,
-    toPull: string[],
-    toRead: string[],
-  ) => {
-    for (const name of new Set([...toPull, ...toRead])) {
-      const own = users.get(namespacedName({ ...metadata, name }));
-      own?.[kind].push(metadata.name);
-      if (own && toRead.includes(name)) own.mayPush = true;
-    }
+  const usersOf = ({ metadata }: KubeObject, names: readonly (string | undefined)[]) =>
+    [...new Set(names)].flatMap((name = '') => users.get(namespacedName({ ...metadata, name })) ?? []);
+  const noteReader = (object: KubeObject, names: readonly (string | undefined)[]) => {
+    for (const own of usersOf(object, names)) own.mayPush = true;
+  };
+  const note = (kind: 'serviceAccounts' | 'pods', object: KubeObject, toPull: string[], toRead: string[]) => {
+    for (const own of usersOf(object, [...toPull, ...toRead])) own[kind].push(object.metadata.name);
+    noteReader(object, toRead);
   };
   const namespaces = [...new Set(keys.map(({ namespace }) => namespace))];
   for (const namespace of namespaces.length > MOST_NAMESPACES ? [undefined] : namespaces) {
     await Promise.all([
+      api.scan({ resource: cronJobs, namespace }, ({ metadata, spec }) =>
+        noteReader({ metadata }, secretsReadBy({ metadata, spec: spec?.jobTemplate?.spec?.template?.spec })),
+      ),
+      // Only OpenShift has them.
+      orNothing(
+        api.scan({ resource: buildConfigs, namespace }, (config) =>
+          noteReader(config, [config.spec?.output?.pushSecret?.name]),
+        ),
+      ),
       api.scan({ resource: serviceAccounts, namespace }, (account) =>
         note(
           'serviceAccounts',

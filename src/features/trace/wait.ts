@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { orThrow, tryRead, Unreadable } from '../../core/fact.ts';
+import { orThrow, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { holdersIn, traceCredentials, type Trace, type TraceRequest } from './trace.ts';
 
@@ -20,6 +20,8 @@ export async function* tracesUntilClear(
 ): AsyncGenerator<Trace> {
   const again = { ...request, expected: request.expected ?? first.retired };
   const unseenAtFirst = holdersIn(first, 'unknown').length;
+  const isBlind = (next: Fact<Trace>) =>
+    next instanceof Unreadable || holdersIn(next, 'unknown').length > unseenAtFirst;
   let trace = first;
   let failures = 0;
   let pauseMs = SHORTEST_PAUSE_MS;
@@ -27,15 +29,16 @@ export async function* tracesUntilClear(
     await sleep(Math.min(pauseMs, deadline - performance.now()));
     const started = performance.now();
     const suspects = holdersIn(trace, 'failing').flatMap(({ suspect }) => suspect ?? []);
-    let next = await tryRead(traceCredentials(context, { ...again, suspects }));
+    const quick = await tryRead(traceCredentials(context, { ...again, suspects }));
     // A large cluster is asked less often.
     pauseMs = Math.max(SHORTEST_PAUSE_MS, 3 * (performance.now() - started));
-    const isBlind = () => next instanceof Unreadable || holdersIn(next, 'unknown').length > unseenAtFirst;
+    if (isBlind(quick) && ++failures < MOST_FAILURES) continue;
     // Only a whole search ends the wait, since a copy may have been made meanwhile.
-    const isWhole =
-      !(next instanceof Unreadable) && !isHeld(next) && (!isBlind() || failures >= MOST_FAILURES - 1);
-    if (isWhole) next = await tryRead(traceCredentials(context, again));
-    failures = isBlind() ? failures + (isWhole ? WHOLE_SEARCH_FAILURE : 1) : 0;
-    if (!isBlind() || failures >= MOST_FAILURES) yield (trace = orThrow(next));
+    const next =
+      !(quick instanceof Unreadable) && isHeld(quick)
+        ? quick
+        : await tryRead(traceCredentials(context, again));
+    failures = isBlind(next) ? failures + WHOLE_SEARCH_FAILURE : 0;
+    if (failures === 0 || failures >= MOST_FAILURES) yield (trace = orThrow(next));
   }
 }

@@ -15,7 +15,7 @@ import { hostState } from '../../bare-metal/core/agent-boot.ts';
 import { instancesOf } from '../../machine-pools/core/pool.ts';
 import { isNodeReady, type JoinedMachine } from './machine.ts';
 
-export interface MachineObjects {
+interface MachineObjects {
   readonly nodes: readonly Node[];
   readonly machines: readonly Machine[];
   readonly capiMachines: readonly Machine[];
@@ -151,7 +151,7 @@ function addCapiMachine(index: Index, capiMachine: Machine): void {
       knownAs: [...id, `${kind} ${namespacedName({ ...metadata, name })}`],
       // Two clusters may have nodes of one name.
       isPlausible: ({ node }) =>
-        [undefined, spec?.providerID].includes(spec?.providerID && node?.spec?.providerID),
+        !spec?.providerID || (node?.spec?.providerID ?? spec.providerID) === spec.providerID,
     },
   );
 }

@@ -20,7 +20,7 @@ import {
   type Account,
   type JoinedMachine,
 } from '../core/machine.ts';
-import { holdingsOf, storedCredentials } from '../question.ts';
+import { holdingsFor, storedCredentials } from '../question.ts';
 import type { MachineRule, Survey } from '../rule.ts';
 import { isOwn } from './first-boot.ts';
 
@@ -71,7 +71,7 @@ async function accountForData(
     return notConcerned('there is no source');
   }
   const secret = await readData(data, context.facts);
-  const { old, stored } = holdingsOf(secret, question);
+  const { old, stored } = holdingsFor(question)(secret);
   if (old.length > 0) {
     const evidence = `its bootstrap data has an old credential for ${someOf(old, 3)}`;
     return { state: 'old', label: 'bootstrap', evidence, waitsFor: 'its replacement', fix, credentials: old };
@@ -79,7 +79,7 @@ async function accountForData(
   if (question.retired && fetchesMore(secret) && !isOwn(joined, survey)) {
     return unknown(
       'it is a machine of another cluster, and fetched its configuration from there',
-      'run trace in that cluster, and when its nodes are clear, pass --ignore machines.cluster.x-k8s.io',
+      'run trace in that cluster, and when its nodes are clear, pass --ignore Machine/NAMESPACE/NAME for each',
     );
   }
   if (!stored) {

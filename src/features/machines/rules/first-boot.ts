@@ -73,9 +73,7 @@ function adviceFor({ machine, capiMachine, requests }: JoinedMachine): string {
 export const firstBoot: MachineRule = (joined, survey) => {
   const { node, machine, capiMachine } = joined;
   const { platform, pools, now } = survey;
-  if (!platform) {
-    return joined.requests.length > 0 ? PLAIN_NODE : undefined;
-  }
+  if (!platform) return joined.requests.length > 0 ? PLAIN_NODE : undefined;
   if (!isOwn(joined, survey) || runsWindows(joined)) return undefined;
   if (node && hasJoined(joined) && currentConfigOf(node)) return undefined;
   if (pools.length === 0) return orThrow(platform.hosted) ? unknown(HOSTED) : undefined;

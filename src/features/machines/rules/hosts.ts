@@ -9,7 +9,7 @@ import { readImageService, type ImageService } from '../../bare-metal/observatio
 import { containerOf } from '../../bare-metal/pods.ts';
 import { watchesAllNamespaces } from '../../bare-metal/rule.ts';
 import { current, NOT_INSTALLED, notConcerned, unknown, type Account } from '../core/machine.ts';
-import { holdingsOf, type Question } from '../question.ts';
+import { holdingsFor, type Question } from '../question.ts';
 import type { MachineRule, Survey } from '../rule.ts';
 import { isOwn } from './first-boot.ts';
 
@@ -60,7 +60,7 @@ async function accountForIso(
   if (!secret) {
     return unknown(`it has booted a discovery ISO, and ${infraEnv} or its pull secret does not exist`, fix);
   }
-  const { old: credentials, stored } = holdingsOf(secret, question);
+  const { old: credentials, stored } = holdingsFor(question)(secret);
   const booted = `it has booted the ISO of ${infraEnv}`;
   if (credentials.length > 0) {
     const evidence = `${booted}, which has an old credential`;
