@@ -58,6 +58,8 @@ export default ts.config(
       '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
     },
   },
+  // It looks for the marks of binary formats.
+  { files: ['src/features/search/**'], rules: { 'no-control-regex': 'off' } },
   { files: ['lab/**'], rules: { '@typescript-eslint/no-misused-spread': 'off' } },
   { files: ['test/**'], languageOptions: { globals: globals.jest } },
   features.flatMap((feature, index) => {

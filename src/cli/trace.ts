@@ -143,7 +143,7 @@ export async function followTrace(
   return trace;
 }
 
-export async function readOldFile(path: string): Promise<Entries> {
+async function readOldFile(path: string): Promise<Entries> {
   const file = parseAuthFile(await readText(path));
   if (file instanceof Unparseable) {
     throw new Error(`${displayName(path)}: it is not an auth file: ${file.message}`);

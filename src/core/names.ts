@@ -41,6 +41,7 @@ export const ANNOTATION = {
   bootstrapFingerprint: 'pullguard.dev/bootstrap-fingerprint',
   bootstrapState: 'pullguard.dev/bootstrap-state',
   reason: 'pullguard.dev/reason',
+  replaced: 'pullguard.dev/replaced',
   tlsStepAt: 'pullguard.dev/tls-step-at',
 } as const;
 

@@ -71,6 +71,10 @@ describe('a password of any length', () => {
     },
   );
 
+  test('is found though none of it is ASCII', () => {
+    expect(['пароль', 'другой'].map((token) => finds('me:пароль', { token }))).toEqual([true, false]);
+  });
+
   test('is not found where it is the password of the next entry', () => {
     expect(finds('me:secret', { any: authFile({ 'a.test': 'me:new', 'b.test': 'other:secret' }) })).toBe(
       false,
@@ -80,6 +84,8 @@ describe('a password of any length', () => {
   test.each([
     [{ DB_USER: 'postgres', REGISTRY_PASSWORD: 'hunter2' }],
     [{ script: 'docker login -urobot -phunter2' }],
+    [{ '.npmrc': `_auth=${base64('robot:hunter2').replace(/=+$/, '')}\nemail=a@b.test\n` }],
+    [{ manifest: `data:\n  username: ${base64('robot')}\n  password: ${base64('hunter2')}\n` }],
     [{ '.env': 'REGISTRY=quay.io\nPASSWORD=hunter2\n' }],
   ])('is found in %j', (data) => expect(finds('robot:hunter2', data)).toBe(true));
 
@@ -124,6 +130,7 @@ const ENCODERS = {
   'base64 with CRLF': (text) => wrap(b64(text), 64, '\r\n'),
   'base64 after hex': (text) => `${DIGEST}\n${b64(text)}`,
   'base64 after -p': (text) => `login -p${b64(text)}`,
+  'base64 in a list': (text) => JSON.stringify(b64(text).match(/.{1,48}/g)),
   hex: (text) => Buffer.from(text).toString('hex'),
   gzip: (text) => b64(gzipSync(text)),
   zlib: (text) => `{"z":"${b64(deflateSync(text))}"}`,
@@ -172,6 +179,20 @@ describe('a long token', () => {
       },
       1500,
     ));
+
+  test('is found in base64 that a script writes a line at a time', () =>
+    forAll([token], (old) => {
+      const script = `echo ${wrap(b64(`robot:${old}`.padEnd(48)), 32, ' >> f\necho ')} >> f\n`;
+      expect(finds(`robot:${old}`, { script })).toBe(true);
+    }));
+
+  test('is found in a MIME part that is quoted-printable', () => {
+    const old = 'a-token-that-has-leaked';
+    const body = wrap(`auth=3D${base64(`robot:${old}`)}`, 20, '=\n');
+    expect(
+      finds(`robot:${old}`, { userData: `Content-Transfer-Encoding: quoted-printable\n\n${body}\n` }),
+    ).toBe(true);
+  });
 
   test('is found in an Ignition file that is gzipped and then escaped', () => {
     const old = 'a-token-that-has-leaked';
@@ -256,6 +277,7 @@ describe('what a tenant may store', () => {
       '16 MiB',
     ],
     ['escapes without end', packed('%41', 15), 'too long'],
+    ['a URL without end', gzipSync(`%1f%8b%08${'%41'.repeat(5e6)}`), 'too long'],
     ['an escape in an escape without end', `%${'25'.repeat(300_000)}`, 'too long'],
     [
       'gzip in gzip without end',

@@ -264,6 +264,13 @@ describe('rotate --wait', () => {
     expect((await sh(`touch -d '30 days ago' old.json; ${remove}`)).code).toBe(2);
   });
 
+  test('does not take the backup of the rotation before for that of this one', async () => {
+    const { sh } = admin({ 'next.json': authFile({ [registry.host]: 'pusher:right' }) });
+    await sh('pullguard rotate new.json --yes --backup old.json && pullguard rotate next.json --yes');
+    await settlePool(cluster, 'worker', await cluster.source());
+    expect((await sh('pullguard rotate next.json --yes --backup old.json --wait')).code).toBe(2);
+  });
+
   test('works again after a failed write, with the backup that was saved for it', async () => {
     const { sh, read } = admin({ 'old.json': original });
     expect((await sh(`${ROTATE} --wait-timeout 1s`)).stdout).toContain('Written.');

@@ -1,6 +1,9 @@
 import { mkdir, open, readFile, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { entriesIn, parseAuthFile, type Entries } from '../../core/credentials/auth-file.ts';
+import type { Secret } from '../../core/objects.ts';
+import { hasReplaced } from '../../features/rotation/rotation.ts';
 import { fileError } from '../../input/files.ts';
 
 export const stateFolder = (): string =>
@@ -42,8 +45,10 @@ export async function saveBackup(
 /** An older one is of some earlier rotation, and says nothing of what this one is to retire. */
 const RECENT_MS = 24 * 3_600_000;
 
-/** Whether an earlier run of the same command may have saved this file. */
-export async function isRecentBackup(path: string): Promise<boolean> {
-  const found = await stat(path).catch(() => undefined);
-  return found !== undefined && found.size > 0 && Date.now() - found.mtimeMs < RECENT_MS;
+/** What an earlier run of the same command saved before it wrote the stored content, if it did. */
+export async function earlierBackup(path: string | undefined, stored: Secret): Promise<Entries | undefined> {
+  const found = path === undefined ? undefined : await stat(path).catch(() => undefined);
+  if (path === undefined || !found?.isFile() || Date.now() - found.mtimeMs > RECENT_MS) return undefined;
+  const content = await readFile(path);
+  return hasReplaced(stored, content) ? entriesIn(parseAuthFile(content.toString())) : undefined;
 }

@@ -21,9 +21,9 @@ import type { CommandContext } from '../../runtime/command.ts';
 import { connect } from '../connect.ts';
 import { findingLines, fixLine, impactLines, keyLines, verifiedLines } from '../rows.ts';
 import { labelled, print, report, screenOf, type Line } from '../terminal.ts';
-import { followTrace, readOldFile, traceJson, traceLines, type TraceOptions } from '../trace.ts';
+import { followTrace, traceJson, traceLines, type TraceOptions } from '../trace.ts';
 import { verifierFor, type VerifyOptions } from '../verify.ts';
-import { isRecentBackup, saveBackup, stateFolder } from './backup.ts';
+import { earlierBackup, saveBackup, stateFolder } from './backup.ts';
 import { confirm } from './confirm.ts';
 import { keysGiven, newContent, readNewFile, type ContentOptions } from './content.ts';
 
@@ -86,7 +86,7 @@ async function waitAgain(
   options: RotateOptions,
 ): Promise<Answer> {
   if (!request) {
-    const reason = `The secret already holds this, and no --backup of the last day says what it replaced. Run "pullguard trace BACKUP --wait". By default, backups are in ${stateFolder()}.`;
+    const reason = `The secret already holds this, and --backup names no recent backup of what it replaced. Run "pullguard trace BACKUP --wait". By default, backups are in ${stateFolder()}.`;
     return report(options, { answer: 'cannot tell', reason }, { lines: [], json: { written: false } });
   }
   print(
@@ -105,8 +105,7 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   const file = await readNewFile(path, options);
   const context = { ...(await connect(options)), verifier: await verifierFor(options) };
   const before = await readSource(context);
-  const { wait, backup = '' } = options;
-  const earlier = wait && (await isRecentBackup(backup)) ? await readOldFile(backup) : undefined;
+  const earlier = await earlierBackup(options.backup, before);
   // What an earlier run has removed is no mistyped key.
   const remove = options.remove?.filter((key) => entriesOf(before).has(key) || !earlier?.has(key));
   const after = {

@@ -12,6 +12,7 @@ import {
 } from '../../core/credentials/auth-file.ts';
 import { registryChanges, type RegistryChanges } from '../../core/credentials/changes.ts';
 import { isRegistryKey, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
+import { digesterFor } from '../../core/digest.ts';
 import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import {
   asWarning,
@@ -24,7 +25,7 @@ import {
 } from '../../core/findings.ts';
 import { IN_CLUSTER, type Place, type Target } from '../../core/fixes/fix.ts';
 import { ANNOTATION, namespacedName, refOf, sameRef } from '../../core/names.ts';
-import type { Secret } from '../../core/objects.ts';
+import { annotation, type Secret } from '../../core/objects.ts';
 import { decideWith } from '../../runtime/admission.ts';
 import { requireSource, type CommandContext } from '../../runtime/command.ts';
 import { withObject } from '../../runtime/overlay.ts';
@@ -158,6 +159,14 @@ export const concludePlan = ({ findings }: RotationPlan): Conclusion =>
     },
   );
 
+/** Keyed by the new content, so that only someone who may read the secret can try a guess. */
+const digestOfReplaced = (old: Buffer, after: Secret): string =>
+  digesterFor(Buffer.from(contentOf(after) ?? ''))(old);
+
+/** Whether `rotate` wrote the secret's content, in place of exactly this. */
+export const hasReplaced = (stored: Secret, old: Buffer): boolean =>
+  annotation(stored, ANNOTATION.replaced) === digestOfReplaced(old, stored);
+
 /** Fails with 409 if the secret has changed since it was read. Returns the webhook's warnings. */
 export function storeRotation(
   { api }: CommandContext,
@@ -165,7 +174,10 @@ export function storeRotation(
   after: Secret,
   reason?: string,
 ): Promise<string[]> {
-  const annotations = { [ANNOTATION.reason]: reason ? stampReason(reason, before) : null };
+  const annotations = {
+    [ANNOTATION.reason]: reason ? stampReason(reason, before) : null,
+    [ANNOTATION.replaced]: digestOfReplaced(Buffer.from(contentOf(before) ?? '', 'base64'), after),
+  };
   return api.patchAsUser(secrets, before.metadata, {
     metadata: { resourceVersion: before.metadata.resourceVersion, annotations },
     data: { [dataKeyOf(after)]: contentOf(after) },

@@ -1,92 +1,141 @@
 /**
  * Every text that is encoded inside another. Nothing is decoded because it looks right: whatever could be base64 or
- * hex is decoded at each alignment, and the wrong ones give noise that matches nothing. Text here is one byte a character.
+ * hex is decoded at each alignment, and what is not text is then dropped. Text here is one byte a character.
  */
 import { decodeDataUrl } from '../../core/encoding.ts';
 import { Unreadable } from '../../core/fact.ts';
-import { memoOfRecent } from '../../core/memo.ts';
 import { MATCH_COST, type Budget } from './budget.ts';
-import { stagesOf } from './unescape.ts';
+import { alphabetOf, runsIn, type Alphabet } from './runs.ts';
+import { stagesOf, withoutQuotedPrintable } from './unescape.ts';
 import { unpackedIn } from './unpack.ts';
+
+const DEEPEST = 20;
+/** A run of this many bytes is looked into however long the credentials are, since lines may be wrapped short. */
+const SHORT_LINE = 15;
+/** Stands between two values. */
+export const GAP = '\xff\xff';
 
 interface Encoding {
   readonly name: 'base64' | 'hex';
-  /** How many characters make whole bytes. */
-  readonly quantum: number;
-  /** Decodes to bytes of 0xff, which keep one value from running into the next. */
-  readonly filler: string;
-  readonly runs: RegExp;
+  readonly alphabet: Alphabet;
+  /** So many characters make so many bytes. */
+  readonly characters: number;
+  readonly bytes: number;
+  /** These decode to bits that are all zero, and all one. */
+  readonly zeros: string;
+  readonly ones: string;
 }
 
-/** A run takes with it a shorter one on the next line, which is how wrapped text ends. */
-const runsOf = (alphabet: string, shortest: number) =>
-  new RegExp(
-    `${alphabet}{${shortest}}${alphabet}*(?:\\s{1,200}${alphabet}{1,${shortest - 1}}(?!${alphabet}))?`,
-    'g',
-  );
+const ENCODINGS: readonly Encoding[] = [
+  { name: 'base64', alphabet: alphabetOf(/[\w+/-]/), characters: 4, bytes: 3, zeros: 'A', ones: '/' },
+  { name: 'hex', alphabet: alphabetOf(/[\da-f]/i), characters: 2, bytes: 1, zeros: '0', ones: 'f' },
+];
 
-/** `shortest` is in bytes. Past the cap, lines that are wrapped short would be passed over. */
-const encodingsFor = memoOfRecent((bytes): Encoding[] => {
-  const shortest = Math.max(3, Math.min(Number(bytes), 15));
-  return [
-    { name: 'base64', quantum: 4, filler: '/', runs: runsOf('[\\w+/-]', Math.ceil((shortest * 4) / 3)) },
-    { name: 'hex', quantum: 2, filler: 'f', runs: runsOf('[\\da-fA-F]', Math.max(8, shortest * 2)) },
-  ];
-});
+/** What stands between the lines of one value, in any language: a line's end with no new key after it, or quotes. */
+const BETWEEN_LINES = /^(?:(?!=)[^:]{0,40}\n[^:]{0,160}|["']\s*[,+]?\s*b?["'])$/;
+/** The same with no word in it, before a last line that is too short to be a run. */
+const BEFORE_LAST_LINE = /^(?:(?:["',]| \+)*\r?\n[\s"'#>]*(?:(?:\/\/|[-+]) +["']?)?|["']\s*,?\s*["'])/;
 
-/** All the runs of a text as one, so that each alignment is decoded once. Those with only space between them are lines of one value. */
-function joinRuns(text: string, { runs, filler, quantum }: Encoding, budget: Budget): string {
+function lastLine(text: string, end: number, between: string | undefined, { alphabet }: Encoding): string {
+  const gap =
+    between !== undefined && text.startsWith(between, end)
+      ? between
+      : BEFORE_LAST_LINE.exec(text.slice(end, end + 200))?.[0];
+  if (gap === undefined) return '';
+  const start = end + gap.length;
+  let stop = start;
+  while (stop < text.length && stop - start < 2 * SHORT_LINE && alphabet[text.charCodeAt(stop)]) stop++;
+  return text.slice(start, stop);
+}
+
+/** All the runs of a text as one, so that each alignment is decoded once. */
+function joinRuns(text: string, encoding: Encoding, shortest: number, budget: Budget): string {
+  const { alphabet, characters, bytes, zeros, ones } = encoding;
   let joined = '';
   let end = 0;
-  for (const { 0: run, index } of text.matchAll(runs)) {
-    budget.spend(MATCH_COST * 4);
-    const isNextLine =
-      end > 0 && index - end <= 200 && /^[\s"'#>,+]*\s[\s"'#>,+]*$/.test(text.slice(end, index));
-    joined +=
-      (isNextLine ? '' : filler.repeat(2 * quantum - (joined.length % quantum))) + run.replace(/\s+/, '');
-    end = index + run.length;
+  let between: string | undefined;
+  const close = () => {
+    // Zeros complete a last byte without making it a letter, and ones make a gap.
+    if (joined) joined += lastLine(text, end, between, encoding) + zeros.repeat(2);
+    joined += ones.repeat(3 * characters - (joined.length % characters));
+    between = undefined;
+  };
+  for (const [from, to] of runsIn(text, alphabet, Math.ceil((Math.max(3, shortest) * characters) / bytes))) {
+    budget.spend(2 * MATCH_COST);
+    const gap = joined && from - end <= 200 ? text.slice(end, from) : '';
+    if (BETWEEN_LINES.test(gap)) between = gap;
+    else close();
+    joined += text.slice(from, (end = to));
   }
-  return joined && joined + filler.repeat(quantum);
+  if (joined) close();
+  return joined;
 }
 
-const DEEPEST = 20;
+/** With the zeros of UTF-16. */
+const TEXT = alphabetOf(/[\0\t\n\r -~\x80-\xfd]/);
+const ASCII = alphabetOf(/[\0\t\n\r -~]/);
+
+/** Noise is seldom free of control characters for long, and half of it is beyond ASCII. */
+function textIn(decoded: string, shortest: number): string {
+  let text = '';
+  for (const [from, to] of runsIn(decoded, TEXT, Math.max(3, shortest))) {
+    let plain = 0;
+    for (let at = from; at < to && plain < shortest; at++) plain += ASCII[decoded.charCodeAt(at)] ?? 0;
+    if (plain >= shortest) text += GAP + decoded.slice(from, to);
+  }
+  return text && text + GAP;
+}
 
 export interface Layer {
   readonly raw: string;
   readonly unescaped: string;
 }
 
-function* layersIn(
-  raw: string,
-  encodings: readonly Encoding[],
-  budget: Budget,
-  depth: number,
-): Generator<Layer> {
+interface Search {
+  readonly shortest: number;
+  readonly budget: Budget;
+}
+
+function* layersInBytes(bytes: string, search: Search, depth: number): Generator<Layer> {
   if (depth > DEEPEST) throw new Unreadable(`it is encoded more than ${DEEPEST} layers deep`);
+  search.budget.spend(bytes.length / 2);
+  yield* layersInText(textIn(bytes, search.shortest), search, depth);
+  for (const inner of unpackedIn(bytes, search.budget)) yield* layersInBytes(GAP + inner, search, depth + 1);
+}
+
+function* layersInText(raw: string, search: Search, depth: number): Generator<Layer> {
+  if (raw === '') return;
+  const { shortest, budget } = search;
   let unescaped = raw;
   for (unescaped of stagesOf(raw, budget)) {
     // Ignition may escape packed bytes, and unescaping keeps only what matters in text.
-    for (const [url] of unescaped.matchAll(/%1f%8b%08[^"\s\\]*/gi)) {
-      yield* layersIn(decodeDataUrl(`data:,${url}`).toString('latin1'), encodings, budget, depth + 1);
+    for (const [url] of unescaped.includes('%1') ? unescaped.matchAll(/%1f%8b%08[^"\s\\\xff]*/gi) : []) {
+      budget.spend(2 * MATCH_COST * url.length);
+      yield* layersInBytes(decodeDataUrl(`data:,${url}`).toString('latin1'), search, depth + 1);
     }
   }
   yield { raw, unescaped };
-  for (const encoding of encodings) {
-    const joined = joinRuns(unescaped, encoding, budget);
-    for (let shift = 0; joined && shift < encoding.quantum; shift++) {
-      yield* layersIn(
+  const mail = withoutQuotedPrintable(unescaped, budget);
+  if (mail) yield* layersInBytes(mail, search, depth + 1);
+  for (const encoding of ENCODINGS) {
+    const joined = joinRuns(unescaped, encoding, shortest, budget);
+    for (let shift = 0; joined && shift < encoding.characters; shift++) {
+      yield* layersInBytes(
         Buffer.from(joined.slice(shift), encoding.name).toString('latin1'),
-        encodings,
-        budget,
+        search,
         depth + 1,
       );
     }
   }
-  for (const inner of unpackedIn(raw, budget)) yield* layersIn(inner, encodings, budget, depth + 1);
 }
 
-export const asBytes = (text: string): string => Buffer.from(text).toString('latin1');
+/** Text that is all ASCII, as most is, stays as it is. */
+export const asBytes = (text: string): string =>
+  Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
 
-/** `shortest` is the length of the shortest thing that is looked for. Throws Unreadable past its bounds, or at what it cannot unpack. */
+/**
+ * All that is looked for has at least `shortest` characters of ASCII. Throws Unreadable past its bounds, or at what it
+ * cannot unpack.
+ */
 export const layersOf = (text: string, shortest: number, budget: Budget): Generator<Layer> =>
-  layersIn(asBytes(text), encodingsFor(`${shortest}`), budget, 0);
+  layersInText(asBytes(text), { shortest: Math.min(shortest, SHORT_LINE), budget }, 0);

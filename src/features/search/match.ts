@@ -9,7 +9,7 @@ import { hostOf } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
 import type { Secret } from '../../core/objects.ts';
 import { Budget } from './budget.ts';
-import { asBytes, layersOf, type Layer } from './decode.ts';
+import { asBytes, GAP, layersOf, type Layer } from './decode.ts';
 import { isDistinctive, secretIn, type OldCredential } from './old-credentials.ts';
 import { unescapeAll } from './unescape.ts';
 
@@ -51,22 +51,32 @@ function* placesOfWord(text: string, word: string): Generator<number> {
 
 const hasWord = (text: string, word: string): boolean => !placesOfWord(text, word).next().done;
 
-/** Beside its user name, or where there is none, beside its registry. */
+/** It is unlikely to be a word, or anyone else's. */
+const isUnusual = (password: string): boolean =>
+  password.length >= 10 &&
+  [/[a-z]/, /[A-Z]/, /\d/, /[^a-zA-Z\d]/].filter((kind) => kind.test(password)).length >= 3;
+
+/** A short password could be a coincidence, so it counts by what stands around it. */
 function isInItsPlace(text: string, password: string, username: string, host: string): boolean {
+  // The next line may have run into an unpadded `auth`.
+  if (text.includes(`${GAP}${username}:${password}`)) return true;
   for (const at of placesOfWord(text, password)) {
     const before = text.slice(Math.max(0, at - BESIDE), at);
-    const around = `${before} ${text.slice(at + password.length, at + password.length + BESIDE)}`;
-    // In `user:password`, it is that user's and no other's.
-    const owner = /\xff([\w$+.@|<>-]+):$/.exec(before)?.[1];
-    const isBeside =
-      hasWord(around, username) || (hasWord(around, host) && !/user/i.test(around) && !/\w:$/.test(before));
-    if (owner === undefined ? isBeside : owner === username) return true;
+    const after = text.slice(at + password.length, at + password.length + BESIDE);
+    const around = `${before} ${after}`;
+    const isWholeValue = before.endsWith(GAP) && after.trimStart().startsWith(GAP);
+    const isAnothers = /\xff[\w$+.@|<>-]+:$/.test(before);
+    const namesNoUser = !/user/i.test(around) && !/\w:$/.test(before);
+    if (isWholeValue || (!isAnothers && hasWord(around, username))) return true;
+    if (namesNoUser && (isUnusual(password) || hasWord(around, host))) return true;
   }
   return false;
 }
 
-/** As it is written, and as it reads once its own backslashes and percent signs are taken for escapes. */
-const spellingsOf = (text: string): string[] => [...new Set([asBytes(text), unescapeAll(asBytes(text))])];
+/** As it is written; as it reads once its own backslashes are taken for escapes; and in Latin-1, as escapes give it. */
+const spellingsOf = (text: string): string[] => [
+  ...new Set([asBytes(text), unescapeAll(asBytes(text)), text.replace(/[^\0-\xff]/g, '\xff')]),
+];
 
 const without = (passwords: readonly string[], text: string) =>
   passwords.reduce((rest, each) => rest.replaceAll(each, '\xff0\xff'), text);
@@ -81,7 +91,7 @@ const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Lay
     return letters.length >= FEWEST_LETTERS ? finderOf(letters) : (text: string) => text.includes(password);
   });
   const has = (text: string) => finders.some((finds) => finds(text));
-  const lookalikes = alike.flatMap(spellingsOf).filter((each) => has(`${username}:${each}`));
+  const lookalikes = alike.flatMap(spellingsOf).filter((each) => has(`${GAP}${username}:${each}`));
   if (lookalikes.length === 0)
     return ({ raw, unescaped }) => has(unescaped) || (raw !== unescaped && has(raw));
   // A stored password that would pass for the old one is taken out first, unless that would break up the old one.
@@ -96,22 +106,23 @@ const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Lay
   };
 });
 
-/** A short password also counts as the whole of a Secret's value, unless the key that goes with it has another user. */
-function isWholeValue({ login }: OldCredential, data: NonNullable<Secret['data']>): boolean {
+/** Without a short password that the key beside it gives to another user. */
+function withoutOthersPasswords(data: NonNullable<Secret['data']>, { login }: OldCredential): object {
   const values = Object.entries(data).map(([key, value]) => ({
+    key,
     subject: key.replace(/user(name)?|login|pass(word)?|token|pwd?/i, ''),
-    isUser: /user|login/i.test(key),
     text: fromBase64(value ?? '').trim(),
   }));
-  return values.some(
-    ({ subject, text }) =>
-      text === login.password.trim() &&
-      !values.some((other) => other.isUser && other.subject === subject && other.text !== login.username),
-  );
+  const isAnothers = ({ subject, text }: (typeof values)[number]) =>
+    text === login.password.trim() &&
+    values.some(
+      (other) => /user|login/i.test(other.key) && other.subject === subject && other.text !== login.username,
+    );
+  return Object.fromEntries(values.filter((value) => !isAnothers(value)).map(({ key }) => [key, data[key]]));
 }
 
 const shortestOf = memo((credentials: readonly OldCredential[]) =>
-  Math.min(...credentials.map(({ login }) => secretIn(login.password).length)),
+  Math.min(...credentials.map(({ login }) => secretIn(login.password).replace(/[^ -~]/g, '').length)),
 );
 
 /** Throws Unreadable if nothing was found and some of it could not be looked into. */
@@ -146,9 +157,10 @@ export function credentialsInSecret(
   credentials: readonly OldCredential[],
 ): OldCredential[] {
   const found = credentialsInText(asJson(secret), credentials);
-  return credentials.filter(
-    (each) => found.includes(each) || (!isDistinctive(each.login) && isWholeValue(each, secret.data ?? {})),
-  );
+  const isItsOwn = (each: OldCredential) =>
+    credentialsInText(asJson({ ...secret, data: withoutOthersPasswords(secret.data ?? {}, each) }), [each])
+      .length > 0;
+  return found.filter((each) => isDistinctive(each.login) || isItsOwn(each));
 }
 
 /** Whether the data logs in to this registry as this user, whatever the password. Throws Unreadable. */

@@ -8,29 +8,32 @@ const CONTROLS = new Map(Object.entries({ n: '\n', r: '\r', t: '\t' }));
 const fromCode = (digits: string, radix: number) =>
   String.fromCharCode(Math.min(parseInt(digits, radix), 0xff));
 
-type Escape = readonly [pattern: RegExp, meaning: (match: RegExpExecArray) => string];
+type Escape = readonly [mark: string, pattern: RegExp, meaning: (match: RegExpExecArray) => string];
 
 /** An outer layer either hides the marks of an inner one, or can be taken off in this order all the same. */
 const ESCAPES: readonly Escape[] = [
   // UTF-16.
-  [/\0+/g, () => ''],
+  ['\0', /\0+/g, () => ''],
   // JSON, YAML, C and shells. At the end of a line, a backslash joins it to the next.
   [
+    '\\',
     /\\(?:(u[\da-fA-F]{4}|U[\da-fA-F]{8}|x[\da-fA-F]{2})|\r?\n\s*|([^]))/g,
     ([, code, mark = '']) => (code ? fromCode(code.slice(1), 16) : (CONTROLS.get(mark) ?? mark)),
   ],
   // XML.
   [
+    '&',
     /&(?:#[xX]([\da-fA-F]{1,6})|#(\d{1,7})|([a-zA-Z]{2,8}));/g,
     ([, hex, decimal, name = '']) =>
       hex ? fromCode(hex, 16) : decimal ? fromCode(decimal, 10) : (ENTITIES.get(name) ?? ' '),
   ],
   // URLs. In a form, a line is indented with plus signs.
-  [/%0[aA]\++|%([\da-fA-F]{2})/g, ([, hex = '0a']) => fromCode(hex, 16)],
+  ['%', /%([\da-fA-F]{2})|\+(?<=(?:%0A|%5Cn)\+)\++/g, ([, hex = '20']) => fromCode(hex, 16)],
 ];
 
 /** Into a buffer, since `replace` would hold every match at once. Undefined if there is no such escape. */
-function without([pattern, meaning]: Escape, text: string, budget: Budget): string | undefined {
+function without([mark, pattern, meaning]: Escape, text: string, budget: Budget): string | undefined {
+  if (!text.includes(mark)) return undefined;
   let plain: Buffer | undefined;
   let length = 0;
   let from = 0;
@@ -57,3 +60,13 @@ export function* stagesOf(text: string | undefined, budget: Budget): Generator<s
 }
 
 export const unescapeAll = (text: string): string => [...stagesOf(text, new Budget())].at(-1) ?? text;
+
+/** Apart from the others, since it would spoil any `key=value` that is not in a MIME part. Its header goes with it. */
+const QUOTED_PRINTABLE: Escape = [
+  'quoted-printable',
+  /quoted-printable|=\r?\n|=([\dA-F]{2})/g,
+  ([, hex]) => (hex ? fromCode(hex, 16) : ''),
+];
+
+export const withoutQuotedPrintable = (text: string, budget: Budget): string | undefined =>
+  without(QUOTED_PRINTABLE, text, budget);

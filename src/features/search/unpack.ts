@@ -1,7 +1,7 @@
 /** Finds compressed data by its first bytes, wherever it stands. */
 import { inflateRawSync, inflateSync, type Zlib, type ZlibOptions } from 'node:zlib';
 import { Unreadable } from '../../core/fact.ts';
-import { MIB, MOST_UNPACKED, UNPACK_COST, type Budget } from './budget.ts';
+import { MATCH_COST, MIB, MOST_UNPACKED, UNPACK_COST, type Budget } from './budget.ts';
 
 interface Inflated {
   readonly buffer: Buffer;
@@ -10,7 +10,7 @@ interface Inflated {
 
 interface Packing {
   readonly name: string;
-  readonly start: string;
+  readonly start: RegExp;
   /** Undefined for a format that we cannot unpack. */
   readonly unpack?: (bytes: Buffer, options: ZlibOptions) => Buffer;
   /** Noise may begin like it too, so a failure says nothing. */
@@ -32,26 +32,27 @@ function gunzipMember(bytes: Buffer, options: ZlibOptions): Buffer {
   return buffer;
 }
 
-/** Noise has every short mark somewhere, so those count only at the start of a value. */
-const AT_START = '(?<=\\xff\\xff)';
+function unzipEntry(bytes: Buffer, options: ZlibOptions): Buffer {
+  return inflateRawSync(bytes.subarray(30 + bytes.readUInt16LE(26) + bytes.readUInt16LE(28)), options);
+}
+
+/** Noise has every short mark somewhere, so those count only at the start of a value, or of a file in a tar. */
 const PACKINGS: readonly Packing[] = [
   {
     name: 'gzip',
-    start: '\\x1f\\x8b\\x08[\\0-\\x1f][^]{4}[\\0\\x02\\x04][\\0\\x03\\x07\\n\\x0b\\x13\\xff]',
+    start: /\x1f\x8b\x08[\0-\x1f][^]{4}[\0\x02\x04][\0\x03\x07\n\x0b\x13\xff]/y,
     unpack: gunzipMember,
   },
-  { name: 'zlib', start: `${AT_START}x[\\x01^\\x9c\\xda]`, unpack: inflateSync, isWeak: true },
-  {
-    name: 'zip',
-    start: 'PK\\x03\\x04[^]\\0[^]{2}\\x08\\0',
-    unpack: (bytes, options) =>
-      inflateRawSync(bytes.subarray(30 + bytes.readUInt16LE(26) + bytes.readUInt16LE(28)), options),
-  },
-  { name: 'zstd', start: `${AT_START}\\(\\xb5/\\xfd` },
-  { name: 'xz', start: '\\xfd7zXZ\\0' },
-  { name: 'bzip2', start: 'BZh\\d1AY&SY[^]{0,16}[\\x80-\\xff]' },
+  { name: 'zlib', start: /(?<=\xff\xff)x[\x01^\x9c\xda]/y, unpack: inflateSync, isWeak: true },
+  { name: 'zip', start: /PK\x03\x04[^]\0[^]{2}\x08\0/y, unpack: unzipEntry },
+  { name: 'an unusual method of zip', start: /PK\x03\x04[^]\0[^]{2}[^\0\x08]\0/y },
+  { name: 'git', start: /PACK\0\0\0\x02/y },
+  { name: 'zstd', start: /(?<=\xff\xff|\0\0)\(\xb5\/\xfd/y },
+  { name: 'xz', start: /\xfd7zXZ\0/y },
+  { name: 'bzip2', start: /BZh\d1AY&SY/y },
 ];
-const PACKED = new RegExp(PACKINGS.map(({ start }) => `(${start})`).join('|'), 'g');
+/** The first bytes of each, which are much quicker to look for. */
+const MARKS = /\x1f\x8b|x[\x01^\x9c\xda]|PK\x03|PACK\0|\(\xb5|\xfd7|BZh/g;
 
 function unpacked(bytes: Buffer, { name, unpack, isWeak }: Packing, budget: Budget): string {
   if (!unpack) throw new Unreadable(`it has data packed with ${name}, which pullguard cannot unpack`);
@@ -66,6 +67,8 @@ function unpacked(bytes: Buffer, { name, unpack, isWeak }: Packing, budget: Budg
     if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') {
       throw new Unreadable(`it unpacks to more than ${MOST_UNPACKED / MIB} MiB`);
     }
+    // It may have failed only at its very end.
+    budget.spend(MOST_UNPACKED / 4);
     if (isWeak) return '';
     throw new Unreadable(`it has ${name} data that is damaged or encrypted`);
   }
@@ -74,9 +77,10 @@ function unpacked(bytes: Buffer, { name, unpack, isWeak }: Packing, budget: Budg
 /** Throws Unreadable at what it cannot unpack. */
 export function* unpackedIn(text: string, budget: Budget): Generator<string> {
   let bytes: Buffer | undefined;
-  for (const match of text.matchAll(PACKED)) {
-    const packing = PACKINGS.find((_, index) => match[index + 1] !== undefined);
-    bytes ??= Buffer.from(text, 'latin1');
-    if (packing) yield unpacked(bytes.subarray(match.index), packing, budget);
+  for (const match of text.matchAll(MARKS)) {
+    budget.spend(MATCH_COST * PACKINGS.length);
+    const packing = PACKINGS.find(({ start }) => Object.assign(start, { lastIndex: match.index }).test(text));
+    if (packing)
+      yield unpacked((bytes ??= Buffer.from(text, 'latin1')).subarray(match.index), packing, budget);
   }
 }
