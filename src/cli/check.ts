@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import type { Answer } from '../core/answer.ts';
 import { namespacedName } from '../core/names.ts';
 import { printable, someOf } from '../core/text.ts';
@@ -28,8 +27,6 @@ const resultLines = ({ object, findings }: Result) =>
   );
 
 export async function run(paths: string[], options: CheckOptions): Promise<Answer> {
-  // V8 would let the heap grow fourfold between collections, which on a large file is gigabytes.
-  setFlagsFromString('--heap-growing-percent=50');
   // Here --namespace is the manifests', not pullguard's.
   const cluster = options.cluster
     ? await (await import('./connect.ts')).connect({ ...options, namespace: undefined })

@@ -98,7 +98,7 @@ const outOfTurn = async (task?: Task) =>
 
 export async function serve(options: ServeOptions): Promise<void> {
   const { host, port, metricsPort, installed = false } = options;
-  // V8 would let the heap grow fourfold between collections, to spare a processor that we leave idle.
+  // A server has less memory to spare than a command, and more idle time to collect in.
   setFlagsFromString('--heap-growing-percent=30');
   const log = createLog();
   const runtime = await connect(options, log);

@@ -180,10 +180,19 @@ describe('a long token', () => {
       1500,
     ));
 
-  test('is found in base64 that a script writes a line at a time', () =>
+  test.each([' >> f\necho ', ' \\\n  ', "'\n b'"])(
+    'is found in base64 whose lines are parted by %j',
+    (between) =>
+      forAll([token], (old) => {
+        const script = `echo ${wrap(b64(old.padStart(48)), 32, between)} >> f\n`;
+        expect(finds(`robot:${old}`, { script })).toBe(true);
+      }),
+  );
+
+  test('is found in gzip whose short last line is followed by a long key', () =>
     forAll([token], (old) => {
-      const script = `echo ${wrap(b64(`robot:${old}`.padEnd(48)), 32, ' >> f\necho ')} >> f\n`;
-      expect(finds(`robot:${old}`, { script })).toBe(true);
+      const values = `c: !!binary |\n  ${wrap(b64(gzipSync(old)), 24, '\n  ')}\n${'z'.repeat(25)}: 1\n`;
+      expect(finds(`robot:${old}`, { values })).toBe(true);
     }));
 
   test('is found in a MIME part that is quoted-printable', () => {

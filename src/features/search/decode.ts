@@ -32,9 +32,9 @@ const ENCODINGS: readonly Encoding[] = [
 ];
 
 /** What stands between the lines of one value, in any language: a line's end with no new key after it, or quotes. */
-const BETWEEN_LINES = /^(?:(?!=)[^:]{0,40}\n[^:]{0,160}|["']\s*[,+]?\s*b?["'])$/;
+const BETWEEN_LINES = /^(?:(?!=)[^:\n]{0,40}\n\s*[^:\n]{0,40}|["']\s*[,+]?\s*b?["'])$/;
 /** The same with no word in it, before a last line that is too short to be a run. */
-const BEFORE_LAST_LINE = /^(?:(?:["',]| \+)*\r?\n[\s"'#>]*(?:(?:\/\/|[-+]) +["']?)?|["']\s*,?\s*["'])/;
+const BEFORE_LAST_LINE = /^(?:(?:["', ]| \+)*\r?\n[\s"'#>]*(?:(?:\/\/|[-+]) +["']?|b["'])?|["']\s*,?\s*["'])/;
 
 function lastLine(text: string, end: number, between: string | undefined, { alphabet }: Encoding): string {
   const gap =

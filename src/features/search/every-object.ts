@@ -5,8 +5,8 @@ import type { KubeObject } from '../../core/objects.ts';
 import type { UserApi } from '../../runtime/command.ts';
 import { qualifiedName, type Resource } from '../../runtime/resources.ts';
 
-/** Each kind also fetches one page ahead. This runs against production. */
-const KINDS_AT_ONCE = 3;
+/** Each has one request in flight. This runs against production. */
+const KINDS_AT_ONCE = 6;
 
 /** By `plural.group`, or by group. These store nothing of their own that people write. */
 const PASSED_OVER = new Map(

@@ -14,10 +14,10 @@ type Escape = readonly [mark: string, pattern: RegExp, meaning: (match: RegExpEx
 const ESCAPES: readonly Escape[] = [
   // UTF-16.
   ['\0', /\0+/g, () => ''],
-  // JSON, YAML, C and shells. At the end of a line, a backslash joins it to the next.
+  // JSON, YAML, C and shells. At the end of a line, a backslash joins a word to its rest.
   [
     '\\',
-    /\\(?:(u[\da-fA-F]{4}|U[\da-fA-F]{8}|x[\da-fA-F]{2})|\r?\n\s*|([^]))/g,
+    /\\(?:(u[\da-fA-F]{4}|U[\da-fA-F]{8}|x[\da-fA-F]{2})|(?<! \\)\r?\n\s*|([^]))/g,
     ([, code, mark = '']) => (code ? fromCode(code.slice(1), 16) : (CONTROLS.get(mark) ?? mark)),
   ],
   // XML.
