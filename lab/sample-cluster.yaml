@@ -22,7 +22,7 @@ status:
     version: 4.19.5
     image: quay.io/openshift-release-dev/ocp-release@sha256:1111111111111111111111111111111111111111111111111111111111111111
   observedGeneration: 1
-  versionHash: sample
+  versionHash: AAAAAAAAAAA=
   availableUpdates: []
 ---
 apiVersion: config.openshift.io/v1

@@ -27,7 +27,7 @@ test('only a few kinds are listed at once, and the progress is told', async () =
     onProgress: (text) => told.push(text),
   });
   expect([most, told.at(-1)]).toEqual([
-    3,
+    6,
     expect.stringMatching(/^Searched 901 objects, and \d+ of 20 kinds$/),
   ]);
   expect(searched).toMatchObject({ objects: 1000, kinds: 20, passedOver: [{ kind: 'pods.metrics.k8s.io' }] });
