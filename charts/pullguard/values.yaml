@@ -19,9 +19,10 @@ anonymousRegistries:
   [quay.io/okd, quay.io/openshift/okd, quay.io/openshift/okd-content, registry.ci.openshift.org/origin]
 
 machinePools:
-  # Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.
+  # Where MachinePools and MachineDeployments may opt in to a roll. pullguard can read every Secret there.
   namespaces: []
   settleSeconds: 60
+  stallSeconds: 1800
 
 # More secrets that follow the source. See docs/dependents.md.
 dependents: []

@@ -40,11 +40,13 @@ export const ANNOTATION = {
   restartedAt: 'pullguard.dev/restarted-at',
   bootstrapFingerprint: 'pullguard.dev/bootstrap-fingerprint',
   bootstrapState: 'pullguard.dev/bootstrap-state',
+  wokenAt: 'pullguard.dev/woken-at',
   reason: 'pullguard.dev/reason',
   replaced: 'pullguard.dev/replaced',
   tlsStepAt: 'pullguard.dev/tls-step-at',
 } as const;
 
+/** A request for a roll: a tag of an AWSMachinePool, or an annotation of a MachineDeployment. */
 export const BOOTSTRAP_TAG = 'pullguard.dev/bootstrap-revision';
 
 export const namespacedName = ({ namespace, name }: { namespace?: string; name: string }): string =>

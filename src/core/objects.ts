@@ -38,7 +38,10 @@ const orNull = <T extends TSchema>(schema: T) => Type.Union([schema, Type.Null()
 const textMap = Type.Record(text, text);
 const named = some({ name: text });
 
-const conditions = list(some({ type: text, status: text, lastTransitionTime: orNull(text) }));
+const condition = { type: text, status: text, lastTransitionTime: orNull(text) };
+const conditions = list(some(condition));
+const conditionsWithReasons = list(some({ ...condition, reason: text, message: text }));
+const count = Type.Number();
 const managedFields = list(some({ time: text, fieldsV1: Type.Object({}) }));
 const metadata = Type.Unsafe<Metadata>(
   Type.Object(
@@ -99,8 +102,8 @@ export const MachineConfigPool = object({
   }),
   status: some({
     configuration: named,
-    machineCount: Type.Number(),
-    updatedMachineCount: Type.Number(),
+    machineCount: count,
+    updatedMachineCount: count,
     conditions,
   }),
 });
@@ -154,7 +157,7 @@ export const Host = object({
   }),
   status: some({
     operationalStatus: text,
-    errorCount: Type.Number(),
+    errorCount: count,
     poweredOn: flag,
     lastUpdated: orNull(text),
     hardware: some({ hostname: text, nics: list(some({ ip: text })) }),
@@ -181,24 +184,77 @@ export const Machine = object({
 });
 export type Machine = Static<typeof Machine>;
 
-export const MachinePool = object({
+const machineTemplate = some({
   spec: some({
-    clusterName: text,
-    replicas: Type.Number(),
-    providerIDList: list(text),
-    template: some({
-      spec: some({
-        bootstrap: some({ dataSecretName: text, configRef: reference }),
-        infrastructureRef: reference,
-      }),
-    }),
+    version: text,
+    bootstrap: some({ dataSecretName: text, configRef: reference }),
+    infrastructureRef: reference,
   }),
-  status: some({ nodeRefs: list(named) }),
+});
+
+export const MachinePool = object({
+  spec: some({ clusterName: text, replicas: count, providerIDList: list(text), template: machineTemplate }),
+  status: some({
+    observedGeneration: count,
+    phase: text,
+    nodeRefs: list(named),
+    readyReplicas: count,
+    deprecated: some({ v1beta1: some({ readyReplicas: count }) }),
+  }),
 });
 export type MachinePool = Static<typeof MachinePool>;
 
+const kubeadmSpec = some({
+  files: list(
+    some({
+      path: text,
+      content: text,
+      contentFrom: some({ secret: some({ name: text, key: text }) }),
+      contentFormat: text,
+    }),
+  ),
+  joinConfiguration: some({ discovery: some({ file: Type.Object({}) }) }),
+});
+export type KubeadmSpec = Static<typeof kubeadmSpec>;
+export const KubeadmConfig = object({ spec: kubeadmSpec });
+export type KubeadmConfig = Static<typeof KubeadmConfig>;
+export const KubeadmConfigTemplate = object({ spec: some({ template: some({ spec: kubeadmSpec }) }) });
+
+const rollout = some({ after: orNull(text), strategy: some({ type: text }) });
+
+/** A MachineDeployment or a KubeadmControlPlane, of either version. */
+export const MachineGroup = object({
+  spec: some({
+    clusterName: text,
+    replicas: count,
+    paused: flag,
+    template: machineTemplate,
+    kubeadmConfigSpec: kubeadmSpec,
+    rollout,
+    // v1beta1
+    rolloutAfter: orNull(text),
+    strategy: some({ type: text }),
+  }),
+  status: some({
+    observedGeneration: count,
+    replicas: count,
+    availableReplicas: count,
+    upToDateReplicas: count,
+    conditions: conditionsWithReasons,
+    // v1beta1
+    updatedReplicas: count,
+  }),
+});
+export type MachineGroup = Static<typeof MachineGroup>;
+
 export const AWSMachinePool = object({
-  spec: some({ additionalTags: textMap, refreshPreferences: some({ disable: flag }) }),
+  spec: some({
+    additionalTags: textMap,
+    refreshPreferences: some({ disable: flag }),
+    providerIDList: list(text),
+    awsLaunchTemplate: some({ ami: some({ id: text }), instanceType: text }),
+  }),
+  status: some({ conditions: conditionsWithReasons }),
 });
 export type AWSMachinePool = Static<typeof AWSMachinePool>;
 
@@ -208,7 +264,15 @@ export const AWSManagedMachinePool = object({ spec: some({ awsLaunchTemplate: na
 export const AWSCluster = object({ spec: some({ additionalTags: textMap }) });
 
 export const CapiCluster = object({
-  spec: some({ paused: flag, infrastructureRef: reference, controlPlaneRef: reference }),
+  spec: some({
+    paused: flag,
+    infrastructureRef: reference,
+    controlPlaneRef: reference,
+    topology: some({
+      controlPlane: some({ rollout }),
+      workers: some({ machineDeployments: list(some({ name: text, rollout })) }),
+    }),
+  }),
 });
 export type CapiCluster = Static<typeof CapiCluster>;
 
@@ -235,6 +299,13 @@ export function lastWrittenAt(
   const times = (metadata.managedFields ?? []).filter(counts).flatMap(({ time }) => timeOf(time) ?? []);
   return times.length > 0 ? Math.max(...times) : undefined;
 }
+
+/** The last write by anyone who owns a field of this name, and none that is named `unless`. */
+export const fieldWrittenAt = (object: KubeObject, field: string, unless?: string): number | undefined =>
+  lastWrittenAt(object, ({ fieldsV1 = {} }) => {
+    const owns = (name: string) => JSON.stringify(fieldsV1).includes(`"f:${name}"`);
+    return owns(field) && !(unless && owns(unless));
+  });
 
 export const dataWrittenAt = (secret: Secret): number | undefined =>
   lastWrittenAt(secret, ({ fieldsV1 = {} }) => 'f:data' in fieldsV1);

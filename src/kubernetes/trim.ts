@@ -3,7 +3,16 @@ import { Clean } from '@sinclair/typebox/value';
 import { memoOfRecent } from '../core/memo.ts';
 import { IMAGE_SERVICE, LAST_APPLIED, sameRef } from '../core/names.ts';
 import { BuiltInShape, type KubeObject, type Node, type Secret, type Workload } from '../core/objects.ts';
-import { bootImages, nodes, secrets, workloads, type Resource } from '../runtime/resources.ts';
+import {
+  awsMachinePools,
+  bootImages,
+  kubeadmConfigs,
+  machinePools,
+  nodes,
+  secrets,
+  workloads,
+  type Resource,
+} from '../runtime/resources.ts';
 
 const shared = memoOfRecent((value) => value);
 
@@ -14,8 +23,12 @@ function shareContent({ data = {} }: Secret): void {
 
 const DATA_FIELD = { 'f:data': {} };
 
-/** Of the managed fields, only who wrote when is read, and only of these kinds. */
+/** There are few of these, and it matters when each of their fields was written. */
+const WITH_FIELDS = [machinePools, awsMachinePools, kubeadmConfigs].map(({ kind }) => kind);
+
+/** Of other kinds' managed fields, at most who wrote when is read. */
 function timesOfWrites({ kind }: Resource, { metadata: { managedFields } }: KubeObject) {
+  if (WITH_FIELDS.includes(kind)) return managedFields;
   if (kind === nodes.kind || kind === bootImages.kind) {
     return managedFields?.map(({ manager, subresource, time }) => ({ manager, subresource, time }));
   }

@@ -33,7 +33,9 @@ export const ACTIONS = {
   'roll-waiting': 'Normal',
   'roll-unsupported': 'Warning',
   'roll-by-provider': 'Normal',
+  'roll-not-needed': 'Normal',
   'pool-rolled': 'Normal',
+  'roll-stalled': 'Warning',
   'roll-done': 'Normal',
   'record-unreadable': 'Warning',
   'record-repaired': 'Warning',
@@ -61,4 +63,5 @@ export type RecorderFor = (resource: Resource, object: KubeObject) => Recorder;
 export interface Gauges {
   readonly staleDependents: Set<string>;
   readonly failingConfigs: Set<string>;
+  readonly stalledRolls: Set<string>;
 }

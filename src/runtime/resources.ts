@@ -112,6 +112,14 @@ const CAPI = 'cluster.x-k8s.io';
 const capi = <S extends TSchema & { static: objects.KubeObject }>(kind: string, group: string, schema: S) =>
   namespaced(kind, group, schema, ['v1beta2', 'v1beta1']);
 export const machinePools = capi('MachinePool', CAPI, objects.MachinePool);
+export const machineDeployments = capi('MachineDeployment', CAPI, objects.MachineGroup);
+export const kubeadmControlPlanes = capi('KubeadmControlPlane', `controlplane.${CAPI}`, objects.MachineGroup);
+export const kubeadmConfigs = capi('KubeadmConfig', `bootstrap.${CAPI}`, objects.KubeadmConfig);
+export const kubeadmConfigTemplates = capi(
+  'KubeadmConfigTemplate',
+  `bootstrap.${CAPI}`,
+  objects.KubeadmConfigTemplate,
+);
 export const capiMachines = capi('Machine', CAPI, objects.Machine);
 export const capiClusters = capi('Cluster', CAPI, objects.CapiCluster);
 export const awsMachinePools = capi('AWSMachinePool', `infrastructure.${CAPI}`, objects.AWSMachinePool);

@@ -30,7 +30,7 @@ export class Metrics {
   });
 
   constructor(readings: Readings) {
-    const { staleDependents, failingConfigs } = readings.gauges;
+    const { staleDependents, failingConfigs, stalledRolls } = readings.gauges;
     this.#gauge(
       'stale_dependents',
       'Dependents that do not hold what the stored pull secret says.',
@@ -38,6 +38,9 @@ export class Metrics {
     );
     this.#gauge('failing_machineosconfigs', 'Stored MachineOSConfigs that would be denied now.', (gauge) =>
       gauge.set(failingConfigs.size),
+    );
+    this.#gauge('stalled_rolls', 'Rolls of Cluster API pools that make no progress.', (gauge) =>
+      gauge.set(stalledRolls.size),
     );
     this.#gauge(
       'values_not_applied',

@@ -68,7 +68,11 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
       log.error({ watch, stack }, "pullguard failed on a watch's event, and will try again");
     },
   });
-  const gauges = { staleDependents: new Set<string>(), failingConfigs: new Set<string>() };
+  const gauges = {
+    staleDependents: new Set<string>(),
+    failingConfigs: new Set<string>(),
+    stalledRolls: new Set<string>(),
+  };
   const recorderFor = createRecorder(log, cluster, queue);
   return { settings, namespace: options.namespace, cluster, queue, recorderFor, gauges };
 }

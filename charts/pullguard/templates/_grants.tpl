@@ -76,7 +76,10 @@ docs/security.md gives the reason for each.
   {{- include "pullguard.grant" (list $grants . "" "secrets" $read "") }}
   {{- include "pullguard.grant" (list $grants . "" "events" "create" "") }}
   {{- include "pullguard.grant" (list $grants . "cluster.x-k8s.io" "clusters" $read "") }}
-  {{- include "pullguard.grant" (list $grants . "cluster.x-k8s.io" "machinepools" "get list watch patch" "") }}
+  {{- include "pullguard.grant" (list $grants . "cluster.x-k8s.io" "machinepools machinedeployments" "get list watch patch" "") }}
+  {{- include "pullguard.grant" (list $grants . "cluster.x-k8s.io" "machines" "list" "") }}
+  {{- include "pullguard.grant" (list $grants . "bootstrap.cluster.x-k8s.io" "kubeadmconfigs" "get" "") }}
+  {{- include "pullguard.grant" (list $grants . "bootstrap.cluster.x-k8s.io" "kubeadmconfigtemplates" $read "") }}
   {{- include "pullguard.grant" (list $grants . "infrastructure.cluster.x-k8s.io" "awsmachinepools" "get list watch patch" "") }}
   {{- include "pullguard.grant" (list $grants . "infrastructure.cluster.x-k8s.io" "awsclusters awsmanagedmachinepools" "get" "") }}
   {{- include "pullguard.grant" (list $grants . "controlplane.cluster.x-k8s.io" "awsmanagedcontrolplanes" "get" "") }}

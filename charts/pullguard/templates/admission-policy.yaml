@@ -22,7 +22,7 @@ spec:
       {{- end }}
       - { apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE] }
       - { apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [UPDATE] }
-      - { apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [machinepools], operations: [UPDATE] }
+      - { apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], resources: [machinepools, machinedeployments], operations: [UPDATE] }
       - { apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], resources: [awsmachinepools], operations: [UPDATE] }
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
@@ -110,6 +110,12 @@ spec:
     - message: pullguard may not change the spec of a MachinePool
       reason: Forbidden
       expression: variables.kind != 'MachinePool' || !('spec' in variables.changedFields)
+    - message: pullguard may change only the time of the rollout in the spec of a MachineDeployment
+      reason: Forbidden
+      expression: >-
+        variables.kind != 'MachineDeployment'
+        || {{ include "pullguard.celChanged" "spec" }}.all(k, k in ['rollout', 'rolloutAfter'])
+        && {{ include "pullguard.celChanged" "spec.rollout" }}.all(k, k == 'after')
     - message: pullguard may change only its own tag in the spec of an AWSMachinePool
       reason: Forbidden
       expression: >-

@@ -43,6 +43,13 @@ spec:
           annotations:
             summary: A stored MachineOSConfig lacks a credential, and its pool will degrade at the next build.
             description: Run "{{ $cli }} pullguard status", and apply the fix that it prints.
+        - alert: PullguardRollStalled
+          expr: max(pullguard_stalled_rolls) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: The roll of a Cluster API pool makes no progress, and the other pools of its cluster wait for it.
+            description: Run "{{ $cli }} pullguard status", which names the pool and says how to mend it, retry or go on.
         - alert: PullguardWatchSilent
           expr: max by (pod, resource) (pullguard_watch_age_seconds) > 180
           for: 5m

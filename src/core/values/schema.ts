@@ -143,13 +143,20 @@ export const ServerValues = object({
     namespaces: setOf(namespace(), {
       default: [],
       description:
-        'Where MachinePools may opt in to an instance refresh. pullguard can read every Secret there.',
+        'Where MachinePools and MachineDeployments may opt in to a roll. pullguard can read every Secret there.',
     }),
     settleSeconds: Type.Number({
       minimum: 0,
       maximum: 604800,
       default: 60,
       description: 'How long changed bootstrap data must stay the same before its pool is rolled.',
+    }),
+    stallSeconds: Type.Number({
+      minimum: 1,
+      maximum: 604800,
+      default: 1800,
+      description:
+        'How long a roll may go without replacing a machine or gaining a node before it is stalled.',
     }),
   }),
   dependents: Type.Array(dependent, { default: [], description: 'More Secrets that follow the source.' }),

@@ -2,7 +2,13 @@
 import { Type } from '@sinclair/typebox';
 import { parseAs } from '../../core/encoding.ts';
 import { BOOTSTRAP_TAG } from '../../core/names.ts';
-import { annotation, type AWSMachinePool, type CapiCluster } from '../../core/objects.ts';
+import {
+  annotation,
+  fieldWrittenAt,
+  type AWSMachinePool,
+  type CapiCluster,
+  type MachinePool,
+} from '../../core/objects.ts';
 import { plural } from '../../core/text.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import {
@@ -11,6 +17,7 @@ import {
   awsManagedControlPlanes,
   awsManagedMachinePools,
 } from '../../runtime/resources.ts';
+import { complaintIn, mergePatch, type InfraPool } from './core/pool.ts';
 import type { PoolProvider } from './provider.ts';
 
 const LAST_APPLIED_TAGS = 'sigs.k8s.io/cluster-api-provider-aws-last-applied-tags';
@@ -43,10 +50,28 @@ async function findObstacle({ spec }: AWSMachinePool, cluster: CapiCluster | und
     : undefined;
 }
 
+/** Only what is sure to start a refresh. Without an AMI of its own, a pool gets the one for its version. */
+function launchOf(object: AWSMachinePool, pool: MachinePool): InfraPool['launch'] {
+  if (object.spec?.refreshPreferences?.disable) return undefined;
+  const { ami, instanceType } = object.spec?.awsLaunchTemplate ?? {};
+  return {
+    value: [ami?.id ?? pool.spec?.template?.spec?.version, instanceType].join(' '),
+    at: Math.max(
+      fieldWrittenAt(object, 'awsLaunchTemplate') ?? 0,
+      ami?.id ? 0 : (fieldWrittenAt(pool, 'version') ?? 0),
+    ),
+  };
+}
+
+/** A refresh that AWS refuses shows in the first. One that fails or is cancelled shows nowhere. */
+const COMPLAINTS = ['PostLaunchTemplateUpdateOperationSuccess', 'LaunchTemplateReady', 'ASGReady'];
+
+const tagPatch = (request: string) => ({ spec: { additionalTags: { [BOOTSTRAP_TAG]: request } } });
+
 const autoScalingGroups: PoolProvider = {
   resource: awsMachinePools,
   watch: true,
-  async read(ref, facts) {
+  async read(ref, pool, facts) {
     const object = await facts.get(awsMachinePools, ref);
     if (!object) return { rolls: 'when asked' };
     return {
@@ -55,8 +80,11 @@ const autoScalingGroups: PoolProvider = {
       request: object.spec?.additionalTags?.[BOOTSTRAP_TAG],
       accepted: parseAs(Tags, annotation(object, LAST_APPLIED_TAGS))?.[BOOTSTRAP_TAG],
       findObstacle: (cluster) => findObstacle(object, cluster, facts),
-      requestRoll: (cluster, request) =>
-        cluster.patch(awsMachinePools, object, { spec: { additionalTags: { [BOOTSTRAP_TAG]: request } } }),
+      instances: object.spec?.providerIDList,
+      launch: launchOf(object, pool),
+      complaint: complaintIn(object, COMPLAINTS),
+      commandFor: (request) => mergePatch(object, tagPatch(request)),
+      requestRoll: (cluster, request) => cluster.patch(awsMachinePools, object, tagPatch(request)),
     };
   },
 };
@@ -64,7 +92,7 @@ const autoScalingGroups: PoolProvider = {
 const managedNodeGroups: PoolProvider = {
   resource: awsManagedMachinePools,
   watch: false,
-  async read(ref, facts) {
+  async read(ref, _, facts) {
     const object = await facts.get(awsManagedMachinePools, ref);
     return { rolls: object?.spec?.awsLaunchTemplate ? 'by itself' : 'never' };
   },

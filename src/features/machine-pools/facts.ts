@@ -1,25 +1,64 @@
-/** Gathers what the roll plan needs for one pool. */
+/** What the kinds of pool read in the same way. */
 import type { Digester } from '../../core/digest.ts';
-import { tryParse } from '../../core/fact.ts';
+import { orNothing, tryParse, Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
-import { namespacedName } from '../../core/names.ts';
-import type { MachinePool, Secret } from '../../core/objects.ts';
+import type { Ref } from '../../core/names.ts';
+import type {
+  CapiCluster,
+  KubeadmSpec,
+  KubeObject,
+  MachineGroup,
+  MachinePool,
+  Secret,
+} from '../../core/objects.ts';
 import type { Settings } from '../../core/values/settings.ts';
-import type { Facts } from '../../runtime/facts.ts';
+import type { Facts, Key } from '../../runtime/facts.ts';
 import { RecordTable } from '../../runtime/record-table.ts';
-import { capiClusters, secrets } from '../../runtime/resources.ts';
+import { capiClusters, secrets, type Resource } from '../../runtime/resources.ts';
 import type { State } from '../../runtime/state.ts';
-import { AWS_PROVIDERS } from './aws.ts';
-import { fingerprintOf } from './core/fingerprint.ts';
-import { isPaused, referencesOf } from './core/pool.ts';
-import { migratedRecord, PoolRecord, rollingPeer } from './core/pool-record.ts';
-import type { PoolFacts } from './core/roll-plan.ts';
-import type { PoolProvider, ProviderPool } from './provider.ts';
+import { filesWanted, secretsNamedIn, type WantedFile } from './core/files.ts';
+import { fingerprintOf, type DataFingerprint } from './core/fingerprint.ts';
+import { isPaused, type Pool } from './core/pool.ts';
+import { PoolRecord, rollingPeer } from './core/pool-record.ts';
+import type { Lag } from './core/regeneration.ts';
+import type { PoolFacts } from './core/step.ts';
+import type { ProviderPool } from './provider.ts';
 
-export const PROVIDERS: readonly PoolProvider[] = [...AWS_PROVIDERS];
-
-/** By each pool's `namespace/name`. */
+/** By what `keyOf` gives for each pool. */
 export const POOL_RECORDS = new RecordTable('machine-pools.json.gz', PoolRecord);
+
+export const BOOTSTRAP_SECRET_TYPE = 'cluster.x-k8s.io/secret';
+
+export interface ReadContext {
+  readonly state: State;
+  readonly settings: Settings;
+  readonly facts: Facts;
+}
+
+export interface PoolReading extends Omit<PoolFacts, 'heldMs' | 'idleMs'> {
+  readonly infra: ProviderPool;
+  readonly lag?: Lag;
+  /** The names of the Secrets that its files come from. */
+  readonly sources: readonly string[];
+}
+
+export type PoolObject = MachinePool | MachineGroup;
+
+export interface PoolKind<T extends PoolObject = PoolObject> {
+  readonly resource: Resource<T>;
+  /** Its provider lists its instances only when something wakes it, or after ten minutes. */
+  readonly listsLate: boolean;
+  keyOf(ref: Key): string;
+  /** The names of the objects that it refers to. */
+  referencesOf(object: T): readonly (string | undefined)[];
+  read(object: T, context: ReadContext): Promise<PoolReading>;
+}
+
+export const timingsOf = ({ machinePools }: Settings): Pick<PoolFacts, 'settleMs' | 'stallMs' | 'now'> => ({
+  settleMs: machinePools.settleSeconds * 1000,
+  stallMs: machinePools.stallSeconds * 1000,
+  now: Date.now(),
+});
 
 const fingerprints = memo((secret: Secret) =>
   memo((digest: Digester) => {
@@ -28,48 +67,53 @@ const fingerprints = memo((secret: Secret) =>
   }),
 );
 
-async function readInfra(pool: MachinePool, facts: Facts): Promise<ProviderPool> {
-  const { kind, name } = referencesOf(pool);
-  const provider = PROVIDERS.find(({ resource }) => resource.kind === kind);
-  return provider && name
-    ? provider.read({ namespace: pool.metadata.namespace, name }, facts)
-    : { rolls: 'never' };
+export const fingerprintOfSecret = (
+  secret: Secret | undefined,
+  { digest }: State,
+): Fact<DataFingerprint> | undefined => secret && fingerprints(secret)(digest);
+
+/** One list is quicker than a read for each Machine. Whatever it lacks is still asked for by name. */
+export async function readBootstrapData(ref: Ref, facts: Facts): Promise<Secret> {
+  await orNothing(facts.list({ resource: secrets, namespace: ref.namespace, type: BOOTSTRAP_SECRET_TYPE }));
+  const secret = await facts.get(secrets, ref);
+  if (!secret) throw new Unreadable('its bootstrap Secret does not exist');
+  return secret;
 }
 
-async function findObstacle(pool: MachinePool, infra: ProviderPool, state: State, facts: Facts) {
-  const { namespace } = pool.metadata;
-  const name = pool.spec?.clusterName;
-  const cluster = name ? await facts.get(capiClusters, { namespace, name }) : undefined;
-  if (cluster?.spec?.paused || isPaused(cluster)) return 'the cluster is paused';
-  if (isPaused(pool) || isPaused(infra.object)) return 'the pool is paused';
-  const peer = rollingPeer(POOL_RECORDS.in(state), namespacedName(pool.metadata));
-  return peer ? `${peer}, of the same cluster, is rolling` : infra.findObstacle?.(cluster);
-}
-
-export interface PoolReading extends Omit<PoolFacts, 'heldMs'> {
-  readonly infra: ProviderPool;
-}
-
-export async function readPool(
-  pool: MachinePool,
-  state: State,
-  settings: Settings,
+export async function readWantedFiles(
+  spec: KubeadmSpec,
+  namespace: string | undefined,
   facts: Facts,
-): Promise<PoolReading> {
-  const { namespace } = pool.metadata;
-  const record = POOL_RECORDS.in(state).get(namespacedName(pool.metadata));
-  // The infrastructure pool is read first, so that its resourceVersion guards against all that is read after it.
-  const infra = await readInfra(pool, facts);
-  const name = referencesOf(pool).secret;
-  const secret = name ? await facts.get(secrets, { namespace, name }) : undefined;
-  const hasChange = (record ?? migratedRecord(pool))?.pending !== undefined;
-  return {
-    pool,
-    record,
-    infra,
-    fingerprint: secret && fingerprints(secret)(state.digest),
-    obstacle: hasChange ? await findObstacle(pool, infra, state, facts) : undefined,
-    settleMs: settings.machinePools.settleSeconds * 1000,
-    now: Date.now(),
-  };
+): Promise<Fact<WantedFile[]>> {
+  const found = await Promise.all(
+    secretsNamedIn(spec).map((name) => facts.get(secrets, { namespace, name })),
+  );
+  return tryParse(() =>
+    filesWanted(
+      spec,
+      found.filter((secret) => secret !== undefined),
+    ),
+  );
+}
+
+export const readCluster = async (
+  { object, clusterName: name }: Pick<Pool, 'object' | 'clusterName'>,
+  facts: Facts,
+): Promise<CapiCluster | undefined> =>
+  name ? facts.get(capiClusters, { namespace: object.metadata.namespace, name }) : undefined;
+
+/** What holds back the roll of any kind of pool. */
+export function findObstacle(
+  key: string,
+  objects: readonly (KubeObject | undefined)[],
+  cluster: CapiCluster | undefined,
+  state: State,
+): string | undefined {
+  if (isPaused(cluster)) return 'the cluster is paused';
+  if (objects.some(isPaused)) return 'the pool is paused';
+  const records = POOL_RECORDS.in(state);
+  const peer = rollingPeer(records, key);
+  return (
+    peer && `${peer}, of the same cluster, ${records.get(peer)?.roll?.stalled ? 'has stalled' : 'is rolling'}`
+  );
 }

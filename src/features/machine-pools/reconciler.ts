@@ -2,24 +2,27 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sameRecord } from '../../core/claims.ts';
-import { namespacedName, type Ref } from '../../core/names.ts';
-import { annotation, isBeingDeleted, type MachinePool } from '../../core/objects.ts';
+import { factOr } from '../../core/fact.ts';
+import { ANNOTATION, type Ref } from '../../core/names.ts';
+import { annotation, isBeingDeleted } from '../../core/objects.ts';
 import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import type { Records } from '../../runtime/record-table.ts';
-import { machinePools } from '../../runtime/resources.ts';
+import { secrets } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import { isOptedIn, whyFrozen } from './core/pool.ts';
+import { isOptedIn } from './core/pool.ts';
 import { annotationsOf, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
-import { planRoll, type PoolEvent, type Step } from './core/roll-plan.ts';
-import { POOL_RECORDS, readPool } from './facts.ts';
-import type { ProviderPool } from './provider.ts';
+import { planRoll } from './core/roll-plan.ts';
+import type { PoolEvent, Step } from './core/step.ts';
+import { POOL_RECORDS, type PoolKind, type PoolObject, type PoolReading } from './facts.ts';
 
-/** A Secret of an unusual type is not watched. */
+/** Neither a KubeadmConfig nor a bootstrap Secret of an unusual type is watched. */
 const RECHECK_MS = 30_000;
 /** Nodes take a few minutes to join, so a warning waits for this many times `settleSeconds`. */
 const JOIN_PATIENCE = 3;
+/** Each look costs the provider a dozen calls to its cloud, so a roll that is not moving gets this many times fewer. */
+const IDLE_WAKES = 10;
 
 /** Times a condition on this replica's own clock, from when it first sees it. */
 class Stopwatch {
@@ -35,9 +38,9 @@ class Stopwatch {
 }
 
 interface Plan {
-  readonly pool?: MachinePool;
+  readonly pool?: PoolObject;
   readonly before?: PoolRecord;
-  readonly infra?: ProviderPool;
+  readonly reading?: PoolReading;
   readonly step: Step;
   /** The pool's annotations are to be written. */
   readonly publishes: boolean;
@@ -46,58 +49,86 @@ interface Plan {
 const writes = ({ before, step, publishes }: Plan) =>
   publishes || step.ask !== undefined || !sameRecord(before, step.record);
 
+/** A change has to hold without a break. */
+function settling({ record, fingerprint }: PoolReading): string | undefined {
+  if (!factOr(fingerprint, undefined)) return undefined;
+  return record?.pending ? requestFor(record.pending) : record?.before && 'undone';
+}
+
 export class PoolReconciler {
   readonly #key: string;
   readonly #settling = new Stopwatch();
-  readonly #joining = new Stopwatch();
+  readonly #idling = new Stopwatch();
+  readonly #lagging = new Stopwatch();
+  readonly #sleeping = new Stopwatch();
   /** A GitOps tool may strip the annotations as fast as we put them back. */
   readonly #annotationFights = new Contention();
+  /** How to stop watching each Secret that the pool's files come from. Undefined once the pool is gone. */
+  #sources: Map<string, () => void> | undefined = new Map();
 
   constructor(
     private readonly runtime: Runtime,
+    private readonly kind: PoolKind,
     private readonly ref: Ref,
   ) {
-    this.#key = namespacedName(ref);
+    this.#key = kind.keyOf(ref);
+  }
+
+  enqueue(delayMs?: number): void {
+    this.runtime.queue.add(`pool ${this.#key}`, () => this.#reconcile(), delayMs);
+  }
+
+  stop(): void {
+    this.#watchSources([]);
+    this.#sources = undefined;
   }
 
   /** Returns when to look again. */
-  async reconcile(): Promise<number | undefined> {
-    const plan = await confirmed(this.runtime.cluster, (facts) => this.#plan(facts), writes);
-    const { pool, before, step } = plan;
+  async #reconcile(): Promise<number | undefined> {
+    const { cluster, gauges } = this.runtime;
+    const plan = await confirmed(cluster, (facts) => this.#plan(facts), writes);
+    const { pool, before, reading, step } = plan;
+    this.#watchSources(reading?.sources ?? []);
     if (step.ask?.delayMs) await sleep(step.ask.delayMs);
     await this.#store(plan, before, step);
+    if (step.record?.roll?.stalled) gauges.stalledRolls.add(this.#key);
+    else gauges.stalledRolls.delete(this.#key);
     if (!pool) return undefined;
     if (step.ask) {
-      await plan.infra?.requestRoll?.(this.runtime.cluster, step.ask.request);
+      await reading?.infra.requestRoll?.(cluster, step.ask.request);
       await this.#store(plan, step.record, step.ask.after);
       return 0;
     }
     if (plan.publishes) await this.#publish(pool, plan);
-    if (!isOptedIn(pool)) return undefined;
-    return Math.min(step.waitMs ?? RECHECK_MS, this.#warnIfFrozen(pool, step.record));
+    if (!reading) return undefined;
+    const nextWake = await this.#wakeProvider(reading, step.record);
+    return Math.min(RECHECK_MS, step.waitMs ?? Infinity, nextWake, this.#warnIfFrozen(reading));
   }
 
   async #plan(facts: Facts): Promise<Plan> {
     const { settings, namespace } = this.runtime;
     const state = await readState(facts, namespace);
     const before = POOL_RECORDS.in(state).get(this.#key);
-    const heldMs = this.#settling.elapsed(before?.pending && requestFor(before.pending));
-    const pool = await facts.get(machinePools, this.ref);
+    const pool = await facts.get(this.kind.resource, this.ref);
     if (!pool || isBeingDeleted(pool)) return { before, step: { events: [] }, publishes: false };
 
     // Forgetting makes the next opt-in a first sight. The tag stays, since removing it would start a refresh.
-    const reading = isOptedIn(pool) ? await readPool(pool, state, settings, facts) : undefined;
-    const step = reading ? planRoll({ ...reading, heldMs }) : { events: [] };
+    const reading = isOptedIn(pool) ? await this.kind.read(pool, { state, settings, facts }) : undefined;
+    const heldMs = this.#settling.elapsed(reading && settling(reading));
+    const idleMs = this.#idling.elapsed(
+      before?.roll && [before.current.value, before.requestedAt, before.roll.progress].join(),
+    );
+    const step = reading ? planRoll({ ...reading, heldMs, idleMs }) : { events: [] };
     const publishes =
       this.#annotationFights.pauseLeft(this.#key, Date.now()) === 0 &&
       Object.entries(annotationsOf(step.record)).some(
         ([key, value]) => (annotation(pool, key) ?? null) !== value,
       );
-    return { pool, before, infra: reading?.infra, step, publishes };
+    return { pool, before, reading, step, publishes };
   }
 
   async #store(plan: Plan, from: PoolRecord | undefined, { record: to, events, ask }: Step): Promise<void> {
-    const recorder = plan.pool && this.runtime.recorderFor(machinePools, plan.pool);
+    const recorder = plan.pool && this.runtime.recorderFor(this.kind.resource, plan.pool);
     const emit = ({ action, message, changed }: PoolEvent, dedupKey: string) =>
       recorder?.emit(action, message, dedupKey, { changed });
 
@@ -109,25 +140,50 @@ export class PoolReconciler {
     for (const event of events) if (event.dedupKey === undefined) emit(event, randomUUID());
   }
 
-  async #publish(pool: MachinePool, { before, step: { record } }: Plan): Promise<void> {
+  async #publish(pool: PoolObject, { before, step: { record } }: Plan): Promise<void> {
     const { cluster, recorderFor } = this.runtime;
-    await cluster.patch(machinePools, pool, { metadata: { annotations: annotationsOf(record) } });
+    await cluster.patch(this.kind.resource, pool, { metadata: { annotations: annotationsOf(record) } });
     if (sameRecord(before, record)) this.#annotationFights.noteRepair(this.#key, Date.now());
     if (isOptedIn(pool)) return;
     const message = 'The pool opted out; nothing is rolled';
-    recorderFor(machinePools, pool).emit('bootstrap-forgotten', message, pool.metadata.resourceVersion);
+    recorderFor(this.kind.resource, pool).emit('bootstrap-forgotten', message, pool.metadata.resourceVersion);
+  }
+
+  #watchSources(names: readonly string[]): void {
+    const watched = this.#sources;
+    if (!watched) return;
+    for (const [name, stop] of watched) if (!names.includes(name) && watched.delete(name)) stop();
+    for (const name of names.filter((each) => !watched.has(each))) {
+      const scope = { resource: secrets, namespace: this.ref.namespace, name };
+      watched.set(name, this.runtime.cluster.watch(scope, { onChange: () => this.enqueue() }));
+    }
+  }
+
+  /** Any annotation makes the provider list the instances again. Returns when to do that next. */
+  async #wakeProvider(
+    { pool: { object }, settleMs }: PoolReading,
+    record: PoolRecord | undefined,
+  ): Promise<number> {
+    const isFollowed = this.kind.listsLate && (record?.roll ?? record?.strays) !== undefined;
+    const sleptMs = this.#sleeping.elapsed(
+      isFollowed ? (annotation(object, ANNOTATION.wokenAt) ?? '') : undefined,
+    );
+    if (!isFollowed) return Infinity;
+    const isMoving = record?.roll && record.roll.by !== 'nobody' && !record.roll.stalled;
+    const everyMs = Math.min(Math.max(settleMs / 2, 1000), RECHECK_MS) * (isMoving ? 1 : IDLE_WAKES);
+    if (sleptMs < everyMs) return everyMs - sleptMs;
+    const annotations = { [ANNOTATION.wokenAt]: new Date().toISOString() };
+    await this.runtime.cluster.patch(this.kind.resource, object, { metadata: { annotations } });
+    return everyMs;
   }
 
   /** Returns when to look again. */
-  #warnIfFrozen(pool: MachinePool, record: PoolRecord | undefined): number {
-    const { settings, recorderFor } = this.runtime;
-    const frozen = whyFrozen(pool);
-    const waitMs =
-      JOIN_PATIENCE * settings.machinePools.settleSeconds * 1000 - this.#joining.elapsed(frozen?.reason);
-    if (!frozen) return RECHECK_MS;
-    if (waitMs > 0) return Math.min(waitMs, RECHECK_MS);
-    const message = `In this pool, ${frozen.reason}: ${frozen.fix}`;
-    recorderFor(machinePools, pool).emit('bootstrap-frozen', message, record?.current.value);
-    return RECHECK_MS;
+  #warnIfFrozen({ pool, lag, record, settleMs }: PoolReading): number {
+    const waitMs = JOIN_PATIENCE * settleMs - this.#lagging.elapsed(lag?.fix && lag.reason);
+    if (!lag?.fix) return Infinity;
+    if (waitMs > 0) return waitMs;
+    const recorder = this.runtime.recorderFor(this.kind.resource, pool.object);
+    recorder.emit('bootstrap-frozen', `In this pool, ${lag.reason}: ${lag.fix}`, record?.current.value);
+    return Infinity;
   }
 }

@@ -20,6 +20,7 @@ import { imageServiceStatus } from '../bare-metal/status.ts';
 import { WORKLOAD_RECORDS } from '../dependents/restart-facts.ts';
 import { dependentsStatus, leftBehindStatus } from '../dependents/status.ts';
 import { machineOSConfigsStatus, nodeDeliveryStatus } from '../machine-os-config/status.ts';
+import { machineGroupsStatus } from '../machine-pools/group-status.ts';
 import { machinePoolsStatus } from '../machine-pools/status.ts';
 import { withMachineCount } from '../machines/rows.ts';
 import { machineConfigPoolsStatus, machinesStatus, readMachinesForStatus } from '../machines/status.ts';
@@ -78,6 +79,7 @@ const sectionsFor = (upgradeTo: string | undefined): Section<VerifyingContext>[]
   imageServiceStatus,
   machineOSConfigsStatus,
   machinePoolsStatus,
+  machineGroupsStatus,
   leftBehindStatus,
   upgradeStatus(upgradeTo),
   webhookStatus,

@@ -3,7 +3,9 @@ import { factOr, orNothing } from '../../core/fact.ts';
 import { parseRef } from '../../core/names.ts';
 import { plural, someOf } from '../../core/text.ts';
 import { hosts, machineConfigPools, machinePools } from '../../runtime/resources.ts';
-import { describePools, POOL_HEALTH } from '../machine-pools/status.ts';
+import { joinNotes, POOL_HEALTH } from '../machine-pools/core/pool-status.ts';
+import { describeGroups, titleOf } from '../machine-pools/group-status.ts';
+import { describePools } from '../machine-pools/status.ts';
 import type { Account } from '../machines/core/machine.ts';
 import type { AccountedMachine } from '../machines/machines.ts';
 import type { PoolAccount } from '../machines/pools.ts';
@@ -127,6 +129,31 @@ export const machinePoolsTrace: TraceSection = {
         fix,
         credentials,
         nodes: old,
+      };
+    });
+    return { rows };
+  },
+};
+
+/** Each of their Machines has data of its own, which shows whether it has the credential. */
+export const machineGroupsTrace: TraceSection = {
+  title: 'Machine pools',
+  async read(context) {
+    const { machines = [] } = (await orNothing(machinesOf(context))) ?? {};
+    const rows = ((await orNothing(describeGroups(context))) ?? []).flatMap((group): Holder | [] => {
+      const { resource, name, state, note, fix = 'wait for its roll' } = group;
+      const old = machines.filter((machine) => machine.pool === titleOf(group) && isOld(machine));
+      if (old.length === 0 || context.ignores.accepts(resource, parseRef(name))) return [];
+      const names = old.map((machine) => machine.name);
+      return {
+        health: 'failing',
+        kind: resource.kind,
+        name: titleOf(group),
+        state,
+        detail: joinNotes(`it is on ${someOf(names, 5)}`, note),
+        fix,
+        credentials: [...new Set(old.flatMap(({ credentials = [] }) => credentials))],
+        machines: names,
       };
     });
     return { rows };

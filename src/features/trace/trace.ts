@@ -24,7 +24,7 @@ import { imageServiceTrace } from './bare-metal.ts';
 import { findObjects } from './find.ts';
 import { machinesOf, type Holder, type TraceContext } from './holder.ts';
 import { Ignores, type Ignore } from './ignore.ts';
-import { machinePoolsTrace, machinesTrace, nodesTrace } from './machines.ts';
+import { machineGroupsTrace, machinePoolsTrace, machinesTrace, nodesTrace } from './machines.ts';
 import { objectsTrace, secretsTrace } from './objects.ts';
 import { whoWrote } from './revert.ts';
 
@@ -35,6 +35,7 @@ const SECTIONS = [
   imageServiceTrace,
   machinesTrace,
   machinePoolsTrace,
+  machineGroupsTrace,
 ];
 
 export interface TraceRequest extends Pick<TraceContext, 'suspects' | 'onProgress'> {

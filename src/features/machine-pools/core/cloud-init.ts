@@ -4,13 +4,14 @@ import {
   cutJoinToken,
   hasJoinConfiguration,
   hiddenToken,
+  JOIN_FILES,
   parseYaml,
   withoutJoinToken,
   type Masked,
   type Unpack,
 } from './masking.ts';
 
-const JOIN_CONFIG = '/run/kubeadm/kubeadm-join-config.yaml';
+const JOIN_CONFIG = JOIN_FILES.cloudConfig;
 
 export const isCloudConfig = (text: string): boolean =>
   /^\s*(## *template: *jinja\s+)?#cloud-config\b/.test(text);
@@ -29,6 +30,7 @@ function maskYaml(text: string, unpack: Unpack): Masked | undefined {
   if (!isMap(top)) return undefined;
 
   let asText = false;
+  let join: string | undefined;
   const cuts: { start: number; end: number; masked: string }[] = [];
   const slice = (start: number, end: number) =>
     cuts
@@ -49,11 +51,22 @@ function maskYaml(text: string, unpack: Unpack): Masked | undefined {
         const config = withoutJoinToken(decodedContent(file, unpack));
         cuts.push({ start: content.range[0], end: content.range[1], masked: config.masked });
         asText ||= config.asText;
+        join = config.masked;
       }
       return [path || 'write_files', sourceOf(file)];
     });
   });
-  return { whole: slice(0, text.length), parts, asText };
+  return { whole: slice(0, text.length), parts, asText, join };
+}
+
+/** Each path with its content as it is written, encoded or not. Undefined unless the text is YAML. */
+export function filesInCloudConfig(text: string): [path: string, content: string][] | undefined {
+  const top = parseYaml(text)?.[0]?.contents;
+  if (!isMap(top)) return undefined;
+  const files = top.get('write_files', true);
+  return (isSeq(files) ? files.items : [])
+    .filter((file) => isMap(file))
+    .map((file) => [textOf(file.get('path', true)), textOf(file.get('content', true))]);
 }
 
 const indentOf = (line: string) => line.search(/\S/);
@@ -85,6 +98,7 @@ function maskText(text: string, unpack: Unpack): Masked {
     whole: JSON.stringify([rest, masked, range?.[0]]),
     parts: [['the cloud-config', rest], ...(range ? [[JOIN_CONFIG, masked] as const] : [])],
     asText: true,
+    join: parsed?.join,
   };
 }
 
@@ -118,5 +132,6 @@ export function maskMime(text: string, unpack: Unpack): Masked | undefined {
     whole: JSON.stringify([headers.replace(boundary, ''), preamble, ...masked.map(({ whole }) => whole)]),
     parts: masked.flatMap((each) => each.parts),
     asText: masked.some(({ asText }) => asText),
+    join: masked.find(({ join }) => join)?.join,
   };
 }

@@ -4,18 +4,22 @@ import { Unreadable } from '../../../core/fact.ts';
 import { shorten } from '../../../core/text.ts';
 import { isCloudConfig, isMime, maskCloudConfig, maskMime } from './cloud-init.ts';
 import { maskIgnition } from './ignition.ts';
-import { cutJoinToken, limitedUnpacker, type Masked, type Unpack } from './masking.ts';
+import { cutJoinToken, JOIN_FILES, limitedUnpacker, type Masked, type Unpack } from './masking.ts';
 
 export const Fingerprint = Type.Object({
   value: Type.String(),
   /** Short digests by file and section. */
   parts: Type.Array(Type.Tuple([Type.String(), Type.String()])),
+  /** Of the join configuration: its version, and a digest of what it says in any version. */
+  join: Type.Optional(Type.Object({ version: Type.String(), words: Type.String() })),
 });
 export type Fingerprint = Static<typeof Fingerprint>;
 
 export interface DataFingerprint extends Fingerprint {
   /** Some of the data did not parse, and was taken as plain text. */
-  readonly asText: boolean;
+  readonly asText?: boolean;
+  /** It is of the Secrets that a template refers to, and each instance has data of its own. */
+  readonly ofReferences?: boolean;
 }
 
 /** Parts are stored, so there is a bound on them. The value covers everything regardless. */
@@ -38,19 +42,38 @@ function maskAnyText(text: string): Masked {
   return { whole, parts: [['the data', whole]], asText: true };
 }
 
+const JOIN_VERSION = /kubeadm\.k8s\.io\/(v\w+)/;
+/** From v1beta4, arguments are lists of names and values, and timeouts have a section. */
+const LAYOUT_WORDS = ['', '-', 'name', 'value', 'timeout', 'timeouts', 'tlsBootstrap'];
+
+function describeJoin(config: string | undefined, digest: Digester): Fingerprint['join'] {
+  const version = JOIN_VERSION.exec(config ?? '')?.[1];
+  if (!config || !version) return undefined;
+  const words = new Set(config.replace(JOIN_VERSION, '').split(/[\s:'"{}]+/));
+  return {
+    version,
+    words: digest(
+      [...words]
+        .filter((word) => !LAYOUT_WORDS.includes(word))
+        .sort()
+        .join(' '),
+    ).slice(-8),
+  };
+}
+
 /** Ignores kubeadm's join token and nothing else. Changing its results rolls pools. Throws Unreadable. */
 export function fingerprintOf(data: Buffer, digest: Digester): DataFingerprint {
   try {
     const unpack = limitedUnpacker();
     const text = unpack(data);
-    const { whole, parts, asText = false } = maskKnownFormat(text, unpack) ?? maskAnyText(text);
+    const { whole, parts, asText = false, join } = maskKnownFormat(text, unpack) ?? maskAnyText(text);
     const byName = new Map<string, string>();
     for (const [bytes, content] of parts) {
       const name = shorten(Buffer.from(bytes, 'latin1').toString(), 120);
       const key = byName.has(name) || byName.size < MOST_PARTS ? name : 'other files';
       byName.set(key, digest((byName.get(key) ?? '') + content).slice(-8));
     }
-    return { value: digest(whole), parts: [...byName], asText };
+    return { value: digest(whole), parts: [...byName], asText, join: describeJoin(join, digest) };
   } catch (error) {
     throw error instanceof RangeError ? new Unreadable('it is nested too deeply') : error;
   }
@@ -62,4 +85,18 @@ export function changedParts(before: Fingerprint, after: Fingerprint): string[] 
     (name) => old.get(name) !== current.get(name),
   );
   return changed.length > 0 ? changed : ['order, headers or comments'];
+}
+
+/** Why a change of the fingerprint is none that running instances would notice, if so. */
+export function whyNoChange(before: Fingerprint, after: DataFingerprint): string | undefined {
+  const changed = changedParts(before, after);
+  if (after.ofReferences) {
+    const isInBoth = (name: string) =>
+      [before, after].every(({ parts }) => parts.some(([each]) => each === name));
+    return changed.some(isInBoth) ? undefined : 'an edit of its template is left to Cluster API';
+  }
+  const isRespelt = before.join?.version !== after.join?.version && before.join?.words === after.join?.words;
+  return isRespelt && changed.every((name) => Object.values(JOIN_FILES).includes(name))
+    ? `the join configuration says the same in ${after.join?.version ?? ''}`
+    : undefined;
 }

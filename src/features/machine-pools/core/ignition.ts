@@ -1,8 +1,8 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { decodeDataUrl, isRecord, parseAs } from '../../../core/encoding.ts';
-import { hiddenToken, withoutJoinToken, type Masked, type Unpack } from './masking.ts';
+import { hiddenToken, JOIN_FILES, withoutJoinToken, type Masked, type Unpack } from './masking.ts';
 
-const JOIN_CONFIG = '/etc/kubeadm.yml';
+const JOIN_CONFIG = JOIN_FILES.ignition;
 
 const File = Type.Object({
   path: Type.String(),
@@ -23,6 +23,7 @@ function maskFile(file: Static<typeof File>, unpack: Unpack) {
   return {
     file: { ...file, contents: { ...file.contents, source: masked, verification: undefined } },
     asText,
+    join: masked,
   };
 }
 
@@ -42,9 +43,20 @@ export function maskIgnition(text: string, unpack: Unpack): Masked | undefined {
   return {
     whole: JSON.stringify([rest, files]),
     asText: masked.some(({ asText }) => asText),
+    join: masked.find(({ join }) => join)?.join,
     parts: [...files.map((file) => [file.path, file] as const), ...sections].map(([name, value]) => [
       name,
       JSON.stringify(value ?? null),
     ]),
   };
+}
+
+/** Each path with its content. Undefined unless the text is an Ignition 2 or 3 configuration. */
+export function filesInIgnition(text: string, unpack: Unpack): [path: string, content: string][] | undefined {
+  const config = parseAs(Config, text);
+  if (!config) return undefined;
+  return (config.storage?.files ?? []).map(({ path, contents }) => {
+    const bytes = decodeDataUrl(typeof contents?.source === 'string' ? contents.source : 'data:,');
+    return [path, contents?.compression ? unpack(bytes) : bytes.toString('latin1')];
+  });
 }

@@ -32,7 +32,14 @@ export interface Masked {
   readonly parts: readonly (readonly [name: string, content: string])[];
   /** Some of it did not parse, and was taken as plain text. */
   readonly asText?: boolean;
+  /** kubeadm's join configuration, without its token. */
+  readonly join?: string;
 }
+
+export const JOIN_FILES = {
+  cloudConfig: '/run/kubeadm/kubeadm-join-config.yaml',
+  ignition: '/etc/kubeadm.yml',
+};
 
 const TOKEN = /^[a-z0-9]{6}\.[a-z0-9]{16}$/;
 const TOKEN_FIELD = /(\btoken["']?:[ \t]*)(["']?)[a-z0-9]{6}\.[a-z0-9]{16}\b\2/;

@@ -1,41 +1,76 @@
-/** What a MachinePool says about itself. */
+/** A MachinePool or a MachineDeployment, as the planner sees either. */
 import { ANNOTATION } from '../../../core/names.ts';
-import { annotation, type KubeObject, type MachinePool } from '../../../core/objects.ts';
-import { plural, sh } from '../../../core/text.ts';
+import {
+  annotation,
+  conditionOf,
+  type AWSMachinePool,
+  type KubeObject,
+  type MachineGroup,
+} from '../../../core/objects.ts';
+import { sh } from '../../../core/text.ts';
 
-export const isOptedIn = (pool: MachinePool): boolean =>
+export interface Pool {
+  readonly object: KubeObject;
+  readonly clusterName: string;
+  /** What its bootstrap data comes from. When this changes, Cluster API replaces the instances by itself. */
+  readonly subject: string;
+  readonly replicas: number;
+  /** Undefined while they are not listed. */
+  readonly instances?: readonly string[];
+  /** How many of its nodes are Ready. */
+  readonly ready: number;
+  /** Every replica is a Ready node. */
+  readonly isWorking: boolean;
+}
+
+/** What a provider says of the object through which a pool is rolled. */
+export interface InfraPool {
+  readonly rolls: 'when asked' | 'by itself' | 'never';
+  readonly object?: KubeObject;
+  /** The request for a roll that the object holds. */
+  readonly request?: string;
+  /** The request that the provider's controller last acted on. */
+  readonly accepted?: string;
+  /** As the provider listed them at its last look, which is also when it accepts a request. */
+  readonly instances?: readonly string[];
+  /** The settings whose change makes the provider roll the pool unasked, and when they were last written. */
+  readonly launch?: { readonly value: string; readonly at?: number };
+  /** What the provider says is wrong. */
+  readonly complaint?: string;
+  /** The command by which an admin makes this request. */
+  readonly commandFor?: (request: string) => string;
+}
+
+export const isOptedIn = (pool: KubeObject): boolean =>
   annotation(pool, ANNOTATION.refreshOnChange) === 'true';
 
-export const isPaused = (object: KubeObject | undefined): boolean =>
-  annotation(object, 'cluster.x-k8s.io/paused') !== undefined;
+export const isPaused = (object: (KubeObject & { spec?: object }) | undefined): boolean =>
+  annotation(object, 'cluster.x-k8s.io/paused') !== undefined ||
+  Reflect.get(object?.spec ?? {}, 'paused') === true;
 
-export const referencesOf = ({ spec }: MachinePool): { secret?: string; kind?: string; name?: string } => ({
-  secret: spec?.template?.spec?.bootstrap?.dataSecretName,
-  kind: spec?.template?.spec?.infrastructureRef?.kind,
-  name: spec?.template?.spec?.infrastructureRef?.name,
-});
+export const isV1beta1 = ({ apiVersion }: KubeObject): boolean => apiVersion?.endsWith('/v1beta1') ?? false;
 
-export const instancesOf = ({ spec }: MachinePool): string[] => spec?.providerIDList ?? [];
+/** A controller writes the spec before the status, which until then is about other instances. */
+export const isObserved = ({
+  metadata,
+  status,
+}: KubeObject & { status?: { observedGeneration?: number } }): boolean =>
+  (status?.observedGeneration ?? Infinity) >= (metadata.generation ?? 0);
 
-/** While a pool has fewer nodes than replicas, kubeadm's provider extends the old token and keeps the old data. */
-export function whyFrozen(pool: MachinePool): { reason: string; fix: string } | undefined {
-  const { metadata, spec, status } = pool;
-  const config = spec?.template?.spec?.bootstrap?.configRef;
-  const [joined, replicas] = [status?.nodeRefs?.length ?? 0, spec?.replicas ?? 0];
-  if (config?.kind !== 'KubeadmConfig' || joined >= replicas) return undefined;
-  const kubectl = sh`kubectl -n ${metadata.namespace ?? ''}`;
-  const tokenId =
-    kubectl +
-    sh` get kubeadmconfig ${config.name ?? ''} -o ${'jsonpath={.spec.joinConfiguration.discovery.bootstrapToken.token}'} | cut -d. -f1`;
-  const kubeconfig =
-    kubectl +
-    sh` get secret ${`${spec?.clusterName ?? ''}-kubeconfig`} -o ${'jsonpath={.data.value}'} | base64 -d`;
-  return {
-    reason:
-      `only ${joined} of ${plural(replicas, 'node')} joined, and until all do, no edit reaches the bootstrap data. ` +
-      "To have the data regenerated, delete its join token's Secret in the workload cluster",
-    fix:
-      `(file=$(mktemp) && trap 'rm "$file"' EXIT && ${kubeconfig} > "$file" && ` +
-      `kubectl --kubeconfig "$file" -n kube-system delete secret "bootstrap-token-$(${tokenId})")`,
-  };
+/** The start of a command about this object. */
+export const kubectl = (
+  verb: string,
+  { kind = '', metadata: { namespace = '', name } }: KubeObject,
+): string => sh`kubectl -n ${namespace} ${verb} ${kind.toLowerCase()} ${name}`;
+
+export const mergePatch = (object: KubeObject, patch: object): string =>
+  kubectl('patch', object) + sh` --type merge -p ${JSON.stringify(patch)}`;
+
+/** What the first of these conditions that is False says. */
+export function complaintIn(
+  object: AWSMachinePool | MachineGroup,
+  types: readonly string[],
+): string | undefined {
+  const failed = types.map((type) => conditionOf(object, type)).find((each) => each?.status === 'False');
+  return failed?.message || failed?.reason;
 }

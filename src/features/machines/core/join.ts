@@ -12,7 +12,7 @@ import {
   type Node,
 } from '../../../core/objects.ts';
 import { hostState } from '../../bare-metal/core/agent-boot.ts';
-import { instancesOf } from '../../machine-pools/core/pool.ts';
+import { instancesOf } from '../../machine-pools/core/machine-pool.ts';
 import { isNodeReady, type JoinedMachine } from './machine.ts';
 
 interface MachineObjects {

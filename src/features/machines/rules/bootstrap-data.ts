@@ -1,15 +1,16 @@
 /** A machine of Cluster API, or a host with user data of its own, holds what that data had when it booted. */
 import { Type } from '@sinclair/typebox';
 import { fromBase64, parseAs } from '../../../core/encoding.ts';
-import { orNothing, Unreadable } from '../../../core/fact.ts';
+import { orNothing } from '../../../core/fact.ts';
 import { memo } from '../../../core/memo.ts';
-import { namespacedName, refOf, type Ref } from '../../../core/names.ts';
+import { namespacedName, parseRef, refOf, type Ref } from '../../../core/names.ts';
 import { conditionOf, createdAt, dataWrittenAt, timeOf, type Secret } from '../../../core/objects.ts';
 import { someOf } from '../../../core/text.ts';
-import type { Facts } from '../../../runtime/facts.ts';
-import { secrets } from '../../../runtime/resources.ts';
+import type { CommandContext } from '../../../runtime/command.ts';
 import { hostState, infraEnvOf } from '../../bare-metal/core/agent-boot.ts';
-import { referencesOf } from '../../machine-pools/core/pool.ts';
+import { referencesOf } from '../../machine-pools/core/machine-pool.ts';
+import { readBootstrapData } from '../../machine-pools/facts.ts';
+import { describeGroups, titleOf } from '../../machine-pools/group-status.ts';
 import { describePools } from '../../machine-pools/status.ts';
 import {
   bootedAfter,
@@ -38,16 +39,6 @@ const fetchesMore = memo(({ data = {} }: Secret) =>
   Object.values(data).some((value) => parseAs(Pointer, fromBase64(value ?? ''))),
 );
 
-/** One list is quicker than a read for each Machine. Whatever it lacks is still asked for by name. */
-async function readData(ref: Ref, facts: Facts): Promise<Secret> {
-  await orNothing(
-    facts.list({ resource: secrets, namespace: ref.namespace, type: 'cluster.x-k8s.io/secret' }),
-  );
-  const secret = await facts.get(secrets, ref);
-  if (!secret) throw new Unreadable('its bootstrap Secret does not exist');
-  return secret;
-}
-
 /** A provider writes the Secret once, soon after the machine's object is made. */
 function wasRewritten(secret: Secret, madeAt: number): boolean {
   const writtenAt = dataWrittenAt(secret) ?? Infinity;
@@ -70,7 +61,7 @@ async function accountForData(
   if ((question.retired ?? storedCredentials(question)).length === 0) {
     return notConcerned('there is no source');
   }
-  const secret = await readData(data, context.facts);
+  const secret = await readBootstrapData(data, context.facts);
   const { old, stored } = holdingsFor(question)(secret);
   if (old.length > 0) {
     const evidence = `its bootstrap data has an old credential for ${someOf(old, 3)}`;
@@ -101,7 +92,19 @@ const NO_DATA = notConcerned('it is given no bootstrap data');
 const REPLACE =
   'put the new credential in what its bootstrap data is made from, and then replace the machine';
 
-export const clusterApiMachine: MachineRule = (joined, survey) => {
+/** By each outdated Machine's `namespace/name`. The groups' own rows say why, if they cannot be read. */
+const groupsByOutdated = memo(async (context: CommandContext) => {
+  const groups = (await orNothing(describeGroups(context))) ?? [];
+  return new Map(
+    groups.flatMap((group) =>
+      [group.seen?.outdated ?? []]
+        .flat()
+        .map((name) => [namespacedName({ ...parseRef(group.name), name }), group] as const),
+    ),
+  );
+});
+
+export const clusterApiMachine: MachineRule = async (joined, survey) => {
   const { capiMachine: machine, instance } = joined;
   if (!machine || instance) return undefined;
   const name = machine.spec?.bootstrap?.dataSecretName;
@@ -110,11 +113,22 @@ export const clusterApiMachine: MachineRule = (joined, survey) => {
   const data = { ...refOf(machine), name };
   // A worker's data is written only once its control plane is up.
   const ready = conditionOf(machine, 'BootstrapConfigReady') ?? conditionOf(machine, 'BootstrapReady');
-  return accountForData(
-    { data, madeAt: Math.max(createdAt(machine) ?? 0, timeOf(ready?.lastTransitionTime) ?? 0), fix: REPLACE },
-    joined,
-    survey,
-  );
+  const madeAt = Math.max(createdAt(machine) ?? 0, timeOf(ready?.lastTransitionTime) ?? 0);
+  const account = await accountForData({ data, madeAt, fix: REPLACE }, joined, survey);
+  const group = (await groupsByOutdated(survey.context)).get(namespacedName(machine.metadata));
+  // Before a revocation, older content matters only if it has the credential.
+  if (!group || (survey.question.retired && account.state !== 'old')) return account;
+  const evidence = account.state === 'old' ? account.evidence : 'it booted with older content of a Secret';
+  const pool = titleOf(group);
+  return {
+    ...account,
+    state: 'old',
+    label: group.state,
+    evidence,
+    waitsFor: `the roll of ${pool}`,
+    fix: group.fix,
+    pool,
+  };
 };
 
 export const hostWithUserData: MachineRule = (joined, survey) => {
