@@ -8,7 +8,7 @@ import { dump } from 'js-yaml';
 import colour from 'picocolors';
 import { must, type Manifest } from './admin.ts';
 import { Lab, sampleCluster } from './lab.ts';
-import { settlePool, startImageService } from './machines.ts';
+import { setInstances, settlePool, startImageService } from './machines.ts';
 import * as make from './objects.ts';
 import { until } from './processes.ts';
 import { BUNDLE } from './replica.ts';
@@ -74,11 +74,13 @@ const pool = [
 const lab = await Lab.start({ dir, seed: [...sampleCluster(), ...pool] });
 const logged = (action: string) =>
   until(action, () => readFileSync(lab.logFile, 'utf8').includes(`"${action}"`));
-const setInstances = async (...ids: string[]) => {
-  const providerIDList = ids.map((id) => `aws:///us-east-1a/${id}`);
-  must(await lab.admin.patch(make.machinePool('capi/workers'), { spec: { providerIDList } }));
-};
-await setInstances('i-old1', 'i-old2');
+const setWorkers = (...ids: string[]) =>
+  setInstances(
+    lab.admin,
+    make.machinePool('capi/workers'),
+    ids.map((id) => `aws:///us-east-1a/${id}`),
+  );
+await setWorkers('i-old1', 'i-old2');
 await lab.install({ machinePools: { namespaces: ['capi'], settleSeconds: 1 } });
 await lab.admin.apply(make.imageServicePod('metal3-image-customization-old'));
 
@@ -134,8 +136,8 @@ await scene('4. A new join token rolls nothing, and a changed file rolls the mac
 
 console.log(`\n${colour.bold('5. Is it safe to scale?')}`);
 await show('pullguard', 'status', /Not safe to scale.*capi\/workers/);
-note("The demo now plays the AWS provider, and replaces the pool's instances.");
-await setInstances('i-new1', 'i-new2');
+note("The demo now plays the AWS provider, and replaces the pool's instances with ones that join.");
+await setWorkers('i-new1', 'i-new2');
 await logged('roll-done');
 await show('pullguard', 'status', /Safe to scale/);
 await lab.stop();

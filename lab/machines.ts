@@ -1,7 +1,7 @@
 /** Plays the Machine Config Operator and its nodes, in the shapes of test/fixtures/rollout. */
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Admin, Manifest } from './admin.ts';
+import { must, type Admin, type Manifest } from './admin.ts';
 import { applyAll } from './manifests.ts';
 import { imageServicePod, object } from './objects.ts';
 
@@ -84,4 +84,17 @@ export const nextSecond = (): Promise<void> => sleep(1010 - (Date.now() % 1000))
 export async function startImageService({ admin }: { admin: Admin }, name: string): Promise<void> {
   await nextSecond();
   await admin.apply(imageServicePod(name));
+}
+
+/** As Cluster API leaves a MachinePool that has these instances, once they have joined or failed to. */
+export async function setInstances(
+  admin: Admin,
+  pool: Manifest,
+  ids: string[],
+  joined = true,
+): Promise<void> {
+  must(await admin.patch(pool, { spec: { replicas: ids.length, providerIDList: ids } }));
+  const v1beta1 = { readyReplicas: joined ? ids.length : 0 };
+  const status = { phase: joined ? 'Running' : 'ScalingUp', deprecated: { v1beta1 } };
+  must(await admin.patch(pool, { status }, { subresource: 'status' }));
 }

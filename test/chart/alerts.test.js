@@ -10,6 +10,7 @@ const CASES = {
   PullguardDown: ['up', 1, 0],
   PullguardDependentStale: ['pullguard_stale_dependents', 0, 1],
   PullguardMachineOSConfigFailing: ['pullguard_failing_machineosconfigs', 0, 1],
+  PullguardRollStalled: ['pullguard_stalled_rolls', 0, 1],
   PullguardWatchSilent: ['pullguard_watch_age_seconds', 60, 300],
   PullguardValuesNotApplied: ['pullguard_values_not_applied', 0, 1],
   PullguardCertificateExpiring: ['pullguard_certificate_expiry_timestamp_seconds', 100 * DAY, 3 * DAY],

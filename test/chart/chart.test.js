@@ -169,7 +169,7 @@ test.each([
 test('every alert says what to do, about a metric that exists', async () => {
   const source = readFileSync(new URL('../../src/server/metrics.ts', import.meta.url), 'utf8');
   const { rules } = (await render(EVERYTHING))('PrometheusRule').spec.groups[0];
-  expect(rules).toHaveLength(6);
+  expect(rules).toHaveLength(7);
   for (const { expr, annotations } of rules) {
     expect(annotations.description).toMatch(/Run|Look|Delete/);
     for (const [, metric] of expr.matchAll(/pullguard_(\w+)/g)) expect(source).toContain(`'${metric}'`);

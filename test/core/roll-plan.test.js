@@ -1,5 +1,8 @@
+import { readFileSync } from 'node:fs';
 import { digesterFor } from '../../src/core/digest.ts';
 import { fingerprintOf } from '../../src/features/machine-pools/core/fingerprint.ts';
+import { groupAsPool } from '../../src/features/machine-pools/core/machine-group.ts';
+import { machinePoolAsPool } from '../../src/features/machine-pools/core/machine-pool.ts';
 import { annotationsOf } from '../../src/features/machine-pools/core/pool-record.ts';
 import { planRoll } from '../../src/features/machine-pools/core/roll-plan.ts';
 import { awsMachinePool, cloudConfig, machinePool } from '../support/fixtures.js';
@@ -12,11 +15,12 @@ const [A, B] = ['a', 'b'].map((content) => print(cloudConfig('abcdef.0123456789a
 function poolWith(annotations) {
   const pool = machinePool('capi/pool');
   Object.assign(pool.metadata.annotations, annotations);
+  pool.spec.replicas = 1;
   const object = awsMachinePool('capi/pool');
   object.metadata.generation = 1;
-  const world = { pool, infra: { rolls: 'when asked', object }, record: undefined };
+  const world = { pool: machinePoolAsPool(pool), infra: { rolls: 'when asked', object }, record: undefined };
   world.step = (fingerprint, { heldMs = 10, now = 1000 } = {}) => {
-    const step = planRoll({ ...world, fingerprint, settleMs: 10, heldMs, now });
+    const step = planRoll({ ...world, fingerprint, settleMs: 10, stallMs: 100, heldMs, idleMs: 0, now });
     world.record = step.record;
     if (step.ask) world.setTag(step.ask.request);
     return step;
@@ -89,5 +93,53 @@ describe('with no record of our own', () => {
     const world = poolWith(annotations);
     world.setTag(tag);
     expect(world.rolls(data, data, data)).toEqual([false, rolls, false]);
+  });
+});
+
+describe('a roll whose old instances have gone, as the real controllers left it', () => {
+  const recorded = (name) =>
+    JSON.parse(readFileSync(new URL(`../fixtures/cluster-api/${name}.json`, import.meta.url)));
+  const healthy = recorded('machinepool-healthy-after-roll');
+  const asV1beta1 = ({ status: { deprecated, ...status }, ...pool }) => ({
+    ...pool,
+    apiVersion: 'cluster.x-k8s.io/v1beta1',
+    status: { ...status, readyReplicas: deprecated.v1beta1.readyReplicas },
+  });
+
+  function isDone(pool) {
+    const facts = {
+      pool,
+      infra: { rolls: 'when asked' },
+      fingerprint: A,
+      settleMs: 10,
+      stallMs: 100,
+      idleMs: 0,
+    };
+    const record = { ...planRoll(facts).record, roll: { by: 'pullguard', instances: ['gone'] } };
+    return planRoll({ ...facts, record }).events.some(({ action }) => action === 'roll-done');
+  }
+
+  test.each([
+    ['machinepool-healthy-after-roll', true],
+    ['machinepool-one-replica-no-node-joined', false],
+    ['machinepool-two-replicas-no-node-joined', false],
+  ])('%s is done: %s', (name, done) => {
+    expect([recorded(name), asV1beta1(recorded(name))].map(machinePoolAsPool).map(isDone)).toEqual([
+      done,
+      done,
+    ]);
+  });
+
+  test('is not done while its status is still about the list before', () => {
+    expect(isDone(machinePoolAsPool({ ...healthy, metadata: { ...healthy.metadata, generation: 20 } }))).toBe(
+      false,
+    );
+  });
+
+  test('of a MachineDeployment is not done while none of its Machines is available', () => {
+    const machines = ['a', 'b'].map((name) => ({ metadata: { name } }));
+    expect(isDone(groupAsPool(recorded('machinedeployment-rolling-after-rollout-after'), machines))).toBe(
+      false,
+    );
   });
 });

@@ -18,7 +18,7 @@ import {
   secret,
   workload,
 } from '../support/fixtures.js';
-import { eventually, isOldest, must, sampleCluster, useLab } from '../support/lab.js';
+import { crdsWithMachines, eventually, isOldest, must, sampleCluster, useLab } from '../support/lab.js';
 
 const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet'];
 const app = (kind) => workload(kind, 'ci/app');
@@ -27,6 +27,14 @@ const webhooks = (kind) =>
   object('admissionregistration.k8s.io/v1', `${kind}WebhookConfiguration`, 'pullguard');
 const bootstrap = (registries) =>
   bootstrapSecret('capi/pool', cloudConfig('abcdef.0123456789abcdef', registries));
+const deployment = object('cluster.x-k8s.io/v1beta2', 'MachineDeployment', 'capi/deployment', {
+  metadata: { annotations: { 'pullguard.dev/refresh-on-bootstrap-change': 'true' } },
+  spec: { ...machinePool('capi/pool').spec, selector: { matchLabels: { a: 'b' } } },
+});
+const machine = object('cluster.x-k8s.io/v1beta2', 'Machine', 'capi/machine', {
+  metadata: { labels: { 'cluster.x-k8s.io/deployment-name': 'deployment' } },
+  spec: deployment.spec.template.spec,
+});
 const otherPod = object('v1', 'Pod', `${MACHINE_API}/metal3`, {
   spec: { containers: [{ name: 'ironic', image: 'ironic' }] },
 });
@@ -44,7 +52,10 @@ const cluster = useLab({
     bootstrap('first'),
     machinePool('capi/pool'),
     awsMachinePool('capi/pool'),
+    deployment,
+    machine,
   ],
+  crds: crdsWithMachines(),
   values: {
     machinePools: { namespaces: ['capi'], settleSeconds: 0 },
     dependents: [
@@ -131,6 +142,8 @@ test.each([
   ['scale a workload', POD_TEMPLATE, () => patch(app('Deployment'), { spec: { replicas: 0 } })],
   ['label a workload', METADATA, () => patch(app('Deployment'), { metadata: { labels: { a: 'b' } } })],
   ['scale a MachinePool', 'the spec of a MachinePool', () => patch(machinePool('capi/pool'), { spec: { replicas: 9 } })],
+  ['scale a MachineDeployment', 'only the time of the rollout', () => patch(deployment, { spec: { replicas: 9 } })],
+  ['change how a MachineDeployment rolls', 'only the time of the rollout', () => patch(deployment, { spec: { rollout: { strategy: { type: 'OnDelete' } } } })],
   ["change a pool's machine image", 'only its own tag', () => patch(awsMachinePool('capi/pool'), { spec: { awsLaunchTemplate: { ami: { id: 'ami-0' } } } })],
   ['set another tag on a pool', 'only its own tag', () => patch(awsMachinePool('capi/pool'), { spec: { additionalTags: { owner: 'x' } } })],
   ['delete another pod', "only the image service's pods", () => thief.delete(otherPod, dryRun)],
@@ -235,8 +248,8 @@ describe("pullguard's own writes pass", () => {
     );
   });
 
-  test('it rolls a pool', async () => {
-    await eventually(() => expect(cluster.log({ action: 'bootstrap-recorded' })).not.toEqual([]));
+  test('it rolls a pool and a MachineDeployment', async () => {
+    await eventually(() => expect(cluster.log({ action: 'bootstrap-recorded' })).toHaveLength(2));
     await cluster.admin.apply(bootstrap('second'));
     await eventually(
       async () =>
@@ -244,6 +257,9 @@ describe("pullguard's own writes pass", () => {
           'pullguard.dev/bootstrap-revision',
         ]),
       15_000,
+    );
+    await eventually(async () =>
+      expect((await cluster.read(deployment)).spec.rollout).toHaveProperty('after'),
     );
   });
 });

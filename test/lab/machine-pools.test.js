@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { minimalCrd } from '../../lab/crds.ts';
-import { tool } from '../../lab/tools.ts';
+import { setInstances } from '../../lab/machines.ts';
 import {
   awsMachinePool,
   bootstrapSecret,
@@ -14,7 +13,7 @@ import {
 } from '../support/fixtures.js';
 import { crdsFor, eventually, must, steadily, useLab } from '../support/lab.js';
 import { selfHeal, useClient } from '../support/gitops.js';
-import { pullguard, run } from '../support/programs.js';
+import { pullguard } from '../support/programs.js';
 
 const TAG = 'pullguard.dev/bootstrap-revision';
 const FINGERPRINT = 'pullguard.dev/bootstrap-fingerprint';
@@ -29,7 +28,6 @@ const otherCrds = [
   ['AWSCluster', INFRASTRUCTURE],
   ['AWSManagedMachinePool', INFRASTRUCTURE],
   ['AWSManagedControlPlane', 'controlplane.cluster.x-k8s.io'],
-  ['KubeadmConfig', 'bootstrap.cluster.x-k8s.io'],
 ]
   .filter(([kind]) => !capiCrds.some(({ spec }) => spec.names.kind === kind))
   .map(([kind, group]) =>
@@ -74,8 +72,12 @@ async function givenPool(name, { aws, version, kind, clusterName, data } = {}) {
 
 const patchPool = async (name, patch, options) =>
   must(await cluster.admin.patch(machinePool(`capi/${name}`), patch, options));
-const setInstances = (name, ...ids) =>
-  patchPool(name, { spec: { providerIDList: ids.map((id) => `aws:///zone/i-${name}-${id}`) } });
+const listInstances = (name, ...ids) =>
+  setInstances(
+    cluster.admin,
+    machinePool(`capi/${name}`),
+    ids.map((id) => `aws:///zone/i-${name}-${id}`),
+  );
 const someTags = (count, prefix = 'tag') =>
   Object.fromEntries(Array.from({ length: count }, (_, index) => [`${prefix}-${index}`, '']));
 
@@ -132,7 +134,7 @@ test('the pools of a cluster roll one at a time, and status follows each roll', 
   const names = ['turn-a', 'turn-b', 'turn-c'];
   for (const name of [...names, 'turn-elsewhere']) {
     await givenPool(name, { clusterName: names.includes(name) ? 'turns' : 'elsewhere' });
-    await setInstances(name, 1, 2);
+    await listInstances(name, 1, 2);
   }
   await Promise.all([...names, 'turn-elsewhere'].map((name) => setData(name, 'changed')));
   await rollsTo('turn-elsewhere', 1);
@@ -148,12 +150,12 @@ test('the pools of a cluster roll one at a time, and status follows each roll', 
   };
   must(await cluster.admin.patch(awsMachinePool(`capi/${first}`), { metadata: { annotations } }));
   expect(await statusOf(first)).toMatchObject({ state: 'under way', roll: { replaced: 0, of: 2 } });
-  await setInstances(first, 2, 3);
+  await listInstances(first, 2, 3);
   expect((await statusOf(first)).note).toContain('1 of 2 replaced');
   await patchPool(first, { spec: { providerIDList: null } });
   await steadily(() => expect(started()).toEqual([first]));
 
-  await setInstances(first, 3, 4);
+  await listInstances(first, 3, 4);
   await says(first, 'RollDone', '2 instances replaced');
   expect(await statusOf(first)).toMatchObject({ state: 'current', note: 'its last roll is done' });
   await eventually(() => expect(started()).toHaveLength(2));
@@ -214,7 +216,7 @@ describe('each in a pool of its own', () => {
         object(`${INFRASTRUCTURE}/v1beta2`, 'AWSManagedMachinePool', `capi/${name}`, { spec }),
       );
       await givenPool(name, { kind: 'AWSManagedMachinePool', clusterName: name });
-      await setInstances(name, 1);
+      await listInstances(name, 1);
       await setData(name, 'changed');
       await says(name, reason, 'Bootstrap data changed');
       expect((await cluster.events(name)).map((event) => event.reason).sort()).toEqual([
@@ -222,46 +224,8 @@ describe('each in a pool of its own', () => {
         reason,
       ]);
       expect(await statusOf(name)).toMatchObject({ state });
-      await setInstances(name, 2);
+      await listInstances(name, 2);
       expect(await statusOf(name)).toMatchObject({ state: 'current' });
-    },
-  );
-
-  test.concurrent(
-    'a pool whose nodes do not join is warned, with a command that deletes its join token',
-    async () => {
-      const tokenSecret = object('v1', 'Secret', 'kube-system/bootstrap-token-abcdef');
-      const configRef = { apiGroup: 'bootstrap.cluster.x-k8s.io', kind: 'KubeadmConfig', name: 'frozen' };
-      const joinConfiguration = { discovery: { bootstrapToken: { token: 'abcdef.0123456789abcdef' } } };
-      // The lab is its own workload cluster.
-      const { kubeconfig } = cluster.lab.plane;
-      await cluster.admin.apply(bootstrapSecret('capi/frozen-kubeconfig', readFileSync(kubeconfig)));
-      await cluster.admin.apply(tokenSecret);
-      await cluster.admin.apply(
-        object(`${configRef.apiGroup}/v1beta2`, configRef.kind, 'capi/frozen', {
-          spec: { joinConfiguration },
-        }),
-      );
-      await givenPool('frozen', { clusterName: 'frozen' });
-      await patchPool('frozen', { spec: { replicas: 2, template: { spec: { bootstrap: { configRef } } } } });
-      await patchPool('frozen', { status: { nodeRefs: [{ name: 'one' }] } }, { subresource: 'status' });
-
-      const { note, fix } = await statusOf('frozen');
-      expect(note).toContain('1 of 2 nodes joined');
-      await eventually(
-        async () =>
-          expect(await cluster.events('frozen', 'BootstrapFrozen')).toMatchObject([
-            { type: 'Warning', message: expect.stringContaining(fix) },
-          ]),
-        10_000,
-      );
-      const env = {
-        KUBECONFIG: kubeconfig,
-        HOME: cluster.lab.dir,
-        PATH: `${dirname(tool('kubectl'))}:${process.env.PATH}`,
-      };
-      expect(await run('sh', ['-c', fix], { env })).toMatchObject({ code: 0 });
-      expect(await cluster.read(tokenSecret)).toBeUndefined();
     },
   );
 

@@ -1,7 +1,7 @@
 /** An hour after a rotation. Each file of fixtures/nodes is base.yaml with one difference. */
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { MCO_API, nextSecond } from '../../lab/machines.ts';
+import { MCO_API, nextSecond, setInstances } from '../../lab/machines.ts';
 import { applyAll, loadManifests } from '../../lab/manifests.ts';
 import {
   authFile,
@@ -195,20 +195,18 @@ const bootstrap = (ref, token) =>
 
 test("a pool's instances hold it up until they are replaced", async () => {
   const pool = machinePool('capi/workers');
-  const withInstances = (...providerIDList) => ({
-    ...pool,
-    spec: { ...pool.spec, replicas: 2, providerIDList },
-  });
-  await given(bootstrap('capi/workers', 'OLD'), awsMachinePool('capi/workers'), withInstances('i-1', 'i-2'));
+  const withInstances = (...ids) => setInstances(cluster.admin, pool, ids);
+  await given(bootstrap('capi/workers', 'OLD'), awsMachinePool('capi/workers'), pool);
+  await withInstances('i-1', 'i-2');
   await eventually(() => expect(cluster.log({ action: 'bootstrap-recorded' })).toHaveLength(1));
   await given(bootstrap('capi/workers', 'NEW'));
   await eventually(() => expect(cluster.log({ action: 'pool-rolled' })).toHaveLength(1));
   expect(await run(['trace', OLD_FILE])).toMatchObject(
     says(1, /pool capi\/workers: .*instance i-1, instance i-2/),
   );
-  await given(withInstances('i-3', 'i-2'));
+  await withInstances('i-3', 'i-2');
   expect(await run(['trace', OLD_FILE])).toMatchObject(says(1, /: (for [^;]*; )?instance i-2 booted/));
-  await given(withInstances('i-3', 'i-4'));
+  await withInstances('i-3', 'i-4');
   await eventually(async () =>
     expect(await trace()).toMatchObject({ code: 0, reason: expect.stringContaining('5 of 5') }),
   );

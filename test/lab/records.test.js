@@ -1,5 +1,6 @@
 /** What the replicas do with a record of theirs that they cannot read. */
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { setInstances } from '../../lab/machines.ts';
 import {
   awsMachinePool,
   base64,
@@ -125,7 +126,7 @@ test('a roll that is under way is still followed when its table has been made ag
   await cluster.scale(2);
   await eventually(async () => expect((await status()).machinePools).toMatchObject([{ state: 'asked for' }]));
   expect(count(action)).toBe(before + 1);
-  must(await cluster.admin.patch(pool, { spec: { providerIDList: ['aws:///i-new'] } }));
+  await setInstances(cluster.admin, pool, ['aws:///i-new']);
   await eventually(async () => expect((await status()).machinePools).toMatchObject([{ state: 'current' }]));
 });
 

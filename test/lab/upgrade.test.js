@@ -1,48 +1,57 @@
 /** Installs over what each release really stored. The fixtures say how they were made. */
 import { readFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { nextSecond } from '../../lab/machines.ts';
-import { base64, bootstrapSecret, namespace, secret } from '../support/fixtures.js';
-import { decoded, eventually, must, sampleCluster, steadily, useLab } from '../support/lab.js';
+import { nextSecond, setInstances } from '../../lab/machines.ts';
+import { Group } from '../support/cluster-api.js';
+import { base64, bootstrapSecret, machinePool, namespace, secret } from '../support/fixtures.js';
+import {
+  crdsWithMachines,
+  decoded,
+  eventually,
+  must,
+  sampleCluster,
+  steadily,
+  useLab,
+} from '../support/lab.js';
+
+const stored = (name) => JSON.parse(readFileSync(new URL(`../fixtures/${name}.json`, import.meta.url)));
+
+async function restore({ admin }, objects) {
+  const uids = [];
+  for (const each of objects.filter(({ kind }) => kind !== 'Secret')) {
+    const { metadata } = await admin.apply({ ...each, metadata: { ...each.metadata, uid: undefined } });
+    if (each.metadata.uid) uids.push([each.metadata.uid, metadata.uid]);
+  }
+  // The records name the objects by their UIDs, or by the start of those, and the API server has made new ones.
+  const renamed = (text) =>
+    uids.reduce(
+      (all, [old, now]) => all.replaceAll(old, now).replaceAll(old.slice(0, 8), now.slice(0, 8)),
+      text,
+    );
+  function withNewUids([key, value]) {
+    if (key.endsWith('.json')) return [key, base64(renamed(decoded(value)))];
+    if (!key.endsWith('.gz')) return [key, value];
+    return [key, gzipSync(renamed(`${gunzipSync(Buffer.from(value, 'base64'))}`)).toString('base64')];
+  }
+  // The secrets were written later than the workloads, and Kubernetes records that to the second.
+  await nextSecond();
+  for (const each of objects.filter(({ kind }) => kind === 'Secret')) {
+    await admin.apply({ ...each, data: Object.fromEntries(Object.entries(each.data).map(withNewUids)) });
+  }
+}
 
 describe.each([1, 2])('from format %i', (format) => {
-  const { values, objects } = JSON.parse(
-    readFileSync(new URL(`../fixtures/stored-format-${format}.json`, import.meta.url)),
-  );
+  const { values, objects } = stored(`stored-format-${format}`);
   const ofKind = (...kinds) => objects.filter(({ kind }) => kinds.includes(kind));
   const named = (kind, name) => ofKind(kind).find(({ metadata }) => metadata.name === name);
   const WORKLOADS = ofKind('Deployment', 'StatefulSet', 'DaemonSet');
   const [POD] = ofKind('Pod');
 
-  async function restore({ admin }) {
-    const uids = [];
-    for (const each of [...WORKLOADS, ...ofKind('AWSMachinePool', 'MachinePool', 'ConfigMap'), POD]) {
-      const { metadata } = await admin.apply({ ...each, metadata: { ...each.metadata, uid: undefined } });
-      if (each.metadata.uid) uids.push([each.metadata.uid, metadata.uid]);
-    }
-    // The records name the objects by their UIDs, or by the start of those, and the API server has made new ones.
-    const renamed = (text) =>
-      uids.reduce(
-        (all, [old, now]) => all.replaceAll(old, now).replaceAll(old.slice(0, 8), now.slice(0, 8)),
-        text,
-      );
-    function withNewUids([key, value]) {
-      if (key.endsWith('.json')) return [key, base64(renamed(decoded(value)))];
-      if (!key.endsWith('.gz')) return [key, value];
-      return [key, gzipSync(renamed(`${gunzipSync(Buffer.from(value, 'base64'))}`)).toString('base64')];
-    }
-    // The secrets were written later than the workloads, and Kubernetes records that to the second.
-    await nextSecond();
-    for (const each of ofKind('Secret')) {
-      await admin.apply({ ...each, data: Object.fromEntries(Object.entries(each.data).map(withNewUids)) });
-    }
-  }
-
   const useRestoredLab = () =>
     useLab({
       values: null,
       seed: [...sampleCluster(), namespace('ci'), namespace('capi')],
-      prepare: restore,
+      prepare: (cluster) => restore(cluster, objects),
     });
 
   const disruptionsIn = (cluster) =>
@@ -113,5 +122,35 @@ describe.each([1, 2])('from format %i', (format) => {
         expect(disruptionsIn(cluster)).toEqual(['Deployment merging', 'MachinePool untouched']),
       );
     });
+  });
+});
+
+describe.each([1, 2])('from format %i, in the middle of a roll', (format) => {
+  const { values, objects } = stored(`mid-roll-format-${format}`);
+  const cluster = useLab({
+    values: null,
+    seed: [namespace('capi'), namespace('pullguard')],
+    crds: crdsWithMachines(),
+    prepare: (restored) => restore(restored, objects),
+  });
+  const logged = (action) => cluster.log({ action }).map(({ object }) => object.name);
+  const replace = (joined) =>
+    setInstances(cluster.admin, machinePool('capi/rolling'), ['i-3', 'i-4'], joined);
+
+  test('nothing rolls anew, not even a MachineDeployment that has the annotation and older content', async () => {
+    const group = await new Group(cluster, 'annotated').start();
+    await group.stop();
+    await group.setContent('second');
+    await cluster.lab.install(values);
+    await replace(false);
+    await steadily(() => expect([...logged('pool-rolled'), ...logged('roll-done')]).toEqual([]), 3000);
+    expect(logged('bootstrap-recorded')).toEqual(['annotated']);
+
+    // Format 1 has no record of a roll, and did not make one pool wait for another.
+    await replace(true);
+    const expected = format === 1 ? [[], []] : [['rolling'], ['queued']];
+    const outcome = () => expect([logged('roll-done'), logged('pool-rolled')]).toEqual(expected);
+    await eventually(outcome);
+    await steadily(outcome, 2000);
   });
 });

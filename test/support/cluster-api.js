@@ -146,8 +146,9 @@ export class AwsPool extends StandIn {
   /** The token's ten minutes are up. It is only extended while the pool lacks a node. */
   async regenerate(options) {
     const { spec, status } = await this.read();
-    if (!this.options.discoveryFile && (status.nodeRefs ?? []).length === spec.replicas)
+    if (!this.options.discoveryFile && (status.nodeRefs ?? []).length === spec.replicas) {
       await this.#writeData(options);
+    }
   }
 
   async change(content) {
@@ -315,8 +316,9 @@ export class Group extends StandIn {
       for (const each of [
         spare.manifest,
         bootstrapSecret(`${this.namespace}/${spare.manifest.metadata.name}`, ''),
-      ])
+      ]) {
         must(await this.admin.delete(each));
+      }
       this.machines = this.machines.filter((each) => each !== spare);
     } else if (this.machines.length < spec.replicas + Number(old.length > 0 && !this.held)) {
       await this.#add();

@@ -30,8 +30,9 @@ export interface GroupStatus extends NamedStatus {
 
 /** What rolls it, for an admin to run. */
 async function rollout(object: MachineGroup, machines: readonly Machine[], { api, facts }: CommandContext) {
-  if (replacesOnDelete(object))
+  if (replacesOnDelete(object)) {
     return { fix: 'delete those Machines, one at a time, since its strategy is OnDelete' };
+  }
   const cluster = await readCluster({ object, clusterName: clusterNameOf(object) }, facts);
   const after = rolloutTime(await api.serverTime(), machines);
   const note =
@@ -69,8 +70,9 @@ async function describeMachines(
   const paths = [...new Set(old.flatMap((each) => factOr(each.files, [])))];
   const note = `${old.length} of ${plural(machines.length, 'Machine')} booted with older content of ${someOf(paths, 3)}`;
   const seen = { outdated: names(old), wasRolled: false };
-  if (countSuperseded(group) >= old.length)
+  if (countSuperseded(group) >= old.length) {
     return { state: 'under way', note: `${note}; Cluster API is replacing them`, seen };
+  }
   const way = await rollout(group, machines, context);
   return { state: 'stale', note: joinNotes(note, way.note), fix: way.fix, seen };
 }

@@ -61,11 +61,13 @@ function ownObstacle(
   cluster: CapiCluster | undefined,
 ): string | undefined {
   // Only if its own rollout takes every outdated Machine: one that it has just made may be what it is stuck on.
-  if (!isRolling(record) && countSuperseded(object) >= Math.max(1, outdated))
+  if (!isRolling(record) && countSuperseded(object) >= Math.max(1, outdated)) {
     return 'Cluster API is rolling it out already';
+  }
   const scheduled = rolloutAfterOf(object) ?? 0;
-  if (!isRolling(record) && scheduled > Date.now())
+  if (!isRolling(record) && scheduled > Date.now()) {
     return `its own rollout is scheduled for ${rolloutTime(scheduled)}`;
+  }
   const after = rolloutTime((record.pending?.since ?? 0) + 1000);
   return topologyPatch(object, cluster, after)
     ? `its Cluster's topology sets rollout.after, and would overwrite ours. To roll it: ${rolloutCommand(object, cluster, after)}`
@@ -90,8 +92,9 @@ async function read(object: MachineGroup, { state, settings, facts }: ReadContex
   // Machines are many, and are read only when there is something to do.
   const record = recordOf(atRest);
   const isChanged = record?.current.value !== factOr(fingerprint, undefined)?.value;
-  if (!record || !(isChanged || record.pending || record.roll || record.before || record.strays))
+  if (!record || !(isChanged || record.pending || record.roll || record.before || record.strays)) {
     return atRest;
+  }
   const machines = await readMembers(object, facts);
   const reading = { ...atRest, pool: groupAsPool(object, machines), infra: infraOf(object, machines) };
   if (!record.pending) return reading;

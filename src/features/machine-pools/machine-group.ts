@@ -34,8 +34,9 @@ async function readSpec(
 ): Promise<Fact<KubeadmSpec>> {
   const { kind, name } = spec?.template?.spec?.bootstrap?.configRef ?? {};
   if (!name) return spec?.kubeadmConfigSpec ?? {};
-  if (kind !== kubeadmConfigTemplates.kind)
+  if (kind !== kubeadmConfigTemplates.kind) {
     return new OtherProvider(`its ${kind ?? 'template'} is not understood, as only kubeadm's is`);
+  }
   const template = await facts.get(kubeadmConfigTemplates, { namespace, name });
   return template
     ? (template.spec?.template?.spec ?? {})

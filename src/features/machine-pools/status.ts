@@ -24,8 +24,9 @@ export async function describeRecorded(
   context: CommandContext,
 ): Promise<PoolStatus> {
   if (!isOptedIn(pool)) return { state: 'not opted in' };
-  if (!isListed(pool, context))
+  if (!isListed(pool, context)) {
     return { state: 'not watched', note: 'add its namespace to machinePools.namespaces' };
+  }
   return describePlan(await kind.read(pool, { ...context, state: await readStateOrBlank(context) }));
 }
 

@@ -85,15 +85,17 @@ const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Lay
   const username = asBytes(login.username);
   const spellings = spellingsOf(secretIn(login.password));
   const finders = spellings.map((password) => {
-    if (!isDistinctive(login))
+    if (!isDistinctive(login)) {
       return (text: string) => isInItsPlace(text, password, username, hostOf(normaliseKey(key)));
+    }
     const letters = lettersOf(password);
     return letters.length >= FEWEST_LETTERS ? finderOf(letters) : (text: string) => text.includes(password);
   });
   const has = (text: string) => finders.some((finds) => finds(text));
   const lookalikes = alike.flatMap(spellingsOf).filter((each) => has(`${GAP}${username}:${each}`));
-  if (lookalikes.length === 0)
+  if (lookalikes.length === 0) {
     return ({ raw, unescaped }) => has(unescaped) || (raw !== unescaped && has(raw));
+  }
   // A stored password that would pass for the old one is taken out first, unless that would break up the old one.
   const isPart = (text: string) => spellings.some((password) => password.includes(text));
   return ({ unescaped }) => {

@@ -80,7 +80,8 @@ export function* unpackedIn(text: string, budget: Budget): Generator<string> {
   for (const match of text.matchAll(MARKS)) {
     budget.spend(MATCH_COST * PACKINGS.length);
     const packing = PACKINGS.find(({ start }) => Object.assign(start, { lastIndex: match.index }).test(text));
-    if (packing)
+    if (packing) {
       yield unpacked((bytes ??= Buffer.from(text, 'latin1')).subarray(match.index), packing, budget);
+    }
   }
 }

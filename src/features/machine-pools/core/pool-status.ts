@@ -101,8 +101,9 @@ export function describePlan(reading: Reading): PoolStatus {
     return { state: 'stale', note: `its data changed, and ${when}`, seen: ALL_OUTDATED };
   }
   if (record.roll) return describeRoll(record, record.roll, reading);
-  if (last?.action === 'bootstrap-recorded')
+  if (last?.action === 'bootstrap-recorded') {
     return { state: 'not recorded', note: 'its first fingerprint rolls nothing' };
+  }
   return describeAtRest(record, reading);
 }
 

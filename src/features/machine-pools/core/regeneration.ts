@@ -22,6 +22,8 @@ export interface Lag {
   readonly rollWouldBe?: 'repeated' | 'fatal';
 }
 
+const hasToken = ({ spec }: KubeadmConfig) => !spec?.joinConfiguration?.discovery?.file;
+
 /** Deleting the token alone would leave a dead one in the launch template until both controllers next look. */
 function regenerateCommand(pool: MachinePool, config: KubeadmConfig): string {
   const { namespace } = pool.metadata;
@@ -44,6 +46,27 @@ function regenerateCommand(pool: MachinePool, config: KubeadmConfig): string {
   return `(${steps.join(' && ')})`;
 }
 
+/** When an edit that the data lacks will reach it. */
+function outlookOf(edit: string, pool: MachinePool, config: KubeadmConfig): Omit<Lag, 'state'> {
+  if (!hasToken(config)) {
+    return {
+      reason: `${edit}, and with discovery.file the data is never regenerated`,
+      fix: "copy the KubeadmConfig under a new name, name that in the pool's configRef, and remove the pool's dataSecretName",
+    };
+  }
+  const [joined, replicas] = [pool.status?.nodeRefs?.length ?? 0, pool.spec?.replicas ?? 1];
+  if (joined === replicas) {
+    return { reason: `${edit}. It is regenerated within about ten minutes`, rollWouldBe: 'repeated' };
+  }
+  return {
+    reason:
+      `${edit}. It is not regenerated while the pool has ${plural(joined, 'node')} for ${plural(replicas, 'replica')}. ` +
+      'If its instances are still joining, wait. If they cannot join, have it regenerated with a new token',
+    fix: regenerateCommand(pool, config),
+    rollWouldBe: 'repeated',
+  };
+}
+
 /** `differing` has the paths of the files in which the data is not what the configuration refers to. */
 export function lagOf(
   pool: MachinePool,
@@ -51,45 +74,24 @@ export function lagOf(
   data: Secret,
   differing: Fact<string[]>,
 ): Lag | undefined {
-  const hasToken = !config.spec?.joinConfiguration?.discovery?.file;
   if (differing instanceof MissingContent) {
     return {
       state: 'stale',
-      reason: `${differing.message}, so the data cannot be regenerated${hasToken ? ', and its join token expires' : ''}`,
+      reason: `${differing.message}, so the data cannot be regenerated${hasToken(config) ? ', and its join token expires' : ''}`,
       fix: 'restore that content, or take the file out of the KubeadmConfig',
-      rollWouldBe: hasToken ? 'fatal' : undefined,
+      rollWouldBe: hasToken(config) ? 'fatal' : undefined,
     };
   }
   if (differing instanceof Unreadable) return { state: 'unknown', reason: differing.message };
-
+  if (differing.length > 0) {
+    return {
+      state: 'stale',
+      ...outlookOf(`its data lacks the current content of ${someOf(differing, 3)}`, pool, config),
+    };
+  }
   // The provider writes each token into the configuration just after it has made the data.
   const isEdited = (fieldWrittenAt(config, 'spec', 'token') ?? 0) > (dataWrittenAt(data) ?? Infinity);
-  if (differing.length === 0 && !(isEdited && hasToken)) return undefined;
-  const [state, edit] =
-    differing.length > 0
-      ? (['stale', `its data lacks the current content of ${someOf(differing, 3)}`] as const)
-      : (['edited', 'its KubeadmConfig was edited after its data was made'] as const);
-  if (!hasToken) {
-    return {
-      state,
-      reason: `${edit}, and with discovery.file the data is never regenerated`,
-      fix: "copy the KubeadmConfig under a new name, name that in the pool's configRef, and remove the pool's dataSecretName",
-    };
-  }
-  const [joined, replicas] = [pool.status?.nodeRefs?.length ?? 0, pool.spec?.replicas ?? 1];
-  if (joined === replicas) {
-    return {
-      state,
-      reason: `${edit}, until it is regenerated, within about ten minutes`,
-      rollWouldBe: 'repeated',
-    };
-  }
-  return {
-    state,
-    reason:
-      `${edit}, and is not regenerated while the pool has ${plural(joined, 'node')} for ${plural(replicas, 'replica')}. ` +
-      'If its instances are still joining, wait. If they cannot join, have it regenerated with a new token',
-    fix: regenerateCommand(pool, config),
-    rollWouldBe: 'repeated',
-  };
+  return isEdited && hasToken(config)
+    ? { state: 'edited', ...outlookOf('its data is older than an edit of its KubeadmConfig', pool, config) }
+    : undefined;
 }

@@ -48,8 +48,9 @@ function afterRequest(record: PoolRecord, pending: PendingChange, pool: Pool): S
  */
 function noticeRequest(record: PoolRecord, { pool, infra, fingerprint }: PoolFacts): Step {
   const { request } = infra;
-  if (record.pending && request === requestFor(record.pending))
+  if (record.pending && request === requestFor(record.pending)) {
     return afterRequest(record, record.pending, pool);
+  }
   const { value, since } = parseRequest(request);
   if (since <= record.requestedAt) return { record, events: [] };
   const data = factOr(fingerprint, undefined);
