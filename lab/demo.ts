@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { dump } from 'js-yaml';
 import colour from 'picocolors';
-import { must, type Manifest } from './admin.ts';
+import type { Manifest } from './admin.ts';
 import { Lab, sampleCluster } from './lab.ts';
 import { setInstances, settlePool, startImageService } from './machines.ts';
 import * as make from './objects.ts';
