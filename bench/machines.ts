@@ -12,6 +12,7 @@ import { measureProgram, nextLogins, printHeader, printRow, show, times } from '
 
 const COUNT = 2000;
 const POOLS = 5;
+const DEPLOYMENTS = 100;
 
 const conditions = (...types: string[]) =>
   types.map((type) => ({
@@ -75,6 +76,7 @@ const host = (index: number) =>
 
 const capiMachine = (index: number) => [
   make.object('cluster.x-k8s.io/v1beta2', 'Machine', `capi/machine-${index}`, {
+    metadata: { labels: { 'cluster.x-k8s.io/deployment-name': `deployment-${index % DEPLOYMENTS}` } },
     spec: { providerID: `other:///${index}`, bootstrap: { dataSecretName: `machine-${index}` } },
   }),
   make.bootstrapSecret(
@@ -82,6 +84,22 @@ const capiMachine = (index: number) => [
     make.cloudConfig(`abcdef.${`${index}`.padStart(16, '0')}`, 'mirror = "none"'),
   ),
 ];
+
+function deployment(index: number) {
+  const name = `deployment-${index}`;
+  const files = [
+    { path: '/etc/containerd/registries.toml', contentFrom: { secret: { name, key: 'value' } } },
+  ];
+  return [
+    make.object('v1', 'Secret', `capi/${name}`, { stringData: { value: 'mirror = "none"' } }),
+    make.object('bootstrap.cluster.x-k8s.io/v1beta2', 'KubeadmConfigTemplate', `capi/${name}`, {
+      spec: { template: { spec: { files } } },
+    }),
+    make.object('cluster.x-k8s.io/v1beta2', 'MachineDeployment', `capi/${name}`, {
+      spec: { template: { spec: { bootstrap: { configRef: { kind: 'KubeadmConfigTemplate', name } } } } },
+    }),
+  ];
+}
 
 export async function machines(dir: string): Promise<void> {
   printHeader(`${show(COUNT)} machines`, '`status`', '`trace`', 'kubectl');
@@ -123,6 +141,11 @@ export async function machines(dir: string): Promise<void> {
     'and as many more of Cluster API',
     'machines.cluster.x-k8s.io,secrets',
     times(COUNT, capiMachine).flat(),
+  );
+  await measure(
+    `in ${DEPLOYMENTS} MachineDeployments`,
+    'machinedeployments,kubeadmconfigtemplates',
+    times(DEPLOYMENTS, deployment).flat(),
   );
   await lab.stop();
 }
