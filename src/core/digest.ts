@@ -16,5 +16,8 @@ export function digesterFor(key: Buffer): Digester {
   return (content) => `${keyId}.${createHmac('sha256', key).update(content).digest('hex').slice(0, 20)}`;
 }
 
+/** A digest under the key of `like` that matches no content. */
+export const unmatchable = (like: string): string => like.replace(/\..*/, `.${'0'.repeat(20)}`);
+
 /** Digests under different keys say nothing about a change, and must never cause a restart. */
 export const sameKey = (a: string, b: string): boolean => a.split('.')[0] === b.split('.')[0];

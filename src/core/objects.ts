@@ -204,16 +204,20 @@ export const MachinePool = object({
 });
 export type MachinePool = Static<typeof MachinePool>;
 
-const kubeadmSpec = some({
-  files: list(
-    some({
-      path: text,
-      content: text,
-      contentFrom: some({ secret: some({ name: text, key: text }) }),
-      contentFormat: text,
+const fromSecret = some({ secret: some({ name: text, key: text }) });
+/** All but the join token is kept, since an edit of any field has to reach the data. */
+const whole = <P extends TProperties>(properties: P) =>
+  Type.Partial(Type.Object(properties), { additionalProperties: Type.Unknown() });
+
+const kubeadmSpec = whole({
+  files: list(whole({ path: text, content: text, contentFrom: fromSecret, contentFormat: text })),
+  users: list(whole({ name: text, passwdFrom: fromSecret })),
+  joinConfiguration: whole({
+    discovery: some({
+      file: whole({}),
+      bootstrapToken: some({ apiServerEndpoint: text, caCertHashes: list(text) }),
     }),
-  ),
-  joinConfiguration: some({ discovery: some({ file: Type.Object({}) }) }),
+  }),
 });
 export type KubeadmSpec = Static<typeof kubeadmSpec>;
 export const KubeadmConfig = object({ spec: kubeadmSpec });

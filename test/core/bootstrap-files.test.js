@@ -8,13 +8,9 @@ const PATH = '/etc/containerd/auth.toml';
 const spec = (more) => ({
   files: [{ path: PATH, contentFrom: { secret: { name: 'auth', key: 'key' } }, ...more }],
 });
-const writtenAt = (secret, time) => ({
-  ...secret,
-  metadata: { ...secret.metadata, managedFields: [{ time, fieldsV1: { 'f:data': {} } }] },
-});
 const source = (content) => ({ metadata: { name: 'auth' }, data: { key: base64(content) } });
-const differs = (content, data) =>
-  differingFiles(filesWanted(spec(), [source(content)]), bootstrapSecret('a/b', data)).length > 0;
+const differs = (content, data, more) =>
+  differingFiles(filesWanted(spec(more), [source(content)]), bootstrapSecret('a/b', data)).length > 0;
 
 const ignition = (content) =>
   JSON.stringify({
@@ -24,7 +20,7 @@ const ignition = (content) =>
 
 test.each([
   ['cloud-config', (content) => generatedData({ [PATH]: content })],
-  ['Ignition', (content) => ignition(`${content.trimEnd()}\n`)],
+  ['Ignition', (content) => ignition(`${content.replaceAll('\r', '')}\n`)],
 ])('%s holds any content that it was made from, and none with a line more or less', (_, generate) => {
   const line = fc.stringMatching(/^[!-~é€][ -~é€\t]{0,30}$/);
   return forAll([fc.array(line, { minLength: 2 }), fc.constantFrom('\n', '\r\n', '\n\n  ')], (lines, end) => {
@@ -43,25 +39,39 @@ test('Ignition holds a base64 file decoded', () => {
   expect(['first', 'second'].map((each) => differs(base64(each), ignition('first')))).toEqual([false, true]);
 });
 
-test('a Go template is judged by when its Secret was written', () => {
-  const data = writtenAt(
-    bootstrapSecret('a/b', generatedData({ [PATH]: 'v1.35.0' })),
-    '2026-01-02T00:00:00Z',
-  );
-  const wanted = (time) =>
-    filesWanted(spec({ contentFormat: 'Template' }), [
-      writtenAt(source('{{ .controlPlane.version }}'), time),
-    ]);
-  expect(['2026-01-01', '2026-01-03'].map((time) => differingFiles(wanted(time), data))).toEqual([
-    [],
-    [PATH],
-  ]);
+test.each([
+  ['indentation', 'a:\n  b: c\n  d: e', 'a:\n  b: c\nd: e', true],
+  ['a space after a password', 'password=a', 'password=a ', true],
+  ['only the indentation of the whole', '  a\n  b\n\n', 'a\nb', false],
+  [
+    'nothing, in a file that has a join token',
+    'bootstrapToken:\n  token: abcdef.0123456789abcdef',
+    undefined,
+    false,
+  ],
+])('a file that differs in %s', (_, held, wanted = held, expected) => {
+  expect(differs(wanted, generatedData({ [PATH]: held }))).toBe(expected);
 });
 
-test('data that does not parse is not taken to differ, or to match', () => {
-  expect(() => differs('a', '#cloud-config\n{% if a %}\nwrite_files: []\n{% endif %}\n')).toThrow(
-    'does not parse',
+test('a Go template is judged by its literal parts', () => {
+  const data = generatedData({ [PATH]: 'version = v1.35.0\npassword = first' });
+  const judge = (template) => differs(template, data, { contentFormat: 'Template' });
+  const passwords = ['first', 'firs', 'second'];
+  expect(passwords.map((each) => judge(`version = {{ .controlPlane.version }}\npassword = ${each}`))).toEqual(
+    [false, true, true],
   );
+  expect(() => judge('{{ if .controlPlane }}a{{ else }}b{{ end }}')).toThrow('conditions');
+});
+
+test('Jinja that is not YAML matters only among the files', () => {
+  const data = generatedData({ [PATH]: 'a' });
+  expect(differs('a', `${data}{% if a %}\nntp: {}\n{% endif %}\n`)).toBe(false);
+  expect(() => differs('a', data.replace('runcmd', '{% endif %}\nruncmd'))).toThrow('does not parse');
+});
+
+test("a user's missing password stops the data as a missing file does", () => {
+  const users = [{ name: 'core', passwdFrom: { secret: { name: 'auth', key: 'other' } } }];
+  expect(() => filesWanted({ users }, [source('a')])).toThrow('the password of core');
 });
 
 test.each([

@@ -3,8 +3,9 @@ import { digesterFor } from '../../src/core/digest.ts';
 import { fingerprintOf } from '../../src/features/machine-pools/core/fingerprint.ts';
 import { groupAsPool } from '../../src/features/machine-pools/core/machine-group.ts';
 import { machinePoolAsPool } from '../../src/features/machine-pools/core/machine-pool.ts';
-import { annotationsOf } from '../../src/features/machine-pools/core/pool-record.ts';
+import { annotationsOf, isRolling } from '../../src/features/machine-pools/core/pool-record.ts';
 import { planRoll } from '../../src/features/machine-pools/core/roll-plan.ts';
+import { generatedData } from '../support/cluster-api.js';
 import { awsMachinePool, cloudConfig, machinePool } from '../support/fixtures.js';
 
 const STATE = 'pullguard.dev/bootstrap-state';
@@ -141,5 +142,124 @@ describe('a roll whose old instances have gone, as the real controllers left it'
     expect(isDone(groupAsPool(recorded('machinedeployment-rolling-after-rollout-after'), machines))).toBe(
       false,
     );
+  });
+});
+
+describe('a pool with instances', () => {
+  /** `see` plans until nothing more changes, and returns the actions. */
+  function rolling(...ids) {
+    const base = machinePoolAsPool(machinePool('capi/pool'));
+    const infra = {
+      rolls: 'when asked',
+      object: awsMachinePool('capi/pool'),
+      launch: { value: 'ami-1' },
+      commandFor: (request) => `ask ${request}`,
+    };
+    const world = {
+      infra,
+      fingerprint: A,
+      settleMs: 60_000,
+      stallMs: 1e6,
+      heldMs: 1e6,
+      idleMs: 0,
+      now: 1000,
+      writtenAt: 1000,
+    };
+    world.has = (instances, ready = instances.length) => {
+      world.pool = {
+        ...base,
+        instances,
+        replicas: instances.length,
+        ready,
+        isWorking: ready === instances.length,
+      };
+      return world;
+    };
+    world.see = (more) => {
+      Object.assign(world, more);
+      return [1, 2, 3].flatMap(() => {
+        const step = planRoll(world);
+        if (step.ask) Object.assign(infra, { request: step.ask.request, accepted: step.ask.request });
+        world.record = (step.ask?.after ?? step).record;
+        world.message = step.events.at(-1)?.message ?? world.message;
+        return [...step.events, ...(step.ask?.after.events ?? [])].map(({ action }) => action);
+      });
+    };
+    world.has(ids).see();
+    return world;
+  }
+
+  test('whose roll is asked for again is followed until the instances of that time have gone', () => {
+    const world = rolling('a', 'b');
+    world.see({ fingerprint: B });
+    expect(world.has(['b', 'c']).see({ idleMs: 2e6 })).toEqual(['roll-stalled']);
+    world.infra.request = world.infra.accepted = world.message.split('ask ')[1];
+    world.see({ idleMs: 0 });
+    expect([world.has(['c', 'd']).see(), world.has(['d', 'e']).see()]).toEqual([[], ['roll-done']]);
+  });
+
+  test.each([
+    ['has no old instance left', ['d', 'e', 'f'], 2],
+    ['has new instances that do not join, and old ones that work', ['b', 'c', 'd'], 2],
+  ])('that %s is not told to try again', (_, instances, ready) => {
+    const world = rolling('a', 'b', 'c');
+    world.see({ fingerprint: B });
+    expect(world.has(instances, ready).see({ idleMs: 2e6 })).toEqual(['roll-stalled']);
+    expect(world.message).not.toContain('ask ');
+  });
+
+  test('that is scaled down in the middle still makes progress with each instance', () => {
+    const world = rolling(...'abcdefgh');
+    world.see({ fingerprint: B });
+    const progress = ['bcdefghi', 'cdij', 'dijk'].map(
+      (ids) => (world.has([...ids]).see(), world.record.roll.progress),
+    );
+    expect(progress).toEqual([...new Set(progress)].sort((a, b) => a - b));
+  });
+
+  test('that broke and was scaled to zero holds the others until some data has made a node', () => {
+    const world = rolling('a');
+    world.see({ fingerprint: B });
+    world.has(['b'], 0).see();
+    expect(world.has([]).see({ fingerprint: A })).toEqual(['bootstrap-changed', 'pool-rolled']);
+    expect(isRolling(world.record)).toBe(true);
+    expect(world.has(['c']).see()).toEqual(['roll-done']);
+  });
+
+  test("is not done with its provider's refresh just because the list that it started from was old", () => {
+    const world = rolling('a', 'b');
+    world.infra.launch = { value: 'ami-2', at: 1000 };
+    expect(world.see({ fingerprint: B })).toEqual(['roll-by-provider']);
+    expect([...world.has(['c', 'd']).see(), ...world.see({ idleMs: 6000 })]).toEqual([]);
+    expect(world.has(['e', 'f']).see()).toEqual(['roll-done']);
+  });
+
+  test('that is made from an export of the middle of a roll is not rolled for later data', () => {
+    const world = rolling('a');
+    world.see({ fingerprint: B });
+    Object.assign(world.pool.object.metadata, { uid: 'new', annotations: annotationsOf(world.record) });
+    expect(world.has(['z']).see({ fingerprint: A })).toEqual(['roll-done', 'bootstrap-recorded']);
+  });
+
+  test.each([
+    ['false', ['roll-not-needed']],
+    ['true', ['bootstrap-changed', 'pool-rolled']],
+  ])('whose join file gets a new version, with a flag that was false and is %s', (flag, actions) => {
+    const withArguments = (version, lines) =>
+      print(
+        generatedData({}, { version }).replace(
+          /(kubeletExtraArgs:\n)[^]*?a=b/,
+          `$1${lines.map((line) => `          ${line}`).join('\n')}`,
+        ),
+      );
+    const world = rolling('a');
+    world.see({
+      record: undefined,
+      fingerprint: withArguments('v1beta3', ['a: "true"', 'b: "false"', 'c: "false"']),
+    });
+    const lines = Object.entries({ c: flag, b: 'false', a: 'true' }).map(
+      ([name, value]) => `- { name: ${name}, value: "${value}" }`,
+    );
+    expect(world.see({ fingerprint: withArguments('v1beta4', lines) })).toEqual(actions);
   });
 });

@@ -8,7 +8,6 @@ import { SETTLE_MS, useManagementCluster } from '../support/rolls.js';
 
 const PAST_SETTLING = SETTLE_MS + 1500;
 const has = (content) => expect.objectContaining({ data: expect.stringContaining(content) });
-const commandIn = (text) => text.slice(text.indexOf('kubectl'));
 const staysPut = (group) => steadily(() => expect(group.rollouts).toBe(0), PAST_SETTLING);
 const comesToHave = (group, content) =>
   eventually(() => expect(group.machines).toEqual([has(content), has(content)]), 15_000);
@@ -95,10 +94,39 @@ describe('with v1beta2', () => {
     group.held = true;
     await group.setContent('second');
     await group.patch({ spec: { template: { spec: { version: 'v1.31.0' } } } });
-    await logs(group, 'roll-waiting', 'rolling it out already');
+    await logs(group, 'roll-by-provider', 'rolling it out already');
     group.held = false;
-    await logs(group, 'roll-not-needed', 'no Machine has the earlier content');
+    await logs(group, 'roll-done');
     expect([group.rollouts, logged(group, 'pool-rolled')]).toEqual([1, []]);
+  });
+
+  test.concurrent(
+    "Cluster API's own rollout of bad content stalls as ours would, and going back mends it",
+    async () => {
+      const [group, next] = await Promise.all([
+        deployment('own'),
+        given(AwsPool, 'own-next', { clusterName: 'own' }),
+      ]);
+      await group.setContent('BROKEN');
+      await group.patch({ spec: { template: { spec: { version: 'v1.31.0' } } } });
+      await logs(group, 'roll-by-provider');
+      await next.change('BROKEN');
+      await logs(group, 'roll-stalled');
+      await next.change('first');
+      await group.setContent('first');
+      await logs(group, 'roll-done');
+      expect([group.machines, next.refreshes]).toEqual([[has('first'), has('first')], 0]);
+    },
+  );
+
+  test.concurrent('with the strategy OnDelete it is stale for as long as its Machines are', async () => {
+    const group = await deployment('on-delete');
+    await group.patch({ spec: { rollout: { strategy: { type: 'OnDelete' } } } });
+    await group.setContent('typo');
+    await logs(group, 'roll-unsupported');
+    expect(await statusOf(group)).toMatchObject({ state: 'stale', fix: expect.stringContaining('OnDelete') });
+    await group.setContent('first');
+    expect([(await statusOf(group)).state, group.rollouts]).toEqual(['current', 0]);
   });
 
   test.concurrent("Cluster API's own rollout gets the content that it is stuck without", async () => {
@@ -144,7 +172,7 @@ describe('with v1beta2', () => {
     await logs(group, 'bootstrap-change-undone');
     expect(await statusOf(group)).toMatchObject({
       state: 'stale',
-      note: `1 of 3 Machines booted with older content of ${AUTH_FILE}`,
+      note: `1 of 3 Machines booted with older content of ${AUTH_FILE}; it is paused`,
     });
   });
 
@@ -185,11 +213,11 @@ describe('with v1beta2', () => {
       await group.setContent('second');
       await logs(group, 'roll-waiting', 'would overwrite');
       await staysPut(group);
-      await runs(commandIn((await statusOf(group)).note));
+      await runs((await statusOf(group)).fix);
       const [other, workers] = (await cluster.read(owner)).spec.topology.workers.machineDeployments;
       expect(other.rollout).toEqual({ after });
       await group.patch({ spec: { rollout: workers.rollout } });
-      await logs(group, 'roll-not-needed');
+      await logs(group, 'roll-done');
       expect([group.rollouts, group.machines]).toEqual([1, [has('second'), has('second')]]);
     },
   );

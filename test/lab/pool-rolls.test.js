@@ -178,22 +178,64 @@ describe('a pool is not current', () => {
   });
 });
 
-describe('the command that deletes a join token', () => {
+describe('an edit of a KubeadmConfig that is not to a file', () => {
+  async function apply({ config }, labels, spec) {
+    await nextSecond();
+    const manifest = {
+      ...config,
+      metadata: { ...config.metadata, labels },
+      spec: { files: config.spec.files, ...spec },
+    };
+    const command = 'kubectl apply --server-side --force-conflicts -f config.json';
+    expect(await sh(command, { 'config.json': JSON.stringify(manifest) })).toMatchObject({ code: 0 });
+  }
+
   test.concurrent(
-    'is not offered while a pool scales up, unless an edit of any field is waiting',
+    'gets the command that deletes the join token, which a scale-up, a label or a pause does not',
     async () => {
       const scaling = await pool('scaling');
       await scaling.stop();
       await scaling.patch({ spec: { replicas: 3 } });
+      await apply(scaling, { team: 'a' });
       await steadily(() => expect(logged(scaling, 'bootstrap-frozen')).toEqual([]), 4 * SETTLE_MS);
       expect(await statusOf(scaling)).toEqual({ name: scaling.ref, state: 'current' });
-      await nextSecond();
-      await runs(
-        `kubectl -n capi patch kubeadmconfig scaling --type merge -p '{"spec":{"preKubeadmCommands":["true"]}}'`,
-      );
-      expect((await statusOf(scaling)).fix).toContain('delete secret');
+      await apply(scaling, { team: 'a' }, { preKubeadmCommands: ['true'] });
+      expect(await statusOf(scaling)).toMatchObject({
+        state: 'stale',
+        fix: expect.stringContaining('delete secret'),
+      });
+      await scaling.patch({ metadata: { annotations: { 'cluster.x-k8s.io/paused': '' } } });
+      expect((await statusOf(scaling)).fix).toBeUndefined();
     },
   );
+
+  test.concurrent('leaves a pool with discovery.file stale', async () => {
+    const file = await pool('edited-file', { discoveryFile: true });
+    await apply(file, {}, { preKubeadmCommands: ['login'] });
+    expect(await statusOf(file)).toMatchObject({
+      state: 'stale',
+      note: expect.stringContaining('never regenerated'),
+    });
+  });
+});
+
+test('a request that may not be written is a stall too, and ends when it may', async () => {
+  const denied = await pool('denied');
+  const role = await cluster.read(object('rbac.authorization.k8s.io/v1', 'Role', 'capi/pullguard'));
+  const setRules = async (rules) => must(await cluster.admin.patch(role, { rules }));
+  await setRules(
+    role.rules.map((rule) =>
+      rule.resources.includes('awsmachinepools') ? { ...rule, verbs: ['get', 'list', 'watch'] } : rule,
+    ),
+  );
+  await denied.change('second');
+  await logs(denied, 'roll-stalled', '403');
+  const { state, fix } = await statusOf(denied);
+  await runs(fix);
+  expect([state, denied.refreshes]).toEqual(['stalled', 0]);
+  await setRules(role.rules);
+  await logs(denied, 'roll-done');
+  expect([logged(denied, 'roll-stalled').length, denied.refreshes]).toEqual([1, 1]);
 });
 
 describe('no second refresh', () => {

@@ -14,7 +14,7 @@ const LAST_APPLIED_TAGS = 'sigs.k8s.io/cluster-api-provider-aws-last-applied-tag
 
 const newToken = () => `${randomBytes(3).toString('hex')}.${randomBytes(8).toString('hex')}`;
 const joins = ({ data }) => !data.includes('BROKEN');
-const indent = (text) => text.replace(/^/gm, '      ');
+const indent = (text) => text.replace(/^|(?<=\n)/g, '      ');
 
 const ARGUMENTS = {
   v1beta3: (labels) => `    node-labels: ${labels}`,

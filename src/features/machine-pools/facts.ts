@@ -19,7 +19,7 @@ import type { State } from '../../runtime/state.ts';
 import { filesWanted, secretsNamedIn, type WantedFile } from './core/files.ts';
 import { fingerprintOf, type DataFingerprint } from './core/fingerprint.ts';
 import { isPaused, type Pool } from './core/pool.ts';
-import { PoolRecord, rollingPeer } from './core/pool-record.ts';
+import { isStalled, PoolRecord, rollingPeer } from './core/pool-record.ts';
 import type { Lag } from './core/regeneration.ts';
 import type { PoolFacts } from './core/step.ts';
 import type { ProviderPool } from './provider.ts';
@@ -103,7 +103,7 @@ export const readCluster = async (
   name ? facts.get(capiClusters, { namespace: object.metadata.namespace, name }) : undefined;
 
 /** What holds back the roll of any kind of pool. */
-export function findObstacle(
+export function commonObstacle(
   key: string,
   objects: readonly (KubeObject | undefined)[],
   cluster: CapiCluster | undefined,
@@ -114,6 +114,6 @@ export function findObstacle(
   const records = POOL_RECORDS.in(state);
   const peer = rollingPeer(records, key);
   return (
-    peer && `${peer}, of the same cluster, ${records.get(peer)?.roll?.stalled ? 'has stalled' : 'is rolling'}`
+    peer && `${peer}, of the same cluster, ${isStalled(records.get(peer)) ? 'has stalled' : 'is rolling'}`
   );
 }

@@ -11,13 +11,13 @@ import { kubeadmControlPlanes, machineDeployments, type Resource } from '../../r
 import { MissingContent } from './core/files.ts';
 import {
   clusterNameOf,
-  countSuperseded,
   replacesOnDelete,
   rolloutCommand,
   rolloutTime,
+  supersededOf,
   topologyPatch,
 } from './core/machine-group.ts';
-import { isOptedIn } from './core/pool.ts';
+import { isOptedIn, isPaused } from './core/pool.ts';
 import { joinNotes, POOL_HEALTH, type PoolStatus } from './core/pool-status.ts';
 import { readCluster } from './facts.ts';
 import { MACHINE_DEPLOYMENT } from './machine-deployment.ts';
@@ -28,24 +28,34 @@ export interface GroupStatus extends NamedStatus {
   readonly resource: Resource;
 }
 
+interface Shown extends PoolStatus {
+  /** pullguard could not do what the fix does. */
+  readonly needsAdmin?: boolean;
+}
+
 /** What rolls it, for an admin to run. */
-async function rollout(object: MachineGroup, machines: readonly Machine[], { api, facts }: CommandContext) {
+async function rollout(
+  object: MachineGroup,
+  machines: readonly Machine[],
+  { api, facts }: CommandContext,
+): Promise<Omit<Shown, 'state'>> {
   if (replacesOnDelete(object)) {
-    return { fix: 'delete those Machines, one at a time, since its strategy is OnDelete' };
+    return { fix: 'delete those Machines, one at a time, since its strategy is OnDelete', needsAdmin: true };
   }
   const cluster = await readCluster({ object, clusterName: clusterNameOf(object) }, facts);
   const after = rolloutTime(await api.serverTime(), machines);
-  const note =
-    topologyPatch(object, cluster, after) &&
-    "its Cluster's topology sets rollout.after, so it is rolled from there";
-  return { note, fix: rolloutCommand(object, cluster, after) };
+  const fix = rolloutCommand(object, cluster, after);
+  return topologyPatch(object, cluster, after)
+    ? {
+        note: "its Cluster's topology sets rollout.after, and would overwrite any other",
+        fix,
+        needsAdmin: true,
+      }
+    : { note: isPaused(object) || isPaused(cluster) ? 'it is paused' : undefined, fix };
 }
 
 /** By each Machine's own data. Undefined if it takes nothing from a Secret. */
-async function describeMachines(
-  group: MachineGroup,
-  context: CommandContext,
-): Promise<PoolStatus | undefined> {
+async function describeMachines(group: MachineGroup, context: CommandContext): Promise<Shown | undefined> {
   const { files } = await readContent(group, context.facts);
   if (files instanceof MissingContent) {
     return {
@@ -70,25 +80,27 @@ async function describeMachines(
   const paths = [...new Set(old.flatMap((each) => factOr(each.files, [])))];
   const note = `${old.length} of ${plural(machines.length, 'Machine')} booted with older content of ${someOf(paths, 3)}`;
   const seen = { outdated: names(old), wasRolled: false };
-  if (countSuperseded(group) >= old.length) {
+  const superseded = supersededOf(group, machines);
+  if (old.every(({ machine }) => superseded.has(machine))) {
     return { state: 'under way', note: `${note}; Cluster API is replacing them`, seen };
   }
   const way = await rollout(group, machines, context);
-  return { state: 'stale', note: joinNotes(note, way.note), fix: way.fix, seen };
+  return { ...way, state: 'stale', note: joinNotes(note, way.note), seen };
 }
 
 /** What pullguard is doing about it comes first. Otherwise its Machines speak for themselves. */
 async function describe(group: MachineGroup, context: CommandContext): Promise<PoolStatus> {
-  const shown = await describeMachines(group, context);
-  if (group.kind !== machineDeployments.kind || !isOptedIn(group)) return shown ?? { state: 'not opted in' };
-  const recorded = await describeRecorded(MACHINE_DEPLOYMENT, group, context);
-  if (!shown) return recorded;
-  if (POOL_HEALTH[recorded.state] === 'failing') {
+  const found = await describeMachines(group, context);
+  const isOurs = group.kind === machineDeployments.kind && isOptedIn(group);
+  const recorded: PoolStatus = isOurs
+    ? await describeRecorded(MACHINE_DEPLOYMENT, group, context)
+    : { state: 'not opted in' };
+  if (!found) return recorded;
+  const { needsAdmin, ...shown } = found;
+  if (POOL_HEALTH[recorded.state] === 'failing' && !needsAdmin) {
     return { ...recorded, note: joinNotes(shown.seen && shown.note, recorded.note), seen: shown.seen };
   }
-  return shown.state === 'current'
-    ? recorded
-    : { ...shown, note: joinNotes(shown.note, recorded.state === 'not watched' ? recorded.note : undefined) };
+  return isOurs && shown.state === 'current' ? recorded : shown;
 }
 
 /** All that take content from a Secret, wherever they are, and those that opted in. */

@@ -7,19 +7,19 @@ import { machineDeployments, secrets } from '../../runtime/resources.ts';
 import { fingerprintOfFiles } from './core/files.ts';
 import { recordOf } from './core/first-sight.ts';
 import {
-  countSuperseded,
   groupAsPool,
   replacesOnDelete,
   rolloutAfterOf,
   rolloutCommand,
   rolloutPatch,
   rolloutTime,
+  supersededOf,
   topologyPatch,
 } from './core/machine-group.ts';
 import { complaintIn, isObserved, mergePatch } from './core/pool.ts';
 import { isRolling, type PoolRecord } from './core/pool-record.ts';
 import {
-  findObstacle,
+  commonObstacle,
   fingerprintOfSecret,
   POOL_RECORDS,
   readCluster,
@@ -49,7 +49,11 @@ function infraOf(object: MachineGroup, machines?: readonly Machine[]): ProviderP
     request,
     accepted: isObserved(object) ? request : undefined,
     complaint: complaintIn(object, COMPLAINTS),
-    commandFor: (next) => mergePatch(object, patchFor(next)),
+    // Asking again would only replace the new Machines of a rollout that has begun.
+    commandFor:
+      supersededOf(object, machines ?? []).size > 0
+        ? undefined
+        : (next) => mergePatch(object, patchFor(next)),
     requestRoll: (cluster, next) => cluster.patch(machineDeployments, object, patchFor(next)),
   };
 }
@@ -57,13 +61,8 @@ function infraOf(object: MachineGroup, machines?: readonly Machine[]): ProviderP
 function ownObstacle(
   object: MachineGroup,
   record: PoolRecord,
-  outdated: number,
   cluster: CapiCluster | undefined,
 ): string | undefined {
-  // Only if its own rollout takes every outdated Machine: one that it has just made may be what it is stuck on.
-  if (!isRolling(record) && countSuperseded(object) >= Math.max(1, outdated)) {
-    return 'Cluster API is rolling it out already';
-  }
   const scheduled = rolloutAfterOf(object) ?? 0;
   if (!isRolling(record) && scheduled > Date.now()) {
     return `its own rollout is scheduled for ${rolloutTime(scheduled)}`;
@@ -103,11 +102,12 @@ async function read(object: MachineGroup, { state, settings, facts }: ReadContex
   const outdated = name
     ? machines
     : (await findOutdated(machines, factOr(files, []), facts)).map(({ machine }) => machine);
+  const superseded = supersededOf(object, machines);
   return {
     ...reading,
     outdated: outdated.map(({ metadata }) => metadata.name),
-    obstacle:
-      findObstacle(key, [object], cluster, state) ?? ownObstacle(object, record, outdated.length, cluster),
+    areSuperseded: outdated.every((machine) => superseded.has(machine)),
+    obstacle: commonObstacle(key, [object], cluster, state) ?? ownObstacle(object, record, cluster),
   };
 }
 

@@ -8,10 +8,11 @@ import { AWS_PROVIDERS } from './aws.ts';
 import { differingFiles, secretsNamedIn } from './core/files.ts';
 import { recordOf } from './core/first-sight.ts';
 import { machinePoolAsPool, referencesOf } from './core/machine-pool.ts';
+import { isPaused } from './core/pool.ts';
 import { isRolling } from './core/pool-record.ts';
-import { lagOf } from './core/regeneration.ts';
+import { lagOf, wasWrittenAfter } from './core/regeneration.ts';
 import {
-  findObstacle,
+  commonObstacle,
   fingerprintOfSecret,
   POOL_RECORDS,
   readCluster,
@@ -42,19 +43,31 @@ export async function readData(pool: MachinePool, facts: Facts): Promise<Secret 
 export async function readLag(
   pool: MachinePool,
   data: Secret | undefined,
-  facts: Facts,
-): Promise<Pick<PoolReading, 'lag' | 'sources'>> {
+  { state, facts }: ReadContext,
+): Promise<Pick<PoolReading, 'lag' | 'sources' | 'config'>> {
   const { namespace } = pool.metadata;
   const { kind, name } = pool.spec?.template?.spec?.bootstrap?.configRef ?? {};
   const config =
     data && name && kind === kubeadmConfigs.kind && (await facts.get(kubeadmConfigs, { namespace, name }));
   if (!config) return { sources: [] };
-  const wanted = await readWantedFiles(config.spec ?? {}, namespace, facts);
-  const differing = tryParse(() => differingFiles(orThrow(wanted), data));
-  return { lag: lagOf(pool, config, data, differing), sources: secretsNamedIn(config.spec ?? {}) };
+  const { spec = {} } = config;
+  const wanted = await readWantedFiles(spec, namespace, facts);
+  const cluster = await readCluster(machinePoolAsPool(pool), facts);
+  const digest = state.digest(JSON.stringify(spec));
+  const recorded = POOL_RECORDS.in(state).get(namespacedName(pool.metadata))?.config;
+  const lag = lagOf({
+    pool,
+    config,
+    data,
+    differing: tryParse(() => differingFiles(orThrow(wanted), data)),
+    isSpecNew: recorded === undefined ? undefined : recorded !== digest,
+    isPaused: [pool, config, cluster].some(isPaused),
+  });
+  return { lag, sources: secretsNamedIn(spec), config: wasWrittenAfter(config, data) ? undefined : digest };
 }
 
-async function read(object: MachinePool, { state, settings, facts }: ReadContext): Promise<PoolReading> {
+async function read(object: MachinePool, context: ReadContext): Promise<PoolReading> {
+  const { state, settings, facts } = context;
   const key = namespacedName(object.metadata);
   const pool = machinePoolAsPool(object);
   // The infrastructure pool is read first, so that its resourceVersion guards against all that is read after it.
@@ -66,7 +79,7 @@ async function read(object: MachinePool, { state, settings, facts }: ReadContext
     record: POOL_RECORDS.in(state).get(key),
     fingerprint: fingerprintOfSecret(data, state),
     writtenAt: data && dataWrittenAt(data),
-    ...(await readLag(object, data, facts)),
+    ...(await readLag(object, data, context)),
     ...timingsOf(settings),
   };
   const record = recordOf(reading);
@@ -77,7 +90,7 @@ async function read(object: MachinePool, { state, settings, facts }: ReadContext
   // A pool that is rolling takes whatever may mend it.
   const isTooSoon = rollWouldBe === 'fatal' || (rollWouldBe === 'repeated' && !isRolling(record));
   const obstacle =
-    findObstacle(key, [object, infra.object], cluster, state) ??
+    commonObstacle(key, [object, infra.object], cluster, state) ??
     (isTooSoon ? reason : await infra.findObstacle?.(cluster));
   return { ...reading, obstacle };
 }

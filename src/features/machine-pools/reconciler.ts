@@ -5,6 +5,8 @@ import { sameRecord } from '../../core/claims.ts';
 import { factOr } from '../../core/fact.ts';
 import { ANNOTATION, type Ref } from '../../core/names.ts';
 import { annotation, isBeingDeleted } from '../../core/objects.ts';
+import { messageOf } from '../../core/text.ts';
+import { isConflictOrNotFound, isTransient } from '../../runtime/cluster.ts';
 import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import type { Records } from '../../runtime/record-table.ts';
@@ -12,8 +14,9 @@ import { secrets } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
 import { isOptedIn } from './core/pool.ts';
-import { annotationsOf, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
+import { annotationsOf, isStalled, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
 import { planRoll } from './core/roll-plan.ts';
+import { afterRefusal } from './core/roll-progress.ts';
 import type { PoolEvent, Step } from './core/step.ts';
 import { POOL_RECORDS, type PoolKind, type PoolObject, type PoolReading } from './facts.ts';
 
@@ -21,6 +24,8 @@ import { POOL_RECORDS, type PoolKind, type PoolObject, type PoolReading } from '
 const RECHECK_MS = 30_000;
 /** Nodes take a few minutes to join, so a warning waits for this many times `settleSeconds`. */
 const JOIN_PATIENCE = 3;
+/** A provider's webhook that is down for longer than this is not just restarting. */
+const OUTAGE_MS = 60_000;
 /** Each look costs the provider a dozen calls to its cloud, so a roll that is not moving gets this many times fewer. */
 const IDLE_WAKES = 10;
 
@@ -59,6 +64,7 @@ export class PoolReconciler {
   readonly #key: string;
   readonly #settling = new Stopwatch();
   readonly #idling = new Stopwatch();
+  readonly #failing = new Stopwatch();
   readonly #lagging = new Stopwatch();
   readonly #sleeping = new Stopwatch();
   /** A GitOps tool may strip the annotations as fast as we put them back. */
@@ -91,11 +97,11 @@ export class PoolReconciler {
     this.#watchSources(reading?.sources ?? []);
     if (step.ask?.delayMs) await sleep(step.ask.delayMs);
     await this.#store(plan, before, step);
-    if (step.record?.roll?.stalled) gauges.stalledRolls.add(this.#key);
+    if (isStalled(step.record)) gauges.stalledRolls.add(this.#key);
     else gauges.stalledRolls.delete(this.#key);
     if (!pool) return undefined;
     if (step.ask) {
-      await reading?.infra.requestRoll?.(cluster, step.ask.request);
+      await this.#ask(plan, step.ask.request);
       await this.#store(plan, step.record, step.ask.after);
       return 0;
     }
@@ -138,6 +144,20 @@ export class PoolReconciler {
     const onlyIf = ask && ((records: Records<PoolRecord>) => !rollingPeer(records, this.#key));
     await POOL_RECORDS.update(this.runtime, { key: this.#key, from, to, onlyIf });
     for (const event of events) if (event.dedupKey === undefined) emit(event, randomUUID());
+  }
+
+  async #ask(plan: Plan, request: string): Promise<void> {
+    const { reading, step } = plan;
+    try {
+      await reading?.infra.requestRoll?.(this.runtime.cluster, request);
+    } catch (error) {
+      const mayPass =
+        isConflictOrNotFound(error) || (isTransient(error) && this.#failing.elapsed(request) < OUTAGE_MS);
+      if (reading && !mayPass) {
+        await this.#store(plan, step.record, afterRefusal(step, messageOf(error), reading));
+      }
+      throw error;
+    }
   }
 
   async #publish(pool: PoolObject, { before, step: { record } }: Plan): Promise<void> {

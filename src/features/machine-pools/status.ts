@@ -38,11 +38,13 @@ export async function orUnknown(status: Promise<PoolStatus>): Promise<PoolStatus
 /** Those that opted in, or could, and any other whose data is behind what it is made from. */
 export const describePools = memo(async (context: CommandContext): Promise<NamedStatus[]> => {
   const { facts } = context;
-  const describe = async (pool: MachinePool) =>
-    withLag(
-      await describeRecorded(MACHINE_POOL, pool, context),
-      (await readLag(pool, await readData(pool, facts), facts)).lag,
-    );
+  const describe = async (pool: MachinePool) => {
+    const { lag } = await readLag(pool, await readData(pool, facts), {
+      ...context,
+      state: await readStateOrBlank(context),
+    });
+    return withLag(await describeRecorded(MACHINE_POOL, pool, context), lag);
+  };
   const described = await mapLimited(await facts.list({ resource: machinePools }), async (pool) => {
     const status = await orUnknown(describe(pool));
     return isListed(pool, context) || status.state !== 'not opted in'

@@ -59,9 +59,12 @@ function maskYaml(text: string, unpack: Unpack): Masked | undefined {
   return { whole: slice(0, text.length), parts, asText, join };
 }
 
-/** Each path with its content as it is written, encoded or not. Undefined unless the text is YAML. */
+/** Each path with its content as it is written, encoded or not. Undefined unless that section is YAML. */
 export function filesInCloudConfig(text: string): [path: string, content: string][] | undefined {
-  const top = parseYaml(text)?.[0]?.contents;
+  if (!isCloudConfig(text)) return undefined;
+  // Jinja in another section need not be YAML.
+  const section = text.split(/^(?=\w+:)/m).find((each) => each.startsWith('write_files:')) ?? '{}';
+  const top = parseYaml(section)?.[0]?.contents;
   if (!isMap(top)) return undefined;
   const files = top.get('write_files', true);
   return (isSeq(files) ? files.items : [])

@@ -1,79 +1,119 @@
 /** Compares the files that a kubeadm configuration refers to with those that bootstrap data holds. */
 import type { Digester } from '../../../core/digest.ts';
 import { Unreadable } from '../../../core/fact.ts';
-import { memo, memoOfRecent } from '../../../core/memo.ts';
-import { dataWrittenAt, type KubeadmSpec, type Secret } from '../../../core/objects.ts';
 import { groupBy } from '../../../core/group-by.ts';
+import { memo, memoOfRecent } from '../../../core/memo.ts';
+import type { KubeadmSpec, Secret } from '../../../core/objects.ts';
 import { filesInCloudConfig } from './cloud-init.ts';
 import type { DataFingerprint } from './fingerprint.ts';
 import { filesInIgnition } from './ignition.ts';
-import { cutJoinToken, limitedUnpacker } from './masking.ts';
+import { cutJoinToken, JOIN_FILES, limitedUnpacker } from './masking.ts';
 
 export interface WantedFile {
   readonly path: string;
   readonly content: Buffer;
   /** `secret/key`, unless the content is inline. */
   readonly from?: string;
-  /** Of a Go template, which we do not render, only this is known. */
-  readonly changedAt?: number;
+  /** Its content is a Go template, which we do not render. */
+  readonly isTemplate: boolean;
 }
 
 /** kubeadm's provider makes no data while this is so. */
 export class MissingContent extends Unreadable {}
 
-export const secretsNamedIn = ({ files = [] }: KubeadmSpec): string[] => [
-  ...new Set(files.flatMap(({ contentFrom }) => contentFrom?.secret?.name ?? [])),
-];
+export function secretsNamedIn({ files = [], users = [] }: KubeadmSpec): string[] {
+  const sources = [
+    ...files.map(({ contentFrom }) => contentFrom),
+    ...users.map(({ passwdFrom }) => passwdFrom),
+  ];
+  return [...new Set(sources.flatMap((source) => source?.secret?.name ?? []))];
+}
 
 /** Throws MissingContent. */
-export function filesWanted({ files = [] }: KubeadmSpec, secrets: readonly Secret[]): WantedFile[] {
-  return files.flatMap(({ path = '', content = '', contentFrom, contentFormat }): WantedFile | [] => {
-    const isTemplate = (text: string | Buffer) => contentFormat === 'Template' && text.includes('{{');
-    const { name, key = '' } = contentFrom?.secret ?? {};
-    if (!name) return isTemplate(content) ? [] : { path, content: Buffer.from(content) };
+export function filesWanted(
+  { files = [], users = [] }: KubeadmSpec,
+  secrets: readonly Secret[],
+): WantedFile[] {
+  const resolve = (what: string, { name = '', key = '' }) => {
     const secret = secrets.find(({ metadata }) => metadata.name === name);
     if (!secret?.data || !Object.hasOwn(secret.data, key)) {
       throw new MissingContent(
-        `${path} comes from the Secret ${name}, which ${secret ? `has no key ${key}` : 'does not exist'}`,
+        `${what} comes from the Secret ${name}, which ${secret ? `has no key ${key}` : 'does not exist'}`,
       );
     }
-    const bytes = Buffer.from(secret.data[key] ?? '', 'base64');
-    const changedAt = isTemplate(bytes) ? (dataWrittenAt(secret) ?? Infinity) : undefined;
-    return { path, content: bytes, from: `${name}/${key}`, changedAt };
-  });
+    return { content: Buffer.from(secret.data[key] ?? '', 'base64'), from: `${name}/${key}` };
+  };
+  for (const { name = '', passwdFrom } of users) {
+    if (passwdFrom?.secret) resolve(`the password of ${name}`, passwdFrom.secret);
+  }
+  return files.map(({ path = '', content = '', contentFrom, contentFormat }) => ({
+    path,
+    isTemplate: contentFormat === 'Template',
+    ...(contentFrom?.secret ? resolve(path, contentFrom.secret) : { content: Buffer.from(content) }),
+  }));
 }
 
-/** On its way into the data, content is indented and its line ends change. */
-const squashed = (text: string): string => text.replace(/[ \t\r\n]+/g, ' ').replace(/^ | $/g, '');
+/** As it comes out of a YAML block, which keeps neither its line ends nor the indentation of its first line. */
+function asBlock(text: string): string {
+  const lines = text.split(/\r\n?|\n/).map((line) => (/^[ \t]*$/.test(line) ? '' : line));
+  const indent = new RegExp(`^ {0,${lines.find(Boolean)?.search(/[^ ]/) ?? 0}}`);
+  return lines
+    .slice(lines.findIndex(Boolean), lines.findLastIndex(Boolean) + 1)
+    .map((line) => line.replace(indent, ''))
+    .join('\n');
+}
 
 /** Ignition holds a base64 file decoded. */
-const formsOf = memo(({ content }: WantedFile) =>
-  [content, Buffer.from(content.toString(), 'base64')].map((form, index) =>
-    index > 0 && form.length === 0 ? undefined : squashed(form.toString('latin1')),
-  ),
-);
+const formsOf = memo(({ content }: WantedFile) => {
+  const decoded = Buffer.from(content.toString(), 'base64');
+  return (decoded.length > 0 ? [content, decoded] : [content]).map((form) =>
+    asBlock(form.toString('latin1')),
+  );
+});
 
-/** The Machines of a deployment differ only in their tokens, so their data is parsed once. */
+/** Whether the text has the template's literal parts, in their order and at its ends. Throws Unreadable. */
+function isRenderingOf(template: string, text: string): boolean {
+  const literals = template.split(/\{\{[^]*?\}\}/).map((literal) => literal.trim());
+  let at = 0;
+  const hasAll = literals.every((literal) => {
+    const found = text.indexOf(literal, at);
+    at = found + literal.length;
+    return found >= 0;
+  });
+  if (hasAll && text.startsWith(literals[0] ?? '') && text.trimEnd().endsWith(literals.at(-1) ?? '')) {
+    return true;
+  }
+  if (/\{\{-?\s*(if|with|range|define)\b/.test(template)) {
+    throw new Unreadable('one of its files is a template with conditions, which cannot be compared');
+  }
+  return false;
+}
+
 const filesIn = memoOfRecent((text) => {
   const files = /^\s*\{/.test(text) ? filesInIgnition(text, limitedUnpacker()) : filesInCloudConfig(text);
   if (!files) throw new Unreadable('its bootstrap data does not parse, so its files cannot be compared');
   return groupBy(
-    files.map(([path, content]) => ({ path, content: squashed(content) })),
+    files.map(([path, content]) => ({ path, content: asBlock(content) })),
     ({ path }) => path,
   );
 }, 16);
 
 /** The paths of the files that the data lacks, or holds with other content. Throws Unreadable. */
-export function differingFiles(wanted: readonly WantedFile[], data: Secret): string[] {
+export function differingFiles(wanted: readonly WantedFile[], { data }: Secret): string[] {
   if (wanted.length === 0) return [];
-  const held = filesIn(cutJoinToken(limitedUnpacker()(Buffer.from(data.data?.value ?? '', 'base64'))));
-  const differs = (file: WantedFile) =>
-    file.changedAt === undefined
-      ? !held
-          .get(Buffer.from(file.path).toString('latin1'))
-          ?.some(({ content }) => formsOf(file).includes(content))
-      : file.changedAt > (dataWrittenAt(data) ?? 0);
-  return [...new Set(wanted.filter(differs).map(({ path }) => path))];
+  const text = limitedUnpacker()(Buffer.from(data?.value ?? '', 'base64'));
+  // The Machines of a deployment differ only in their tokens. Without those, their data is parsed once.
+  const join = text.lastIndexOf(`path: ${JOIN_FILES.cloudConfig}`);
+  const held = filesIn(join < 0 ? text : text.slice(0, join) + cutJoinToken(text.slice(join)));
+  const isHeld = (file: WantedFile) =>
+    held
+      .get(Buffer.from(file.path).toString('latin1'))
+      ?.some(({ content }) =>
+        formsOf(file).some((form) =>
+          file.isTemplate && form.includes('{{') ? isRenderingOf(form, content) : form === content,
+        ),
+      );
+  return [...new Set(wanted.filter((file) => !isHeld(file)).map(({ path }) => path))];
 }
 
 /** Of a MachineDeployment, which has no data of its own. */

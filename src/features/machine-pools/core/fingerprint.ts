@@ -1,17 +1,18 @@
 import { Type, type Static } from '@sinclair/typebox';
+import { Check } from '@sinclair/typebox/value';
 import type { Digester } from '../../../core/digest.ts';
 import { Unreadable } from '../../../core/fact.ts';
 import { shorten } from '../../../core/text.ts';
 import { isCloudConfig, isMime, maskCloudConfig, maskMime } from './cloud-init.ts';
 import { maskIgnition } from './ignition.ts';
-import { cutJoinToken, JOIN_FILES, limitedUnpacker, type Masked, type Unpack } from './masking.ts';
+import { cutJoinToken, JOIN_FILES, limitedUnpacker, parseYaml, type Masked, type Unpack } from './masking.ts';
 
 export const Fingerprint = Type.Object({
   value: Type.String(),
   /** Short digests by file and section. */
   parts: Type.Array(Type.Tuple([Type.String(), Type.String()])),
   /** Of the join configuration: its version, and a digest of what it says in any version. */
-  join: Type.Optional(Type.Object({ version: Type.String(), words: Type.String() })),
+  join: Type.Optional(Type.Object({ version: Type.String(), settings: Type.String() })),
 });
 export type Fingerprint = Static<typeof Fingerprint>;
 
@@ -42,23 +43,25 @@ function maskAnyText(text: string): Masked {
   return { whole, parts: [['the data', whole]], asText: true };
 }
 
-const JOIN_VERSION = /kubeadm\.k8s\.io\/(v\w+)/;
-/** From v1beta4, arguments are lists of names and values, and timeouts have a section. */
-const LAYOUT_WORDS = ['', '-', 'name', 'value', 'timeout', 'timeouts', 'tlsBootstrap'];
+const Arguments = Type.Array(Type.Object({ name: Type.String(), value: Type.Unknown() }), { minItems: 1 });
+
+/** From v1beta4, arguments are lists of names and values, and timeouts have a section of their own. */
+function settingsIn(value: unknown, path = ''): string[] {
+  if (/^\.\d+\.(apiVersion|timeouts|discovery\.timeout)$/.test(path) || value === null) return [];
+  if (typeof value !== 'object') return [`${path}=${JSON.stringify(value)}`];
+  const members = Check(Arguments, value)
+    ? value.map((each) => [each.name, each.value] as const)
+    : Object.entries(value);
+  return members.flatMap(([key, member]) => settingsIn(member, `${path}.${key}`));
+}
 
 function describeJoin(config: string | undefined, digest: Digester): Fingerprint['join'] {
-  const version = JOIN_VERSION.exec(config ?? '')?.[1];
-  if (!config || !version) return undefined;
-  const words = new Set(config.replace(JOIN_VERSION, '').split(/[\s:'"{}]+/));
-  return {
-    version,
-    words: digest(
-      [...words]
-        .filter((word) => !LAYOUT_WORDS.includes(word))
-        .sort()
-        .join(' '),
-    ).slice(-8),
-  };
+  const version = /kubeadm\.k8s\.io\/(v\w{1,20})/.exec(config ?? '')?.[1];
+  // An alias could stand for far more than its text.
+  const documents = config && !/[\s[{]\*\w/.test(config) && parseYaml(config);
+  if (!version || !documents) return undefined;
+  const settings = settingsIn(documents.map((document): unknown => document.toJS()));
+  return { version, settings: digest(settings.sort().join('\n')).slice(-8) };
 }
 
 /** Ignores kubeadm's join token and nothing else. Changing its results rolls pools. Throws Unreadable. */
@@ -95,7 +98,8 @@ export function whyNoChange(before: Fingerprint, after: DataFingerprint): string
       [before, after].every(({ parts }) => parts.some(([each]) => each === name));
     return changed.some(isInBoth) ? undefined : 'an edit of its template is left to Cluster API';
   }
-  const isRespelt = before.join?.version !== after.join?.version && before.join?.words === after.join?.words;
+  const isRespelt =
+    before.join?.version !== after.join?.version && before.join?.settings === after.join?.settings;
   return isRespelt && changed.every((name) => Object.values(JOIN_FILES).includes(name))
     ? `the join configuration says the same in ${after.join?.version ?? ''}`
     : undefined;

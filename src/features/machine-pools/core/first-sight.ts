@@ -1,11 +1,12 @@
 /** Where a pool's record starts from: the table, what the pool carries with it, or the data as it is. */
-import { sameKey } from '../../../core/digest.ts';
+import { sameKey, unmatchable } from '../../../core/digest.ts';
 import { factOr } from '../../../core/fact.ts';
 import { changedParts, type Fingerprint } from './fingerprint.ts';
 import type { InfraPool } from './pool.ts';
 import {
   censusOf,
   identityOf,
+  newRoll,
   parseRequest,
   publishedRecord,
   withoutChange,
@@ -19,6 +20,8 @@ export const OUTLOOK: Record<InfraPool['rolls'], string> = {
   never: 'nothing will be rolled, since this kind of pool has no way to ask for that',
 };
 
+const NOT_SEEN: Fingerprint = { value: '', parts: [] };
+
 export function recordOf({
   pool,
   record,
@@ -30,7 +33,7 @@ export function recordOf({
   // `clusterctl move` carries the copy. It may also be from any old export, so it is believed only about unfinished work.
   const copy = publishedRecord(object, clusterName, { isCopy: true });
   if (copy?.pending) return parseRequest(infra.request).since < copy.pending.since ? copy : undefined;
-  if (copy?.roll ?? copy?.strays) return copy;
+  if (copy?.roll ?? copy?.strays) return { ...copy, current: NOT_SEEN };
   // Version 0.1 could not fingerprint such data, so what it recorded is about other data.
   return record || factOr(fingerprint, undefined)?.asText
     ? undefined
@@ -42,12 +45,11 @@ export function rekeyed(record: PoolRecord, data: Fingerprint): PoolRecord {
   const { current, pending } = record;
   if (!pending || sameKey(current.value, data.value)) return record;
   const changed = changedParts(current, pending);
-  const value = data.value.replace(/[^.]*$/, current.value.replace(/.*\./, ''));
   const parts = data.parts.map(([name, digest]): [string, string] => [
     name,
     changed.includes(name) ? '' : digest,
   ]);
-  return { ...withoutChange(record), current: { value, parts } };
+  return { ...withoutChange(record), current: { value: unmatchable(data.value), parts } };
 }
 
 /** Takes the data as it is for what the instances have. */
@@ -69,13 +71,13 @@ export function recordAfresh(
     },
     events: [{ action: 'bootstrap-recorded', message: `${reason}; ${OUTLOOK[infra.rolls]}` }],
   });
-  if (!before) return step('Recorded the first fingerprint');
+  if (!before?.current.value) return step('Recorded the first fingerprint');
   if (!sameKey(before.current.value, current.value)) {
     return step("Recorded a new fingerprint, since pullguard's key is new");
   }
   const by = infra.rolls === 'never' ? 'nobody' : 'provider';
   return step(
     'The pool names another Secret or infrastructure pool, which is left to its provider',
-    before.current.value === current.value ? before.roll : { by, ...censusOf(pool) },
+    before.current.value === current.value ? before.roll : newRoll(before, by, censusOf(pool)),
   );
 }

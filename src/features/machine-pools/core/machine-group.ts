@@ -9,7 +9,7 @@ import {
   type MachineGroup,
 } from '../../../core/objects.ts';
 import { sh } from '../../../core/text.ts';
-import { isObserved, isV1beta1, kubectl, mergePatch, type Pool } from './pool.ts';
+import { isObserved, isPaused, isV1beta1, kubectl, mergePatch, type Pool } from './pool.ts';
 
 export const clusterNameOf = ({ metadata, spec }: MachineGroup): string =>
   spec?.clusterName ?? metadata.labels?.['cluster.x-k8s.io/cluster-name'] ?? '';
@@ -42,9 +42,17 @@ export function groupAsPool(group: MachineGroup, machines: readonly Machine[] | 
 export const replacesOnDelete = ({ spec }: MachineGroup): boolean =>
   (spec?.rollout?.strategy ?? spec?.strategy)?.type === 'OnDelete';
 
-/** How many Machines Cluster API is going to replace by itself. */
-export const countSuperseded = ({ status }: MachineGroup): number =>
-  (status?.replicas ?? 0) - (status?.upToDateReplicas ?? status?.updatedReplicas ?? status?.replicas ?? 0);
+/** The Machines that Cluster API is replacing by itself. It says how many, and they are the oldest. */
+export function supersededOf(group: MachineGroup, machines: readonly Machine[]): Set<Machine> {
+  const { replicas = 0, upToDateReplicas, updatedReplicas } = group.status ?? {};
+  const count =
+    replacesOnDelete(group) || isPaused(group)
+      ? 0
+      : replicas - (upToDateReplicas ?? updatedReplicas ?? replicas);
+  return new Set(
+    machines.toSorted((a, b) => (createdAt(a) ?? 0) - (createdAt(b) ?? 0)).slice(0, Math.max(0, count)),
+  );
+}
 
 export const rolloutAfterOf = ({ spec }: MachineGroup): number | undefined =>
   timeOf(spec?.rollout?.after ?? spec?.rolloutAfter);

@@ -23,7 +23,7 @@ const Roll = Type.Object({
   ...Census.properties,
   by: Type.Union([Type.Literal('pullguard'), Type.Literal('provider'), Type.Literal('nobody')]),
   request: Type.Optional(Type.String()),
-  /** Its instances have yet to be checked against those that the provider lists as it accepts the request. */
+  /** Its instances are from a list that may be old, and have yet to be checked against the provider's next. */
   unconfirmed: Type.Optional(Type.Boolean()),
   /** Whether a new instance has become a Ready node. Undefined until there is a new instance. */
   proven: Type.Optional(Type.Boolean()),
@@ -49,10 +49,14 @@ export const PoolRecord = Type.Object({
   before: Type.Optional(Instances),
   /** Instances that may have been launched with a change that was then undone. */
   strays: Type.Optional(Instances),
+  /** A digest of the configuration that the data was made from. */
+  config: Type.Optional(Type.String()),
   /** What the provider launches instances with. It has a time only if we saw it change. */
   launch: Type.Optional(Type.Object({ value: Type.String(), at: Type.Optional(Type.Number()) })),
-  /** A replica is about to ask for the roll. */
-  claim: Type.Optional(Type.Object({ ...Census.properties, generation: Type.Number() })),
+  /** A replica is about to ask for the roll, or has tried to and got this refusal. */
+  claim: Type.Optional(
+    Type.Object({ ...Census.properties, generation: Type.Number(), refusal: Type.Optional(Type.String()) }),
+  ),
   roll: Type.Optional(Roll),
   /** We saw the last roll through to its end. */
   rollDone: Type.Optional(Type.Boolean()),
@@ -131,7 +135,25 @@ export function parseRequest(request = ''): { value?: string; since: number } {
 const isAtStake = (census: Census | undefined) => Boolean(census?.instances.length || census?.unlisted);
 
 export const isRolling = ({ claim, roll }: PoolRecord): boolean =>
-  isAtStake(claim) || (roll?.by !== 'nobody' && isAtStake(roll));
+  isAtStake(claim) || (roll?.by !== 'nobody' && isAtStake(roll)) || roll?.proven === false;
+
+export const isStalled = (record: PoolRecord | undefined): boolean =>
+  Boolean(record?.roll?.stalled ?? record?.claim?.refusal);
+
+/** It takes the place of any earlier roll. If that one's nodes did not join, this one has to show that its own do. */
+export const newRoll = (
+  { roll: earlier }: PoolRecord,
+  by: Roll['by'],
+  { instances, unlisted }: Census,
+  request?: string,
+): Roll => ({
+  by,
+  request,
+  instances,
+  unlisted,
+  unconfirmed: true,
+  proven: earlier?.proven === false ? false : undefined,
+});
 
 /** The pool of the same cluster that this one has to wait for. One that is rolling goes on: its new data may be the fix. */
 export function rollingPeer(records: ReadonlyMap<string, PoolRecord>, key: string): string | undefined {

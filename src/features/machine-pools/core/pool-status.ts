@@ -2,10 +2,17 @@
 import type { Health } from '../../../core/answer.ts';
 import { factOr } from '../../../core/fact.ts';
 import { someOf } from '../../../core/text.ts';
-import type { PoolRecord, Roll } from './pool-record.ts';
+import { requestFor, type PoolRecord, type Roll } from './pool-record.ts';
 import type { Lag } from './regeneration.ts';
 import { planRoll } from './roll-plan.ts';
-import { countReplaced, describeProgress, describeStall, hasStarted, retryCommand } from './roll-progress.ts';
+import {
+  countReplaced,
+  describeProgress,
+  describeRefusal,
+  describeStall,
+  hasStarted,
+  retryCommand,
+} from './roll-progress.ts';
 import type { PoolFacts } from './step.ts';
 
 export const POOL_HEALTH = {
@@ -91,14 +98,16 @@ function describeAtRest(record: PoolRecord, { infra }: Reading): PoolStatus {
 }
 
 export function describePlan(reading: Reading): PoolStatus {
-  const { record, events, ask } = planRoll({ ...reading, heldMs: 0, idleMs: -1 });
+  const { record, events } = planRoll({ ...reading, heldMs: 0 });
   const last = events.at(-1);
   if (record?.roll?.stalled && !record.pending) return describeRoll(record, record.roll, reading);
   if (!record || !factOr(reading.fingerprint, undefined)) return { state: 'unknown', note: last?.message };
   if (last?.action === 'roll-waiting') return { state: 'stale', note: last.message, seen: ALL_OUTDATED };
   if (record.pending) {
-    const when = ask ? 'its roll is due' : `it rolls once that has held for ${reading.settleMs / 1000} s`;
-    return { state: 'stale', note: `its data changed, and ${when}`, seen: ALL_OUTDATED };
+    const note = `its data changed, and it rolls once that has held for ${reading.settleMs / 1000} s`;
+    if (!record.claim?.refusal) return { state: 'stale', note, seen: ALL_OUTDATED };
+    const { reason, fix } = describeRefusal(record.claim.refusal, requestFor(record.pending), reading);
+    return { state: 'stalled', note: reason, fix, seen: ALL_OUTDATED };
   }
   if (record.roll) return describeRoll(record, record.roll, reading);
   if (last?.action === 'bootstrap-recorded') {
@@ -112,6 +121,6 @@ export function withLag(status: PoolStatus, lag: Lag | undefined): PoolStatus {
   if (!lag) return status;
   const note = status.note?.includes(lag.reason) ? status.note : joinNotes(status.note, lag.reason);
   const noted = { ...status, note, fix: lag.fix ?? status.fix };
-  if (lag.state === 'edited' || POOL_HEALTH[status.state] === 'failing') return noted;
+  if (POOL_HEALTH[status.state] === 'failing') return noted;
   return { ...noted, state: lag.state, seen: lag.state === 'stale' ? ALL_OUTDATED : status.seen };
 }

@@ -13,8 +13,7 @@ import { MissingContent } from './files.ts';
 import { kubectl } from './pool.ts';
 
 export interface Lag {
-  /** `edited` is known only by the times of writes, so it may be about nothing that matters. */
-  readonly state: 'stale' | 'edited' | 'unknown';
+  readonly state: 'stale' | 'unknown';
   readonly reason: string;
   /** Only if the data does not catch up by itself. */
   readonly fix?: string;
@@ -42,12 +41,32 @@ function regenerateCommand(pool: MachinePool, config: KubeadmConfig): string {
     kubectl('annotate', config) + wake,
     'for _ in $(seq 20); do test "$(token)" = "$old" || break; sleep 1; done',
     kubectl('annotate', pool) + wake,
+    `{ test "$(token)" != "$old" || echo 'No new token yet. Is the bootstrap provider running?' >&2; }`,
   ];
   return `(${steps.join(' && ')})`;
 }
 
+export interface Regeneration {
+  readonly pool: MachinePool;
+  readonly config: KubeadmConfig;
+  readonly data: Secret;
+  /** The paths of the files in which the data is not what the configuration refers to. */
+  readonly differing: Fact<string[]>;
+  /** Whether its spec differs from the one that the data was made from. Undefined if that one was not seen. */
+  readonly isSpecNew?: boolean;
+  readonly isPaused: boolean;
+}
+
+/**
+ * A change of its labels counts too. The provider's writes do not: it puts each token into the configuration just
+ * after it has made the data.
+ */
+export const wasWrittenAfter = (config: KubeadmConfig, data: Secret): boolean =>
+  config.metadata.generation !== 1 &&
+  (fieldWrittenAt(config, 'spec', 'token') ?? 0) > (dataWrittenAt(data) ?? Infinity);
+
 /** When an edit that the data lacks will reach it. */
-function outlookOf(edit: string, pool: MachinePool, config: KubeadmConfig): Omit<Lag, 'state'> {
+function outlookOf(edit: string, { pool, config, isPaused }: Regeneration): Omit<Lag, 'state'> {
   if (!hasToken(config)) {
     return {
       reason: `${edit}, and with discovery.file the data is never regenerated`,
@@ -55,30 +74,26 @@ function outlookOf(edit: string, pool: MachinePool, config: KubeadmConfig): Omit
     };
   }
   const [joined, replicas] = [pool.status?.nodeRefs?.length ?? 0, pool.spec?.replicas ?? 1];
-  if (joined === replicas) {
-    return { reason: `${edit}. It is regenerated within about ten minutes`, rollWouldBe: 'repeated' };
+  if (isPaused || joined === replicas) {
+    const when = isPaused ? 'once nothing is paused' : 'within about ten minutes';
+    return { reason: `${edit}. It is regenerated ${when}`, rollWouldBe: 'repeated' };
   }
   return {
     reason:
       `${edit}. It is not regenerated while the pool has ${plural(joined, 'node')} for ${plural(replicas, 'replica')}. ` +
-      'If its instances are still joining, wait. If they cannot join, have it regenerated with a new token',
+      'If they are still joining, wait. If they cannot join, force a new token',
     fix: regenerateCommand(pool, config),
     rollWouldBe: 'repeated',
   };
 }
 
-/** `differing` has the paths of the files in which the data is not what the configuration refers to. */
-export function lagOf(
-  pool: MachinePool,
-  config: KubeadmConfig,
-  data: Secret,
-  differing: Fact<string[]>,
-): Lag | undefined {
+export function lagOf(facts: Regeneration): Lag | undefined {
+  const { config, data, differing, isSpecNew } = facts;
   if (differing instanceof MissingContent) {
     return {
       state: 'stale',
       reason: `${differing.message}, so the data cannot be regenerated${hasToken(config) ? ', and its join token expires' : ''}`,
-      fix: 'restore that content, or take the file out of the KubeadmConfig',
+      fix: 'restore that content, or take it out of the KubeadmConfig',
       rollWouldBe: hasToken(config) ? 'fatal' : undefined,
     };
   }
@@ -86,12 +101,15 @@ export function lagOf(
   if (differing.length > 0) {
     return {
       state: 'stale',
-      ...outlookOf(`its data lacks the current content of ${someOf(differing, 3)}`, pool, config),
+      ...outlookOf(`its data lacks the current content of ${someOf(differing, 3)}`, facts),
     };
   }
-  // The provider writes each token into the configuration just after it has made the data.
-  const isEdited = (fieldWrittenAt(config, 'spec', 'token') ?? 0) > (dataWrittenAt(data) ?? Infinity);
-  return isEdited && hasToken(config)
-    ? { state: 'edited', ...outlookOf('its data is older than an edit of its KubeadmConfig', pool, config) }
-    : undefined;
+  if (isSpecNew === false || !wasWrittenAfter(config, data)) return undefined;
+  if (isSpecNew) {
+    return { state: 'stale', ...outlookOf('its data is older than an edit of its KubeadmConfig', facts) };
+  }
+  const doubt =
+    'its KubeadmConfig was written after its data was made, and may have an edit that the data lacks';
+  // A doubt is no reason to delete a token.
+  return { state: 'unknown', ...(hasToken(config) ? { reason: doubt } : outlookOf(doubt, facts)) };
 }

@@ -7,12 +7,12 @@ import { OUTLOOK, recordAfresh, recordOf, rekeyed } from './first-sight.ts';
 import type { Pool } from './pool.ts';
 import {
   censusOf,
+  newRoll,
   parseRequest,
   requestFor,
   withoutChange,
   type PendingChange,
   type PoolRecord,
-  type Roll,
 } from './pool-record.ts';
 import { followRoll } from './roll-progress.ts';
 import { changeEvent, type PoolEvent, type PoolFacts, type Step } from './step.ts';
@@ -27,7 +27,6 @@ const asStored = ({ value, parts, join }: Fingerprint): Fingerprint => ({ value,
 
 function afterRequest(record: PoolRecord, pending: PendingChange, pool: Pool): Step {
   const request = requestFor(pending);
-  const { instances, unlisted } = record.claim ?? censusOf(pool);
   const how = pool.object.kind === 'MachineDeployment' ? 'a rollout' : 'an instance refresh';
   const event = changeEvent('pool-rolled', record.current, pending, `asked for ${how}`);
   return {
@@ -35,7 +34,7 @@ function afterRequest(record: PoolRecord, pending: PendingChange, pool: Pool): S
       ...withoutChange(record),
       current: asStored(pending),
       requestedAt: Math.max(record.requestedAt, pending.since),
-      roll: { by: 'pullguard', request, instances, unlisted, unconfirmed: true },
+      roll: newRoll(record, 'pullguard', record.claim ?? censusOf(pool), request),
       strays: undefined,
     },
     events: [{ ...event, dedupKey: request }],
@@ -56,13 +55,7 @@ function noticeRequest(record: PoolRecord, { pool, infra, fingerprint }: PoolFac
   const data = factOr(fingerprint, undefined);
   const rolled =
     data && data.value === value ? { ...withoutChange(record), current: asStored(data) } : record;
-  const old = [...(record.roll?.instances ?? []), ...(record.strays ?? [])];
-  const roll: Roll = {
-    by: 'pullguard',
-    request,
-    instances: [...new Set(old)],
-    unlisted: record.roll?.unlisted,
-  };
+  const roll = newRoll(record, 'pullguard', censusOf(pool), request);
   return {
     record: {
       ...rolled,
@@ -86,61 +79,91 @@ function noticeLaunch(
 const isRefreshingOntoIt = ({ launch }: PoolRecord, { writtenAt = Infinity, now }: PoolFacts): boolean =>
   launch?.at !== undefined && launch.at + TOGETHER_MS >= writtenAt && now - launch.at < JUST_NOW_MS;
 
-function planChange(record: PoolRecord, data: DataFingerprint, facts: PoolFacts): Step {
-  const { pool, infra, outdated, obstacle, settleMs, heldMs, now } = facts;
-  const { current, pending } = record;
-  const event = (action: PoolEvent['action'], outcome: string) => changeEvent(action, current, data, outcome);
-  const withoutAsking = (action: PoolEvent['action'], outcome: string, by?: Roll['by']): Step => ({
-    record: {
-      ...withoutChange(record),
-      current: asStored(data),
-      roll: by ? { by, ...censusOf(pool) } : record.roll,
-    },
-    events: [event(action, outcome)],
+/** Takes the data for current, with a roll that is not ours to ask for, or with none. */
+function withoutAsking(
+  record: PoolRecord,
+  data: Fingerprint,
+  action: PoolEvent['action'],
+  outcome: string,
+  roll = record.roll,
+): Step {
+  return {
+    record: { ...withoutChange(record), current: asStored(data), roll },
+    events: [changeEvent(action, record.current, data, outcome)],
     waitMs: 0,
-  });
+  };
+}
 
-  const whyNot = whyNoChange(current, data);
-  if (whyNot) return withoutAsking('roll-not-needed', `nothing is rolled, since ${whyNot}`);
-  if (infra.rolls === 'never') return withoutAsking('roll-unsupported', OUTLOOK.never, 'nobody');
-  if (infra.rolls === 'by itself') return withoutAsking('roll-by-provider', OUTLOOK['by itself'], 'provider');
-  if (isRefreshingOntoIt(record, facts)) {
-    return withoutAsking(
-      'roll-by-provider',
-      'the refresh that its provider starts for its new image has that data',
-      'provider',
-    );
-  }
-  if (pending?.value !== data.value) {
-    const since = Math.max(now, record.requestedAt + 1, (pending?.since ?? 0) + 1);
-    const before = data.ofReferences ? undefined : (record.before ?? censusOf(pool).instances);
-    return {
-      record: { ...withoutChange(record), pending: { ...asStored(data), since }, before },
-      events: [event('bootstrap-changed', `it rolls once it has held for ${settleMs / 1000} s`)],
-      waitMs: 0,
-    };
-  }
+function planPending(record: PoolRecord, pending: PendingChange, facts: PoolFacts): Step {
+  const { pool, infra, outdated, areSuperseded, obstacle, settleMs, heldMs } = facts;
   const request = requestFor(pending);
   const waitMs = heldMs < settleMs ? settleMs - heldMs : undefined;
   if (!waitMs && outdated?.length === 0) {
-    return withoutAsking('roll-not-needed', 'nothing is rolled, since no Machine has the earlier content');
+    return withoutAsking(
+      record,
+      pending,
+      'roll-not-needed',
+      'nothing is rolled, since no Machine has the earlier content',
+    );
+  }
+  if (!waitMs && outdated && areSuperseded) {
+    const roll = { ...newRoll(record, 'provider', { instances: [...outdated] }), unconfirmed: undefined };
+    return withoutAsking(record, pending, 'roll-by-provider', 'Cluster API is rolling it out already', roll);
   }
   if (obstacle !== undefined || !infra.object) {
     const outcome = `not rolling while ${obstacle ?? 'its infrastructure pool does not exist'}`;
     return {
       record: { ...record, claim: undefined },
-      events: [{ ...event('roll-waiting', outcome), dedupKey: request }],
+      events: [{ ...changeEvent('roll-waiting', record.current, pending, outcome), dedupKey: request }],
       waitMs,
     };
   }
   if (waitMs) return { record, events: [], waitMs };
 
-  const claimed = { ...record, claim: { generation: claimOn(infra.object), ...censusOf(pool) } };
+  const claimed = {
+    ...record,
+    claim: { ...record.claim, generation: claimOn(infra.object), ...censusOf(pool) },
+  };
   const delayMs = takeoverDelay(record.claim?.generation, infra.object);
   return {
     record: claimed,
     events: [],
     ask: { request, delayMs, after: afterRequest(claimed, pending, pool) },
+  };
+}
+
+function planChange(record: PoolRecord, data: DataFingerprint, facts: PoolFacts): Step {
+  const { pool, infra, settleMs, now } = facts;
+  const { current, pending } = record;
+  const whyNot = whyNoChange(current, data);
+  if (whyNot) return withoutAsking(record, data, 'roll-not-needed', `nothing is rolled, since ${whyNot}`);
+  if (infra.rolls === 'never') {
+    // Machines that have data of their own show for themselves whether they are outdated.
+    const roll = data.ofReferences ? undefined : newRoll(record, 'nobody', censusOf(pool));
+    return withoutAsking(record, data, 'roll-unsupported', OUTLOOK.never, roll);
+  }
+  if (infra.rolls === 'by itself' || isRefreshingOntoIt(record, facts)) {
+    const outcome =
+      infra.rolls === 'by itself'
+        ? OUTLOOK[infra.rolls]
+        : "its provider's refresh for a new image has that data";
+    return withoutAsking(
+      record,
+      data,
+      'roll-by-provider',
+      outcome,
+      newRoll(record, 'provider', censusOf(pool)),
+    );
+  }
+  if (pending?.value === data.value) return planPending(record, pending, facts);
+  const since = Math.max(now, record.requestedAt + 1, (pending?.since ?? 0) + 1);
+  const before = data.ofReferences ? undefined : (record.before ?? censusOf(pool).instances);
+  return {
+    record: { ...withoutChange(record), pending: { ...asStored(data), since }, before },
+    events: [
+      changeEvent('bootstrap-changed', current, data, `it rolls once it has held for ${settleMs / 1000} s`),
+    ],
+    waitMs: 0,
   };
 }
 
@@ -172,9 +195,10 @@ export function planRoll(facts: PoolFacts): Step {
   const noticed = record && noticeRequest(record, facts);
   const followed = noticed?.record && followRoll(noticed.record, facts);
   const step = followData(followed?.record, facts);
+  const next = noticeLaunch(step.record, facts);
   return {
     ...step,
-    record: noticeLaunch(step.record, facts),
+    record: next && { ...next, config: facts.config ?? next.config },
     events: [noticed, followed, step].flatMap((each) => each?.events ?? []),
     waitMs: Math.min(followed?.waitMs ?? Infinity, step.waitMs ?? Infinity),
   };

@@ -15,14 +15,18 @@ export interface PoolFacts {
   readonly writtenAt?: number;
   /** Where each instance has data of its own, those whose data is not known to be current. */
   readonly outdated?: readonly string[];
+  /** Cluster API is replacing all of those by itself. */
+  readonly areSuperseded?: boolean;
+  /** A digest of the bootstrap configuration, unless the data may be older than it. */
+  readonly config?: string;
   /** What holds a roll back. It completes "not rolling while". */
   readonly obstacle?: string;
   readonly settleMs: number;
   readonly stallMs: number;
   /** For how long this replica has known of the pending change, or that it was undone. */
   readonly heldMs: number;
-  /** For how long it has seen the roll get no further. */
-  readonly idleMs: number;
+  /** For how long it has seen the roll get no further. A command cannot know, and leaves it out. */
+  readonly idleMs?: number;
   readonly now: number;
 }
 
