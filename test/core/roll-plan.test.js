@@ -241,6 +241,15 @@ describe('a pool with instances', () => {
     expect(world.has(['z']).see({ fingerprint: A })).toEqual(['roll-done', 'bootstrap-recorded']);
   });
 
+  test('that is made from such an export after a later roll waits for no instance', () => {
+    const world = rolling('a');
+    world.see({ fingerprint: B });
+    const annotations = annotationsOf(world.record);
+    world.has(['b']).see({ fingerprint: A, now: 2000 });
+    Object.assign(world.has(['c']).pool.object.metadata, { uid: 'new', annotations });
+    expect([world.see(), world.record.roll]).toEqual([['roll-done', 'bootstrap-recorded'], undefined]);
+  });
+
   test.each([
     ['false', ['roll-not-needed']],
     ['true', ['bootstrap-changed', 'pool-rolled']],

@@ -1,6 +1,6 @@
 /** Gathers what the roll plan needs for a MachineDeployment. Cluster API itself rolls one, on any provider. */
 import { factOr, mapFact } from '../../core/fact.ts';
-import { BOOTSTRAP_TAG, namespacedName } from '../../core/names.ts';
+import { BOOTSTRAP_TAG, namespacedName, refOf } from '../../core/names.ts';
 import { annotation, type CapiCluster, type Machine, type MachineGroup } from '../../core/objects.ts';
 import type { Key } from '../../runtime/facts.ts';
 import { machineDeployments, secrets } from '../../runtime/resources.ts';
@@ -78,7 +78,7 @@ async function read(object: MachineGroup, { state, settings, facts }: ReadContex
   const { files, sources } = await readContent(object, facts);
   const name = object.spec?.template?.spec?.bootstrap?.dataSecretName;
   const fingerprint = name
-    ? fingerprintOfSecret(await facts.get(secrets, { ...object.metadata, name }), state)
+    ? fingerprintOfSecret(await facts.get(secrets, { ...refOf(object), name }), state)
     : mapFact(files, (wanted) => fingerprintOfFiles(wanted, state.digest));
   const atRest = {
     pool: groupAsPool(object, undefined),

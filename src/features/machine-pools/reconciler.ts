@@ -16,7 +16,7 @@ import { readState } from '../../runtime/state.ts';
 import { isOptedIn } from './core/pool.ts';
 import { annotationsOf, isStalled, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
 import { planRoll } from './core/roll-plan.ts';
-import { afterRefusal } from './core/roll-progress.ts';
+import { afterRefusal } from './core/stall.ts';
 import type { PoolEvent, Step } from './core/step.ts';
 import { POOL_RECORDS, type PoolKind, type PoolObject, type PoolReading } from './facts.ts';
 

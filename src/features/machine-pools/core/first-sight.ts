@@ -32,8 +32,11 @@ export function recordOf({
   if (record?.uid === identityOf(object).uid) return record;
   // `clusterctl move` carries the copy. It may also be from any old export, so it is believed only about unfinished work.
   const copy = publishedRecord(object, clusterName, { isCopy: true });
-  if (copy?.pending) return parseRequest(infra.request).since < copy.pending.since ? copy : undefined;
-  if (copy?.roll ?? copy?.strays) return { ...copy, current: NOT_SEEN };
+  const { since } = parseRequest(infra.request);
+  if (copy?.pending) return since < copy.pending.since ? copy : undefined;
+  if (copy?.roll ?? copy?.strays) {
+    return { ...copy, current: NOT_SEEN, requestedAt: Math.max(since, copy.requestedAt) };
+  }
   // Version 0.1 could not fingerprint such data, so what it recorded is about other data.
   return record || factOr(fingerprint, undefined)?.asText
     ? undefined

@@ -4,15 +4,9 @@ import { factOr } from '../../../core/fact.ts';
 import { someOf } from '../../../core/text.ts';
 import { requestFor, type PoolRecord, type Roll } from './pool-record.ts';
 import type { Lag } from './regeneration.ts';
+import { countReplaced, describeProgress, hasStarted } from './roll.ts';
 import { planRoll } from './roll-plan.ts';
-import {
-  countReplaced,
-  describeProgress,
-  describeRefusal,
-  describeStall,
-  hasStarted,
-  retryCommand,
-} from './roll-progress.ts';
+import { describeRefusal, describeStall, retryCommand } from './stall.ts';
 import type { PoolFacts } from './step.ts';
 
 export const POOL_HEALTH = {

@@ -4,6 +4,7 @@ import { sameKey } from '../../../core/digest.ts';
 import { factOr, Unreadable } from '../../../core/fact.ts';
 import { whyNoChange, type DataFingerprint, type Fingerprint } from './fingerprint.ts';
 import { OUTLOOK, recordAfresh, recordOf, rekeyed } from './first-sight.ts';
+import { followRoll } from './follow-roll.ts';
 import type { Pool } from './pool.ts';
 import {
   censusOf,
@@ -14,7 +15,6 @@ import {
   type PendingChange,
   type PoolRecord,
 } from './pool-record.ts';
-import { followRoll } from './roll-progress.ts';
 import { changeEvent, type PoolEvent, type PoolFacts, type Step } from './step.ts';
 import { followUndone } from './undone.ts';
 
