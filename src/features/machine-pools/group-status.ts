@@ -24,7 +24,7 @@ import { MACHINE_DEPLOYMENT } from './machine-deployment.ts';
 import { findOutdated, OtherProvider, readContent, readMembers } from './machine-group.ts';
 import { describeRecorded, orUnknown, rowOf, type NamedStatus } from './status.ts';
 
-export interface GroupStatus extends NamedStatus {
+interface GroupStatus extends NamedStatus {
   readonly resource: Resource;
 }
 

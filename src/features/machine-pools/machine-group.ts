@@ -45,7 +45,7 @@ async function readSpec(
 
 export class OtherProvider extends Unreadable {}
 
-export interface Content {
+interface Content {
   /** Only those that come from Secrets. The rest is in the template, which Cluster API follows by itself. */
   readonly files: Fact<WantedFile[]>;
   readonly sources: readonly string[];
@@ -58,7 +58,7 @@ export async function readContent(group: MachineGroup, facts: Facts): Promise<Co
   return { files: mapFact(files, (all) => all.filter(({ from }) => from)), sources: secretsNamedIn(spec) };
 }
 
-export interface Outdated {
+interface Outdated {
   readonly machine: Machine;
   /** The paths of the files that it has with other content. */
   readonly files: Fact<string[]>;

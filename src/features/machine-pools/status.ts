@@ -14,7 +14,7 @@ import { MACHINE_POOL, readData, readLag } from './machine-pool.ts';
 
 export type NamedStatus = PoolStatus & { readonly name: string };
 
-export const isListed = ({ metadata }: PoolObject, { settings }: CommandContext): boolean =>
+const isListed = ({ metadata }: PoolObject, { settings }: CommandContext): boolean =>
   settings.machinePools.namespaces.includes(metadata.namespace ?? '');
 
 /** How a pool is by pullguard's record of it. */

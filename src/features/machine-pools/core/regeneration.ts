@@ -46,7 +46,7 @@ function regenerateCommand(pool: MachinePool, config: KubeadmConfig): string {
   return `(${steps.join(' && ')})`;
 }
 
-export interface Regeneration {
+interface Regeneration {
   readonly pool: MachinePool;
   readonly config: KubeadmConfig;
   readonly data: Secret;

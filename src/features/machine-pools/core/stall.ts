@@ -10,7 +10,7 @@ import type { PoolEvent, Step } from './step.ts';
 export const retryCommand = ({ current, requestedAt }: PoolRecord, infra: InfraPool): string | undefined =>
   infra.commandFor?.(requestFor({ value: current.value, since: requestedAt + 1 }));
 
-export interface Stall {
+interface Stall {
   readonly reason: string;
   readonly fix: string;
 }
