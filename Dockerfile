@@ -1,5 +1,5 @@
-# Any image with Node 20.19 or later and npm on its PATH.
-ARG BASE_IMAGE=docker.io/library/node:24-slim
+# Any image with Node 26 or later and npm on its PATH.
+ARG BASE_IMAGE=docker.io/library/node:26-slim
 
 # The bundle is plain JavaScript, so one build serves every architecture.
 FROM --platform=$BUILDPLATFORM $BASE_IMAGE AS build

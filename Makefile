@@ -18,14 +18,14 @@ deploy:
 test: $(DEPENDENCIES)
 	npm test
 
-# The lab and chart tests again, on Kubernetes 1.25 and Helm 3, with the replicas on the image's Node.
+# The lab and chart tests again, on Kubernetes 1.25 and Helm 3.
 test-oldest: export LAB_PROFILE = oldest
 test-oldest: $(DEPENDENCIES)
-	node="$$(npm run --silent tool node)" && LAB_NODE="$$node" npm test -- test/lab test/chart
+	npm test -- test/lab test/chart
 
 # The image and the chart on a real kubelet, in namespaces of their own. It needs root.
 test-node: $(DEPENDENCIES)
-	node --import tsx lab/node/main.ts $(JEST) --config test/node/jest.config.js $(JEST_FLAGS)
+	node lab/node/main.ts $(JEST) --config test/node/jest.config.js $(JEST_FLAGS)
 
 lint: $(DEPENDENCIES)
 	npm run lint
@@ -37,7 +37,7 @@ lint: $(DEPENDENCIES)
 
 # Writes the chart's files that are derived from src/core/values/schema.ts.
 generate: $(DEPENDENCIES)
-	node --import tsx lab/chart-files.ts
+	node lab/chart-files.ts
 
 bench: $(DEPENDENCIES)
 	npm ci --prefix bench/pepr --ignore-scripts --silent

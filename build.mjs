@@ -11,9 +11,7 @@ const { outputFiles, metafile } = await build({
   bundle: true,
   platform: 'node',
   format: 'esm',
-  target: 'node20',
-  // client-node sends none of our requests, and merely loading node-fetch makes Node 22 and later print a warning.
-  alias: { 'node-fetch': 'undici' },
+  target: 'node26',
   // V8 keeps the source in memory, at two bytes a character if a comment has one beyond ASCII.
   // Names stay, for the sake of stack traces.
   minifyWhitespace: true,

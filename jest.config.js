@@ -4,7 +4,7 @@ export default {
   testPathIgnorePatterns: ['<rootDir>/test/node/'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: {
-    '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022', experimental: { keepImportAttributes: true } } }],
+    '\\.ts$': ['@swc/jest', { jsc: { target: 'esnext', experimental: { keepImportAttributes: true } } }],
   },
   testSequencer: '<rootDir>/test/support/quick-first.js',
   reporters: ['default', '<rootDir>/test/support/tally-reporter.js'],

@@ -2,7 +2,12 @@
 import { Pool } from 'undici';
 
 const { SERVER, CA, TOKEN } = process.env;
-const pool = new Pool(SERVER, { connect: { ca: CA }, keepAliveTimeout: 60_000, connections: 32 });
+const pool = new Pool(SERVER, {
+  connect: { ca: CA },
+  allowH2: false,
+  keepAliveTimeout: 60_000,
+  connections: 32,
+});
 const headers = {
   authorization: `Bearer ${TOKEN}`,
   'content-type': 'application/merge-patch+json',

@@ -36,14 +36,12 @@ export function must<T>(reply: Reply<T>): T {
 
 export class Admin {
   readonly #pool: Pool;
+  readonly #token: string;
   readonly #kinds = new Map<string, Promise<{ name: string; namespaced: boolean }>>();
 
-  constructor(
-    server: string,
-    ca: string,
-    private readonly token: string,
-  ) {
-    this.#pool = new Pool(server, { connect: { ca }, keepAliveTimeout: 60_000 });
+  constructor(server: string, ca: string, token: string) {
+    this.#token = token;
+    this.#pool = new Pool(server, { connect: { ca }, allowH2: false, keepAliveTimeout: 60_000 });
   }
 
   async send<T = Manifest>(
@@ -57,7 +55,7 @@ export class Admin {
       path,
       body: body === undefined ? undefined : JSON.stringify(body),
       headers: {
-        authorization: `Bearer ${this.token}`,
+        authorization: `Bearer ${this.#token}`,
         'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
         ...headers,
       },

@@ -78,10 +78,7 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
   const identity = await issue([HOST], YEAR_MS);
   const token = randomBytes(16).toString('hex');
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-  const signingKey = file(
-    'service-accounts.key',
-    privateKey.export({ type: 'sec1', format: 'pem' }).toString(),
-  );
+  const signingKey = file('service-accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }));
   const port = await freePort(HOST);
   const args = [
     `--etcd-servers=${clients}`,

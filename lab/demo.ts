@@ -4,8 +4,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { styleText } from 'node:util';
 import { dump } from 'js-yaml';
-import colour from 'picocolors';
 import type { Manifest } from './admin.ts';
 import { Lab, sampleCluster } from './lab.ts';
 import { setInstances, settlePool, startImageService } from './machines.ts';
@@ -32,14 +32,14 @@ async function show(
   expected: RegExp,
   tidy = (text: string) => text,
 ): Promise<void> {
-  console.log(colour.cyan(`$ ${program} ${line}`));
+  console.log(styleText('cyan', `$ ${program} ${line}`));
   const output = tidy(
     await run(
       program,
       line.split(' ').map((word) => word.replaceAll("'", '')),
     ),
   );
-  console.log(output || colour.dim('(nothing)'));
+  console.log(output || styleText('dim', '(nothing)'));
   if (!expected.test(output)) throw new Error(`expected ${String(expected)}`);
 }
 
@@ -48,14 +48,14 @@ function apply(name: string, manifest: Manifest, expected: RegExp): Promise<void
   return show('kubectl', `apply --server-side --force-conflicts -f ${name}`, expected);
 }
 
-const note = (text: string) => console.log(colour.dim(text));
+const note = (text: string) => console.log(styleText('dim', text));
 
 async function scene(title: string, play: () => Promise<void>): Promise<void> {
-  console.log(`\n${colour.bold(title)}`);
+  console.log(`\n${styleText('bold', title)}`);
   const since = new Date().toISOString();
   await play();
   const [, ...lines] = (await run('pullguard', ['audit', 'pullguard.log', '--since', since])).split('\n');
-  console.log(colour.dim(['The audit log:', ...lines].join('\n')));
+  console.log(styleText('dim', ['The audit log:', ...lines].join('\n')));
 }
 
 const bootstrap = (token: string, content: string) =>
@@ -134,7 +134,7 @@ await scene('4. A new join token rolls nothing, and a changed file rolls the mac
   await show('kubectl', TAGS, /bootstrap-revision/);
 });
 
-console.log(`\n${colour.bold('5. Is it safe to scale?')}`);
+console.log(`\n${styleText('bold', '5. Is it safe to scale?')}`);
 await show('pullguard', 'status', /Not safe to scale.*capi\/workers/);
 note("The demo now plays the AWS provider, and replaces the pool's instances with ones that join.");
 await setWorkers('i-new1', 'i-new2');

@@ -32,14 +32,16 @@ const VALUES: Manifest = {
 };
 
 export class Lab {
+  readonly dir: string;
+  readonly plane: ControlPlane;
+  readonly kubelet: Kubelet;
   readonly admin: Admin;
   readonly logFile: string;
 
-  private constructor(
-    readonly dir: string,
-    readonly plane: ControlPlane,
-    readonly kubelet: Kubelet,
-  ) {
+  private constructor(dir: string, plane: ControlPlane, kubelet: Kubelet) {
+    this.dir = dir;
+    this.plane = plane;
+    this.kubelet = kubelet;
     this.admin = plane.admin;
     this.logFile = join(dir, 'pullguard.log');
   }

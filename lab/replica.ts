@@ -43,20 +43,23 @@ export function hasHeardOf({ watches }: Progress, { kind, metadata, type }: Mani
 }
 
 export class Replica {
+  readonly name: string;
+  readonly ip: string;
+  readonly template: V1PodTemplateSpec;
   ready = false;
   stopping = false;
   #process?: ChildProcess;
   #restart?: NodeJS.Timeout;
   #rotation?: NodeJS.Timeout;
+  readonly #node: Node;
   readonly #spec: V1PodSpec;
   readonly #root: string;
 
-  constructor(
-    private readonly node: Node,
-    readonly name: string,
-    readonly ip: string,
-    readonly template: V1PodTemplateSpec,
-  ) {
+  constructor(node: Node, name: string, ip: string, template: V1PodTemplateSpec) {
+    this.#node = node;
+    this.name = name;
+    this.ip = ip;
+    this.template = template;
     this.#spec = template.spec ?? { containers: [] };
     this.#root = join(node.dir, 'pods', name);
   }
@@ -78,7 +81,7 @@ export class Replica {
   }
 
   async start(): Promise<void> {
-    const { admin, identity } = this.node.plane;
+    const { admin, identity } = this.#node.plane;
     for (const { name, mountPath } of this.#spec.containers[0]?.volumeMounts ?? []) {
       const source = this.#spec.volumes?.find((volume) => volume.name === name)?.configMap?.name ?? '';
       const { data = {} } = must(
@@ -92,7 +95,7 @@ export class Replica {
       (TOKEN_SECONDS * 1000) / 4,
     );
     const user = { tokenFile: join(this.#root, 'token') };
-    this.#write('kubeconfig', kubeconfigFor(this.node.server, identity.cert, user));
+    this.#write('kubeconfig', kubeconfigFor(this.#node.server, identity.cert, user));
     this.#run();
   }
 
@@ -101,7 +104,7 @@ export class Replica {
     const request = { spec: { expirationSeconds: TOKEN_SECONDS } };
     this.#write(
       'token',
-      must(await this.node.plane.admin.send<{ status: { token: string } }>('POST', path, request)).status
+      must(await this.#node.plane.admin.send<{ status: { token: string } }>('POST', path, request)).status
         .token,
     );
   }
@@ -159,9 +162,9 @@ export class Replica {
         .replace(/\$\((\w+)\)/g, (whole, name: string) => variables.get(name) ?? whole);
 
     this.#process = launch(
-      process.env.LAB_NODE ?? process.execPath,
+      process.execPath,
       [BUNDLE, ...args.map(localise)],
-      join(this.node.dir, 'pullguard.log'),
+      join(this.#node.dir, 'pullguard.log'),
       {
         cwd: this.#root,
         env: {
@@ -172,9 +175,9 @@ export class Replica {
       },
     ).on('exit', () => {
       this.ready = false;
-      this.node.onProcessChange();
+      this.#node.onProcessChange();
       if (!this.stopping) this.#restart = setTimeout(() => this.#run(), RESTART_MS);
     });
-    this.node.onProcessChange();
+    this.#node.onProcessChange();
   }
 }

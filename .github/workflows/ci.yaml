@@ -24,7 +24,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
           cache: npm
       - name: Put the runner's conda on PATH
         run: echo "$CONDA/condabin" >> "$GITHUB_PATH"

@@ -24,7 +24,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
       - uses: azure/setup-helm@v4
       - uses: docker/setup-buildx-action@v3
       - uses: docker/login-action@v3

@@ -22,10 +22,7 @@ async function startControlPlane(): Promise<Cluster> {
   const [server, token] = [`https://${NODE_IP}:6443`, randomUUID()];
   const certFile = stateFile('kube-apiserver.crt', cert);
   const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
-  const signingKey = stateFile(
-    'service-accounts.key',
-    privateKey.export({ type: 'pkcs1', format: 'pem' }).toString(),
-  );
+  const signingKey = stateFile('service-accounts.key', privateKey.export({ type: 'pkcs1', format: 'pem' }));
   const kubeconfig = stateFile('kubeconfig', kubeconfigFor(server, cert, { token }));
 
   startDaemon(tool('etcd'), [`--data-dir=${STATE}/etcd`]);

@@ -9,7 +9,7 @@ import { OPEN_REGISTRY, PRIVATE_REGISTRY } from './registry.ts';
 
 export const SANDBOX_IMAGE = `${OPEN_REGISTRY}/pause:1`;
 export const SHELL_IMAGE = `${PRIVATE_REGISTRY}/apps/shell:1`;
-const NODE_IMAGE = 'localhost/node:24';
+const NODE_IMAGE = 'localhost/node:26';
 
 /** The environment in which buildah works inside the namespaces, and pushes with these logins. */
 export function buildahEnvironment(logins: Logins): NodeJS.ProcessEnv {

@@ -1,6 +1,5 @@
 /** All that a command prints goes through here, where text is made printable, coloured and fitted to the terminal. */
-import { isatty } from 'node:tty';
-import picocolors from 'picocolors';
+import { styleText } from 'node:util';
 import wrapAnsi from 'wrap-ansi';
 import type { Answer, Conclusion } from '../core/answer.ts';
 import { printable, shorten } from '../core/text.ts';
@@ -22,13 +21,11 @@ export interface OutputChoice {
   readonly output: 'text' | 'json' | 'sarif';
 }
 
-/** picocolors on its own would also colour a pipe when CI is set. */
-const colours = picocolors.createColors(isatty(process.stdout.fd) && picocolors.isColorSupported);
 /** With less room than this beside a label, the text wraps under it. */
 const NARROWEST = 20;
 
 const paint = (span: Span) =>
-  typeof span === 'string' ? printable(span) : colours[span.colour](printable(span.text));
+  typeof span === 'string' ? printable(span) : styleText(span.colour, printable(span.text));
 
 export const tint = (colour: Colour, text: string): Span => ({ colour, text });
 

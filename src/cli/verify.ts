@@ -1,6 +1,6 @@
-import { createSecureContext, rootCertificates } from 'node:tls';
+import { createSecureContext } from 'node:tls';
 import { EnvHttpProxyAgent } from 'undici';
-import { certificatesIn } from '../core/certificates.ts';
+import { certificatesIn, trustedCas } from '../core/certificates.ts';
 import { showKey } from '../core/credentials/keys.ts';
 import { Verifier } from '../features/verify/verifier.ts';
 import { readWhole } from '../input/files.ts';
@@ -22,7 +22,7 @@ async function readCa(path: string): Promise<string[]> {
 export async function verifierFor(options: VerifyOptions): Promise<Verifier | undefined> {
   const { verify, registryCa, timeout = 10_000 } = options;
   if (!verify) return undefined;
-  const ca = registryCa === undefined ? undefined : [...rootCertificates, ...(await readCa(registryCa))];
+  const ca = [...trustedCas(), ...(registryCa === undefined ? [] : await readCa(registryCa))];
   // Explicit, so that NODE_TLS_REJECT_UNAUTHORIZED cannot send a credential to a stranger.
   const tls = { secureContext: createSecureContext({ ca }), rejectUnauthorized: true, timeout };
   const limits = { headersTimeout: timeout, maxResponseSize: 4 * 1024 * 1024 };

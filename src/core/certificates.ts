@@ -1,4 +1,5 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { getCACertificates } from 'node:tls';
 import { fromBase64 } from './encoding.ts';
 import type { Secret } from './objects.ts';
 import type { Settings } from './values/settings.ts';
@@ -54,3 +55,6 @@ export function isTrustedBy(bundle: string, { leaf, cert }: Identity): boolean {
     return false;
   }
 }
+
+/** Go programs trust the CAs that are installed on the machine. By itself, Node trusts only those that it comes with. */
+export const trustedCas = (): string[] => [...getCACertificates('default'), ...getCACertificates('system')];

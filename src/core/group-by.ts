@@ -1,10 +1,3 @@
-/** In order of first appearance. Node 20 has no Map.groupBy. */
-export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, [T, ...T[]]> {
-  const groups = new Map<string, [T, ...T[]]>();
-  for (const item of items) {
-    const group = groups.get(keyOf(item));
-    if (group) group.push(item);
-    else groups.set(keyOf(item), [item]);
-  }
-  return groups;
-}
+/** `Map.groupBy`, with a type that says that no group is empty. */
+export const groupBy = <T>(items: readonly T[], keyOf: (item: T) => string): Map<string, [T, ...T[]]> =>
+  Map.groupBy(items, keyOf) as Map<string, [T, ...T[]]>;

@@ -6,13 +6,15 @@ import type * as k8s from '@kubernetes/client-node';
 import { Type, type Static, type TProperties, type TSchema } from '@sinclair/typebox';
 
 /** As a manifest has it: any field may be missing, and a time is text. */
-type Json<T> = T extends Date
-  ? string
-  : T extends (infer Item)[]
-    ? Json<Item>[]
-    : string extends keyof T
-      ? T
-      : { [Key in keyof T]?: Json<T[Key]> };
+type Json<T> = unknown extends T
+  ? object
+  : T extends Date
+    ? string
+    : T extends (infer Item)[]
+      ? Json<Item>[]
+      : string extends keyof T
+        ? T
+        : { [Key in keyof T]?: Json<T[Key]> };
 type Metadata = Json<k8s.V1ObjectMeta> & { name: string };
 type BuiltIn<T> = Omit<Json<T>, 'metadata'> & { metadata: Metadata };
 

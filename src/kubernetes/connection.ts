@@ -213,7 +213,8 @@ export class Connection {
     };
     return {
       tls,
-      requests: new EnvHttpProxyAgent(options),
+      // Each request has a connection to itself, so one that hangs or is closed takes no other with it.
+      requests: new EnvHttpProxyAgent({ ...options, allowH2: false }),
       streams: new EnvHttpProxyAgent({ ...options, ...MULTIPLEXED }),
     };
   }

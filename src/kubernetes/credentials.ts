@@ -1,9 +1,9 @@
 /** Has client-node supply what a request needs to trust the API server, and to be trusted by it. */
 import { existsSync, readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
-import { rootCertificates } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { trustedCas } from '../core/certificates.ts';
 import { toBase64 } from '../core/encoding.ts';
 import { Unreadable } from '../core/fact.ts';
 import { loadContext, type ClusterChoice, type Context } from './kubeconfig.ts';
@@ -19,19 +19,6 @@ export interface Credentials {
 
 /** The kubelet replaces a pod's token and CA in place, so the files are read again this often. */
 const KEPT_MS = 10_000;
-
-const SYSTEM_CA_FILES = [
-  '/etc/ssl/certs/ca-certificates.crt',
-  '/etc/pki/tls/certs/ca-bundle.crt',
-  '/etc/ssl/cert.pem',
-];
-
-/** kubectl trusts the CAs that are installed on the machine, while Node trusts only those that it comes with. */
-function systemCas(): string {
-  const { SSL_CERT_FILE = SYSTEM_CA_FILES.find(existsSync) ?? '', NODE_EXTRA_CA_CERTS = '' } = process.env;
-  const files = [SSL_CERT_FILE, NODE_EXTRA_CA_CERTS].filter(existsSync);
-  return [...rootCertificates, ...files.map((file) => readFileSync(file))].join('\n');
-}
 
 /** client-node can impersonate a user, but no group. */
 function impersonation({ user }: Context, choice: ClusterChoice): Headers {
@@ -97,7 +84,7 @@ export class CredentialCache {
       config.loadFromClusterAndUser({ ...context.cluster, proxyUrl: undefined }, this.#loggedIn(context));
       await config.applyToHTTPSOptions(options);
     }
-    const { ca = systemCas(), cert, key, servername, rejectUnauthorized, auth } = options;
+    const { ca = trustedCas(), cert, key, servername, rejectUnauthorized, auth } = options;
     const tls = { ca, cert, key, servername, rejectUnauthorized };
     const { Authorization: authorization = auth && `Basic ${toBase64(auth)}` } = (options.headers ??
       {}) as Headers;

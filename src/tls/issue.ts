@@ -8,7 +8,7 @@ const BACKDATE_MS = 60 * 60 * 1000;
 
 async function newKey(): Promise<string> {
   const { privateKey } = await promisify(generateKeyPair)('rsa', { modulusLength: 2048 });
-  return privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
+  return privateKey.export({ type: 'pkcs8', format: 'pem' });
 }
 
 /** Makes a CA, signs one certificate with it and forgets its key, so that there is none to steal or to outlive. */

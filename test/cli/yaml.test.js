@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { tool } from '../../lab/tools.ts';
 import { parseDocuments } from '../../src/core/yaml/parse.ts';

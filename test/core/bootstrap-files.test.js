@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { differingFiles, filesWanted } from '../../src/features/machine-pools/core/files.ts';
 import { generatedData } from '../support/cluster-api.js';
 import { base64, bootstrapSecret } from '../support/fixtures.js';

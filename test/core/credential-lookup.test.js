@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { tool } from '../../lab/tools.ts';
 import { entriesIn, parseAuthFile, serialise, Unparseable } from '../../src/core/credentials/auth-file.ts';
 import { lookUp, normaliseKey } from '../../src/core/credentials/lookup.ts';

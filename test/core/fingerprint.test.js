@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { changedParts, fingerprintOf } from '../../src/features/machine-pools/core/fingerprint.ts';
 import { tryParse, Unreadable } from '../../src/core/fact.ts';
 import { digesterFor } from '../../src/core/digest.ts';

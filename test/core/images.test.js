@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { imagesIn } from '../../src/features/machine-os-config/core/containerfile.ts';
 import { endpointsOf, mergeMirrors } from '../../src/core/images.ts';
 import { formatImage, parseImage } from '../../src/core/images.ts';

@@ -1,5 +1,5 @@
 /** Clusters in which the pull secret was rotated a day ago, and the pools took it within ten minutes. */
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { renderedConfig } from '../../lab/machines.ts';
 import { machinesLeftBehind } from '../../src/features/machines/warnings.ts';
 import { readMachinesForStatus } from '../../src/features/machines/status.ts';

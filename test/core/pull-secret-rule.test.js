@@ -5,7 +5,7 @@ import { sh } from '../../src/core/text.ts';
 import { decide } from '../../src/core/verdict.ts';
 import { referencedSecretRule } from '../../src/features/machine-os-config/secret-rule.ts';
 import { pullSecretRule } from '../../src/features/pull-secret/rule.ts';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import {
   authFile,
   base64,

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { sampleCluster } from '../../lab/lab.ts';
 import { fileFacts } from '../../src/features/check/file-facts.ts';
 import { Unreadable } from '../../src/core/fact.ts';

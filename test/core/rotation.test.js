@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { entriesIn, parseAuthFile } from '../../src/core/credentials/auth-file.ts';
 import { kubeletLookUp } from '../../src/core/credentials/kubelet-lookup.ts';
 import { mergeAuthFiles } from '../../src/features/rotation/merge.ts';

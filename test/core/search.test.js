@@ -1,6 +1,6 @@
 import { createHash, generateKeyPairSync } from 'node:crypto';
-import { crc32, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import { crc32, deflateRawSync, deflateSync, gzipSync, zstdCompressSync } from 'node:zlib';
+import * as fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { stringify as toToml } from 'smol-toml';
 import { stringify as toYaml } from 'yaml';
@@ -134,6 +134,7 @@ const ENCODERS = {
   hex: (text) => Buffer.from(text).toString('hex'),
   gzip: (text) => b64(gzipSync(text)),
   zlib: (text) => `{"z":"${b64(deflateSync(text))}"}`,
+  zstd: (text) => `{"z":"${b64(zstdCompressSync(text))}"}`,
   zip: (text) => b64(zip(Buffer.from(text))),
   'UTF-16': (text) => b64(Buffer.from(`\ufeff${text}`, 'utf16le')),
   'UTF-16, big-endian': (text) => b64(Buffer.from(text, 'utf16le').swap16()),
@@ -296,7 +297,8 @@ describe('what a tenant may store', () => {
       'layers',
     ],
     ['damaged gzip', Buffer.concat([gzipSync('a').subarray(0, 10), Buffer.alloc(40, 0xff)]), 'damaged'],
-    ['zstd', Buffer.from('28b52ffd0458a100006120746f6b656e20696e2068657265', 'hex'), 'zstd'],
+    ['too much zstd', zstdCompressSync(Buffer.alloc(2 ** 25)), '16 MiB'],
+    ['xz', Buffer.from('fd377a585a000004e6d6b4460200210116000000742fe5a3', 'hex'), 'xz'],
   ])('is given up on, and not taken for clean: %s', (_, value, reason) => {
     expect(search(value)).toThrow(reason);
   });

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import {
   authFile,

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
 /** The same cases on every run. SEED picks others. */
 export const SEED = Number(process.env.SEED ?? 20_260_101);

@@ -1,7 +1,11 @@
 /** Finds compressed data by its first bytes, wherever it stands. */
-import { inflateRawSync, inflateSync, type Zlib, type ZlibOptions } from 'node:zlib';
+import { inflateRawSync, inflateSync, zstdDecompressSync, type Zlib } from 'node:zlib';
 import { Unreadable } from '../../core/fact.ts';
 import { MATCH_COST, MIB, MOST_UNPACKED, UNPACK_COST, type Budget } from './budget.ts';
+
+interface Limit {
+  readonly maxOutputLength: number;
+}
 
 interface Inflated {
   readonly buffer: Buffer;
@@ -12,13 +16,13 @@ interface Packing {
   readonly name: string;
   readonly start: RegExp;
   /** Undefined for a format that we cannot unpack. */
-  readonly unpack?: (bytes: Buffer, options: ZlibOptions) => Buffer;
+  readonly unpack?: (bytes: Buffer, options: Limit) => Buffer;
   /** Noise may begin like it too, so a failure says nothing. */
   readonly isWeak?: boolean;
 }
 
 /** `gunzipSync` would take whatever follows for another member. The size at its end shows that nothing is missing. */
-function gunzipMember(bytes: Buffer, options: ZlibOptions): Buffer {
+function gunzipMember(bytes: Buffer, options: Limit): Buffer {
   const flags = bytes.readUInt8(3);
   let start = flags & 4 ? 12 + bytes.readUInt16LE(10) : 10;
   // A name and a comment.
@@ -32,7 +36,7 @@ function gunzipMember(bytes: Buffer, options: ZlibOptions): Buffer {
   return buffer;
 }
 
-function unzipEntry(bytes: Buffer, options: ZlibOptions): Buffer {
+function unzipEntry(bytes: Buffer, options: Limit): Buffer {
   return inflateRawSync(bytes.subarray(30 + bytes.readUInt16LE(26) + bytes.readUInt16LE(28)), options);
 }
 
@@ -47,7 +51,7 @@ const PACKINGS: readonly Packing[] = [
   { name: 'zip', start: /PK\x03\x04[^]\0[^]{2}\x08\0/y, unpack: unzipEntry },
   { name: 'an unusual method of zip', start: /PK\x03\x04[^]\0[^]{2}[^\0\x08]\0/y },
   { name: 'git', start: /PACK\0\0\0\x02/y },
-  { name: 'zstd', start: /(?<=\xff\xff|\0\0)\(\xb5\/\xfd/y },
+  { name: 'zstd', start: /(?<=\xff\xff|\0\0)\(\xb5\/\xfd/y, unpack: zstdDecompressSync },
   { name: 'xz', start: /\xfd7zXZ\0/y },
   { name: 'bzip2', start: /BZh\d1AY&SY/y },
 ];
