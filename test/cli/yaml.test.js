@@ -59,7 +59,7 @@ test('we read JSON objects one after another as oc does', async () => {
 
 test('we give every plain scalar the type that oc does', async () => {
   const scalar = fc.string({ unit: fc.constantFrom(...'001789_.+-eExXobyn'), minLength: 1, maxLength: 5 });
-  const scalars = fc.sample(scalar, { seed: 1, numRuns: 5000 }).filter((each) => each !== '-');
+  const scalars = (await fc.sample(scalar, { seed: 1, numRuns: 5000 })).filter((each) => each !== '-');
   const text = HEAD + scalars.map((each) => `"(${each})": ${each}\n`).join('');
   // JSON has no negative zero.
   expect(JSON.parse(JSON.stringify(asWeRead(text)))).toEqual(

@@ -199,7 +199,7 @@ test.each([
   ],
   [
     'deep nesting',
-    `{"ignition":{"version":"3.0.0"},"a":${'['.repeat(200_000)}${']'.repeat(200_000)}}`,
+    `{"ignition":{"version":"3.0.0"},"a":${'{"0":'.repeat(200_000)}0${'}'.repeat(200_000)}}`,
     'nested too deeply',
   ],
 ])('%s is not understood', (_, data, reason) => {

@@ -134,7 +134,6 @@ const ENCODERS = {
   hex: (text) => Buffer.from(text).toString('hex'),
   gzip: (text) => b64(gzipSync(text)),
   zlib: (text) => `{"z":"${b64(deflateSync(text))}"}`,
-  zstd: (text) => `{"z":"${b64(zstdCompressSync(text))}"}`,
   zip: (text) => b64(zip(Buffer.from(text))),
   'UTF-16': (text) => b64(Buffer.from(`\ufeff${text}`, 'utf16le')),
   'UTF-16, big-endian': (text) => b64(Buffer.from(text, 'utf16le').swap16()),
@@ -195,6 +194,17 @@ describe('a long token', () => {
       const values = `c: !!binary |\n  ${wrap(b64(gzipSync(old)), 24, '\n  ')}\n${'z'.repeat(25)}: 1\n`;
       expect(finds(`robot:${old}`, { values })).toBe(true);
     }));
+
+  test('is found in zstd, and another token is not', () => {
+    const packed = (token) => ({
+      any: zstdCompressSync(authFile({ 'quay.io': `robot:${token}` }).repeat(9)),
+    });
+    const old = 'a-token-that-has-leaked';
+    expect([old, 'the-token-that-replaces-it'].map((each) => finds(`robot:${old}`, packed(each)))).toEqual([
+      true,
+      false,
+    ]);
+  });
 
   test('is found in a MIME part that is quoted-printable', () => {
     const old = 'a-token-that-has-leaked';

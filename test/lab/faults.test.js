@@ -204,7 +204,7 @@ async function startImageService(name) {
 test(
   `${ROUNDS} rounds of faults: every dependent follows the stored source, and nothing is restarted or rolled twice`,
   async () => {
-    const dice = fc.sample(fc.noBias(fc.nat(1_000_000)), { seed: SEED, numRuns: ROUNDS * 3 });
+    const dice = await fc.sample(fc.noBias(fc.nat(1_000_000)), { seed: SEED, numRuns: ROUNDS * 3 });
     const [writes, faults] = [Object.keys(WRITES), Object.keys(FAULTS)];
     const expected = { restarts: await generation(BUILDER), rolls: await generation(AWS_POOL) };
     let [pod, content, slowest] = [await startImageService('service-0'), 'first', 0];

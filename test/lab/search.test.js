@@ -162,20 +162,20 @@ test("a tenant's bomb is named, the search goes on, and the printed --ignore acc
   expect(await trace(ignore)).toMatchObject({ code: 1, holders: [{ name: 'apps/z-copy' }] });
 });
 
-test('an object that is nested without end, or has many bombs, is named', async () => {
+test('an object that is nested without end is searched, and one with many bombs is named', async () => {
   const path = '/apis/example.com/v1/namespaces/apps/widgets';
   const widget = object('example.com/v1', 'Widget', 'apps/deep');
   made.push(widget);
   const body = JSON.stringify({ ...widget, spec: { deep: 0 } }).replace(
     ':0',
-    `:${'['.repeat(9000)}${']'.repeat(9000)}`,
+    `:${'['.repeat(9000)}"${TOKEN}"${']'.repeat(9000)}`,
   );
   expect((await shell().sh(`oc create --raw ${path} -f -`, { input: body })).code).toBe(0);
   const bomb = gzipSync(gzipSync('%41'.repeat(5_000_000))).toString('base64');
   const annotations = Object.fromEntries(Array.from({ length: 300 }, (_, index) => [`a${index}`, bomb]));
   await given(configMap('bombs', {}, { metadata: { annotations } }));
-  const { code, notChecked } = await trace();
-  expect([code, namesOf(notChecked)]).toEqual([2, ['ConfigMap apps/bombs', 'Widget apps/deep']]);
+  const { holders, notChecked } = await trace();
+  expect([holders, notChecked].map(namesOf)).toEqual([['Widget apps/deep'], ['ConfigMap apps/bombs']]);
 });
 
 test('small objects that are followed by large ones are searched to the end', async () => {
