@@ -3,7 +3,7 @@ import { Option } from 'commander';
 import type { Answer } from '../core/answer.ts';
 import { VERDICTS } from '../core/verdict.ts';
 import type { ServeOptions } from '../server/serve.ts';
-import { duration, port, repeated, time, version } from './options.ts';
+import { duration, namespaceGlob, port, repeated, secretRef, time, version } from './options.ts';
 
 export interface Definition {
   readonly description: string;
@@ -56,6 +56,10 @@ const TRACING = [
     'accept that this kind or object may hold the old credential; may be repeated',
   ).argParser(repeated),
 ];
+const SECRET = option(
+  '--secret <namespace/name>',
+  'the Docker secret in which they are rotated (default: the source)',
+).argParser(secretRef);
 const COMMON = [NAMESPACE, VALUES, output()];
 
 export const COMMANDS: Record<string, Definition> = {
@@ -84,10 +88,41 @@ export const COMMANDS: Record<string, Definition> = {
     },
     load: () => import('./status.ts'),
   },
-  rotate: {
-    description: 'Merge new credentials into the pull secret: preview, verify, back up, and write.',
-    argument: ['[file]', 'an auth file, or - for standard input (the default, unless --remove is given)'],
+  inventory: {
+    description:
+      'List the registry credentials that this cluster has. Prints no password; works without an installation.',
     options: [
+      option('-n, --namespace <name>', 'look only in this namespace'),
+      VERIFY,
+      ...REGISTRY,
+      VALUES,
+      output(),
+    ],
+    examples: ['inventory', 'inventory -n team-a --verify', 'inventory -o json'],
+    exits: {
+      yes: 'all were listed, and none has expired or was refused',
+      no: 'one has expired, or with --verify is refused',
+      'cannot tell': 'something could not be read, or a registry gave no verdict',
+    },
+    load: () => import('./inventory.ts'),
+  },
+  rotate: {
+    description:
+      'Merge new credentials into the pull secret, or another: preview, verify, back up, and write.',
+    argument: [
+      '[file]',
+      "an auth file or a Secret's manifest, or - for standard input (the default, unless --remove or --replacing is given)",
+    ],
+    options: [
+      SECRET,
+      option(
+        '--copies-in <glob>',
+        'also swap the old credential in the secrets of these namespaces; may be repeated',
+      ).argParser(namespaceGlob),
+      option('--replacing <file>', 'with --copies-in, after the rotation: the old auth file').conflicts([
+        'remove',
+        'replace',
+      ]),
       option('--remove <key>', 'drop this key; may be repeated').argParser(repeated),
       option('--replace', 'write the file byte for byte, in place of merging, as to go back to a backup'),
       option('--reason <text>', 'why, for the history'),
@@ -95,7 +130,7 @@ export const COMMANDS: Record<string, Definition> = {
       option('--dry-run', 'preview and verify, and write nothing'),
       option('--no-verify', 'do not try the new credentials against their registries'),
       option('-y, --yes', 'do not ask before writing'),
-      option('--force', 'add a key even though a narrower stored one wins over it'),
+      option('--force', 'write though something else keeps the secret, or a new key looks like a mistake'),
       option('--wait', 'then trace the old credentials, until they are safe to revoke').conflicts('dryRun'),
       ...TRACING,
       ...REGISTRY,
@@ -103,21 +138,33 @@ export const COMMANDS: Record<string, Definition> = {
     ],
     examples: [
       'rotate new.json --reason "the old token leaked" --wait',
+      "rotate new.json --copies-in 'team-*'",
+      'rotate push.json --secret openshift-machine-config-operator/push',
       'rotate --remove old-mirror.example.com',
       'rotate --replace backup.json',
     ],
     exits: {
       yes: 'it was written, or there was nothing to change; with --wait, it is safe to revoke',
-      no: 'nothing was written: a denial, a refused credential, or you answered no; with --wait, also that it is not safe to revoke',
+      no: 'nothing was written: a denial, a refused credential, or you answered no; or a copy could not be written; with --wait, also that it is not safe to revoke',
       'cannot tell': 'a registry gave no verdict, the secret changed meanwhile, or it could not run',
     },
     load: () => import('./rotate/rotate.ts'),
   },
   trace: {
-    description:
-      'List all that still holds a credential that the source has replaced, and tell when it is safe to revoke.',
-    argument: ['<file>', 'the old auth file, such as the backup that rotate saved, or - for standard input'],
+    description: 'List all that holds a credential, and tell when it is safe to revoke.',
+    argument: [
+      '[file]',
+      "the old auth file or Secret's manifest, such as the backup that rotate saved, or - for standard input",
+    ],
     options: [
+      option('--password-stdin', 'in place of a file, look for the password on standard input').conflicts(
+        'verify',
+      ),
+      option(
+        '--user <name>',
+        "in place of a file, look for every password of this user that a Secret's auth file has",
+      ),
+      SECRET,
       option('--wait', 'go on until nothing holds it'),
       ...TRACING,
       option('--verify', 'also ask the registries whether the old credentials are revoked'),
@@ -128,14 +175,15 @@ export const COMMANDS: Record<string, Definition> = {
       'trace old-auth.json',
       'trace old-auth.json --wait-timeout 30m',
       'trace old-auth.json --verify',
+      'trace --password-stdin < token.txt',
       'trace old-auth.json --ignore ConfigMap/ci/samples',
     ],
     exits: {
       yes: 'safe to revoke; with --verify, also revoked',
-      no: 'something still holds it, the file has nothing that was replaced, or with --verify it is still accepted',
+      no: 'something still holds it, or with --verify it is still accepted',
       'cannot tell': 'something could not be searched or explained, or it could not run',
     },
-    load: () => import('./trace.ts'),
+    load: () => import('./trace/trace.ts'),
   },
   explain: {
     description: 'Tell which credential a node would use for an image, and why.',

@@ -1,5 +1,6 @@
 /** Parsers for the values of options. */
 import { InvalidArgumentError } from 'commander';
+import { isObjectName, parseRef, type Ref } from '../core/names.ts';
 
 const UNITS = new Map([
   ['s', 1000],
@@ -44,3 +45,16 @@ export function version(text: string): string {
 }
 
 export const repeated = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
+
+export function secretRef(text: string): Ref {
+  const names = text.split('/');
+  if (names.length !== 2 || !names.every(isObjectName))
+    throw new InvalidArgumentError('Give NAMESPACE/NAME.');
+  return parseRef(text);
+}
+
+export function namespaceGlob(text: string, earlier: readonly string[] = []): string[] {
+  if (!/^[a-z\d*-]{1,63}$/.test(text))
+    throw new InvalidArgumentError('Give one namespace, in which * stands for any text, such as "team-*".');
+  return repeated(text, earlier);
+}

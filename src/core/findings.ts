@@ -65,6 +65,8 @@ export const CATALOGUE = {
   // rotate
   'old-password-kept': 'warn',
   'key-shadowed': 'deny',
+  'key-of-another-secret': 'deny',
+  'secret-kept': 'deny',
   'pods-lose-credential': 'warn',
   'pools-stopped': 'warn',
   'machines-left-behind': 'warn',
@@ -144,6 +146,7 @@ const CAUSES: readonly Code[] = [
   'secret-unparseable',
   'field-refused',
   'coverage-lost',
+  'token-expired',
   'auth-missing',
   'credential-removed',
 ];

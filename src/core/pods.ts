@@ -24,3 +24,15 @@ export const secretsReadBy = (pod: Pod): string[] => [
     ]),
   ),
 ];
+
+/** In variables, and in mounts of a `subPath`, which the kubelet never updates. */
+export function secretsReadAtStartBy(pod: Pod): string[] {
+  const mounts = containersOf(pod).flatMap(({ volumeMounts = [] }) => volumeMounts);
+  const fixed = new Set(
+    mounts.filter(({ subPath, subPathExpr }) => subPath || subPathExpr).map(({ name }) => name),
+  );
+  return secretsReadBy({
+    ...pod,
+    spec: { ...pod.spec, volumes: pod.spec?.volumes?.filter(({ name }) => fixed.has(name)) },
+  });
+}

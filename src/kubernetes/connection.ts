@@ -4,7 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { Type } from '@sinclair/typebox';
 import { EnvHttpProxyAgent, type Dispatcher } from 'undici';
 import { parseAs } from '../core/encoding.ts';
-import { ApiError, retryDelay } from '../runtime/cluster.ts';
+import { ApiError, Denied, retryDelay } from '../runtime/cluster.ts';
 import { CredentialCache, type Credentials } from './credentials.ts';
 import { loadContext, withoutQuotes, type ClusterChoice } from './kubeconfig.ts';
 import { proxyOptions } from './proxy.ts';
@@ -50,7 +50,7 @@ const Status = Type.Partial(
   }),
 );
 
-/** The API server's message may quote the request, and another webhook's may quote anything. Neither is kept. */
+/** The API server's message may quote the request, and another webhook's may quote anything. Neither is in ours. */
 function errorFrom(status: number, text: string, retryAfter: unknown): ApiError {
   const { reason, message = '', details } = parseAs(Status, text) ?? {};
   if (status === 403 && message.includes(' cannot impersonate resource ')) {
@@ -58,6 +58,8 @@ function errorFrom(status: number, text: string, retryAfter: unknown): ApiError 
   }
   const webhook = /webhook "([a-z\d.-]{1,253})"/.exec(message)?.[1];
   const summary = `${status} ${/^\w+$/.exec(reason ?? '')?.[0] ?? 'error'}${webhook ? ` from the webhook ${webhook}` : ''}`;
+  const denial = / denied (?:the )?request:? ([^]{1,10000})/.exec(message)?.[1];
+  if (denial) return new Denied(summary, status, denial);
   const Kind = status === 404 && !details?.name ? NotServed : ApiError;
   return new Kind(summary, status, Number(retryAfter) * 1000 || 0);
 }

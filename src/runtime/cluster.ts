@@ -14,6 +14,20 @@ export class ApiError extends Unreadable {
   }
 }
 
+/** A webhook or a policy denied a write. Its reason may quote anything, so it is in no field that could be logged. */
+export class Denied extends ApiError {
+  readonly #reason: string;
+
+  constructor(message: string, status: number, reason: string) {
+    super(message, status);
+    this.#reason = reason;
+  }
+
+  reason(): string {
+    return this.#reason;
+  }
+}
+
 export const failedWith = (error: unknown, ...statuses: number[]): boolean =>
   error instanceof ApiError && statuses.includes(error.status);
 

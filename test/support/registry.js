@@ -23,14 +23,14 @@ export async function listening(server) {
   return `127.0.0.1:${server.address().port}`;
 }
 
-/** Every user's password is `right`. Only `pusher` may push, and `stranger` may log in but not pull. */
-function tokenService(identity, users) {
+/** Only a `pusher` may push, and `stranger` may log in but not pull. */
+function tokenService(identity, logins) {
   return createServer(identity, (request, reply) => {
     const [user, password] = Buffer.from(request.headers.authorization?.slice(6) ?? '', 'base64')
       .toString()
       .split(':');
-    if (!users.includes(user) || password !== 'right') return reply.writeHead(401).end('{}');
-    const actions = { pusher: ['pull', 'push'], stranger: [] }[user] ?? ['pull'];
+    if (!logins.has(`${user}:${password}`)) return reply.writeHead(401).end('{}');
+    const actions = user.startsWith('pusher') ? ['pull', 'push'] : user === 'stranger' ? [] : ['pull'];
     const access = new URL(request.url, 'https://token').searchParams
       .getAll('scope')
       .map((scope) => ({ type: 'repository', name: scope.split(':')[1], actions }));
@@ -86,7 +86,9 @@ function emptyImage() {
   });
 }
 
+/** Every user's password is `right`. With Bearer, a test may change that through `logins`. */
 export async function startRegistry(mode, users) {
+  const logins = new Set(users.map((user) => `${user}:right`));
   const identity = await loopbackIdentity();
   const dir = folderWith({
     'tls.crt': identity.cert,
@@ -100,7 +102,7 @@ export async function startRegistry(mode, users) {
       ? { htpasswd: { realm: 'test', path: join(dir, 'htpasswd') } }
       : {
           token: {
-            realm: `https://${await listening(tokenService(identity, users))}/token`,
+            realm: `https://${await listening(tokenService(identity, logins))}/token`,
             service: 'test',
             issuer: 'test',
             rootcertbundle: caFile,
@@ -153,6 +155,7 @@ export async function startRegistry(mode, users) {
   return {
     host,
     caFile,
+    logins,
     /** Who has pulled from a repository, as the registry saw it. */
     pullersOf: (path) =>
       new Set(

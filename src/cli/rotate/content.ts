@@ -5,37 +5,35 @@ import { fromBase64, toBase64 } from '../../core/encoding.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import type { Secret } from '../../core/objects.ts';
 import { BadFile, mergeAuthFiles } from '../../features/rotation/merge.ts';
-import { decodeText, displayName, readWhole } from '../../input/files.ts';
+import { readAuthFile } from '../../input/auth-file.ts';
+import { decodeText, displayName } from '../../input/files.ts';
 
 export interface ContentOptions {
   readonly remove?: readonly string[];
   readonly replace?: boolean;
+  readonly replacing?: string;
 }
 
-interface NewFile {
+export interface NewFile {
   readonly path?: string;
   readonly bytes?: Buffer;
   /** Where a fix for the new content is made. */
   readonly place: Place;
 }
 
-/** Twice what a Secret holds, for UTF-16. */
-const MOST_MIB = 2;
-
 export async function readNewFile(
   file: string | undefined,
-  { remove = [], replace }: ContentOptions,
+  { remove = [], replace, replacing }: ContentOptions,
 ): Promise<NewFile> {
   if (replace && remove.length > 0) {
     throw new Error('--replace writes a whole file, so it cannot go with --remove');
   }
-  if (file === undefined && remove.length > 0) return { place: { in: 'rotation' } };
+  if (file === undefined && (remove.length > 0 || replacing)) return { place: { in: 'rotation' } };
   if (file === undefined && process.stdin.isTTY) throw new Error('give an auth file, or a key to --remove');
 
   const path = file ?? '-';
-  const bytes = await readWhole(path, MOST_MIB);
-  if (bytes.length === 0) throw new Error(`${displayName(path)}: it is empty`);
-  const isFile = path !== '-' && (await stat(path)).isFile();
+  const { bytes, isBare } = await readAuthFile(path);
+  const isFile = isBare && path !== '-' && (await stat(path)).isFile();
   if (replace) return { path, bytes, place: isFile ? { in: 'auth file', file: path } : { in: 'request' } };
   // A fix that edits the file needs jq to read it, and must not add a key that is being removed.
   const isEditable = isFile && remove.length === 0 && /^\s*\{\s*"auths"/.test(bytes.toString());
@@ -50,6 +48,7 @@ export function newContent(
 ): string {
   if (replace && bytes) return bytes.toString('base64');
   const old = contentOf(stored) ?? '';
+  if (!bytes && remove.length === 0) return old;
   const incoming = path === undefined || !bytes ? undefined : decodeText(path, bytes);
   try {
     const merged = mergeAuthFiles(fromBase64(old), incoming, remove, formatOf(stored) ?? 'dockerconfigjson');

@@ -1,4 +1,5 @@
-import { expiryOf, type Credential, type Entries } from '../credentials/auth-file.ts';
+import type { Credential, Entries } from '../credentials/auth-file.ts';
+import { hasExpired } from '../credentials/expiry.ts';
 import { lookUp, nearMiss } from '../credentials/lookup.ts';
 import { groupBy } from '../group-by.ts';
 import {
@@ -43,9 +44,13 @@ export const works = ({ state }: Pick<Endpoint, 'state'>): boolean => state !== 
 export const isAnonymous = (repository: string, anonymous: Routes['anonymous']): boolean =>
   anonymous.some((scope) => isWithin(repository, scope));
 
-function stateOf(repository: string, credential: Endpoint['credential'], routes: Routes): Endpoint['state'] {
+export function stateOf(
+  repository: string,
+  credential: Endpoint['credential'],
+  routes: Pick<Routes, 'anonymous' | 'now'>,
+): Endpoint['state'] {
   if (isReleaseRegistry(repository)) return 'built in';
-  if (credential && (expiryOf(credential) ?? Infinity) > routes.now) return 'credential';
+  if (credential && !hasExpired(credential, routes.now)) return 'credential';
   if (isAnonymous(repository, routes.anonymous)) return 'anonymous';
   return credential ? 'expired' : 'none';
 }

@@ -1,5 +1,6 @@
 /** An update to a secret must not take away coverage that is in use. */
-import { contentField, dataKeyOf, entriesOf, expiryOf } from '../credentials/auth-file.ts';
+import { contentField, dataKeyOf, entriesOf } from '../credentials/auth-file.ts';
+import { expiryOf } from '../credentials/expiry.ts';
 import { isShowable, showKey } from '../credentials/keys.ts';
 import { normaliseKey } from '../credentials/lookup.ts';
 import { asWarning, denies, distinct, finding, isAmong, type Code, type Finding } from '../findings.ts';

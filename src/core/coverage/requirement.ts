@@ -1,6 +1,7 @@
 /** One image, the secrets that must cover it, and what to say if they do not. Every role is judged here. */
-import { expiryOf, merge, type Entries } from '../credentials/auth-file.ts';
+import { merge, type Entries } from '../credentials/auth-file.ts';
 import { trailingNewline } from '../credentials/changes.ts';
+import { describeExpiry, expiryOf } from '../credentials/expiry.ts';
 import { showKey } from '../credentials/keys.ts';
 import { lookUp } from '../credentials/lookup.ts';
 import { Unreadable } from '../fact.ts';
@@ -89,19 +90,14 @@ function aboutCredential({ sources, field, routes }: CoverageQuery, endpoint: En
   const registry = showKey(key);
   const findings = trailingNewline(secret, registry, credential);
   if (expiry > routes.now + SOON_MS) return findings;
-  const token = `the token for ${registry} in secret ${secret}`;
-  const at = new Date(expiry).toISOString();
-  const expired = `${token} expired at ${at}`;
+  const message = describeExpiry(registry, secret, expiry, routes.now);
   if (isManaged(supplier.secret)) {
-    const late = finding('token-expired', `${expired}; OpenShift should refresh it`, { field, secret });
+    const late = finding('token-expired', `${message}; OpenShift should refresh it`, { field, secret });
     return state === 'expired' ? [asWarning(late)] : [];
   }
   const details = { field, secret, registry, fixes: [addCredential(supplier.ref, supplier.secret, key)] };
-  if (state === 'expired') return [finding('token-expired', expired, details)];
-  return [
-    ...findings,
-    finding('token-expires-soon', `${token} expires at ${at}, and nothing refreshes it`, details),
-  ];
+  if (state === 'expired') return [finding('token-expired', message, details)];
+  return [...findings, finding('token-expires-soon', `${message}, unless something refreshes it`, details)];
 }
 
 /** An image that certainly lacks a credential for `first`, the first place where it is looked for. */

@@ -1,5 +1,4 @@
-import { Type } from '@sinclair/typebox';
-import { fromBase64, parseAs, toBase64 } from '../encoding.ts';
+import { fromBase64, toBase64 } from '../encoding.ts';
 import { memo, memoOfRecent } from '../memo.ts';
 import type { Secret } from '../objects.ts';
 import { decodeBase64, fieldName, membersOf, parseKeepingRepeats, type Members } from './go-decoding.ts';
@@ -189,13 +188,3 @@ export function loginOf({ credential, fields }: Entry): Credential | undefined {
   if (credential || fields.get('auth') || !username || !password) return credential;
   return { username, password, auth: toBase64(`${username}:${password}`) };
 }
-
-// The bound is the last second that a Date can hold.
-const Claims = Type.Object({ exp: Type.Number({ minimum: 1, maximum: 8.64e12 }) });
-
-/** When a password expires, if it is a JWT that says so. */
-export const expiryOf = memo(({ password }: Credential): number | undefined => {
-  const payload = /^ey[\w-]+\.([\w-]+)\.[\w-]*\s*$/.exec(password)?.[1];
-  const claims = payload === undefined ? undefined : parseAs(Claims, fromBase64(payload));
-  return claims && claims.exp * 1000;
-});

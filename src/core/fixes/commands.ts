@@ -92,7 +92,12 @@ function withRotate(ref: Ref, secret: Secret, { filter, login, afresh }: AuthFil
   }
   // The login is saved under the plain spelling of the key.
   const respelt = login !== normaliseKey(login) && entriesOf(secret).has(login) ? sh` --remove ${login}` : '';
-  return inTemporaryFolder([loginTo(login), `pullguard rotate "$d/login"${afresh ? ' --replace' : respelt}`]);
+  // Unless the secret is named, `rotate` stops at a new key that another secret has.
+  const named = entriesOf(secret).has(login) ? '' : sh` --secret ${namespacedName(ref)}`;
+  return inTemporaryFolder([
+    loginTo(login),
+    `pullguard rotate "$d/login"${afresh ? ' --replace' : respelt || named}`,
+  ]);
 }
 
 export function editAuthFile(ref: Ref, secret: Secret, edit: AuthFileEdit): Edit {

@@ -2,8 +2,8 @@
 import { conclude } from '../../core/answer.ts';
 import {
   coverageOf,
-  isAnonymous,
   pullAccess,
+  stateOf,
   whyRefused,
   works,
   type Endpoint,
@@ -11,8 +11,10 @@ import {
 import { credentialSourceOf, type CredentialSource } from '../../core/coverage/credential-source.ts';
 import { entriesOfAll } from '../../core/coverage/requirement.ts';
 import { entriesOf, entryFor, loginOf } from '../../core/credentials/auth-file.ts';
+import { hasExpired } from '../../core/credentials/expiry.ts';
 import { showKey } from '../../core/credentials/keys.ts';
 import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
+import type { Match } from '../../core/credentials/lookup.ts';
 import { firstUnreadable, Unreadable } from '../../core/fact.ts';
 import { endpointsOf, type Access, type Image } from '../../core/images.ts';
 import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
@@ -22,6 +24,7 @@ import { requireSource, type CommandContext } from '../../runtime/command.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { machineConfigPools, secrets } from '../../runtime/resources.ts';
 import { readNodeSources } from '../machine-os-config/facts.ts';
+import { loginsIn } from '../search/old-credentials.ts';
 import { succeeded, type Verification, type VerifyingContext } from '../verify/verifier.ts';
 import { explainLookup, type Explanation } from './keys.ts';
 
@@ -86,9 +89,11 @@ async function lookUpOnOpenShift(
 async function lookUpOnKubernetes(image: Image, context: CommandContext): Promise<Lookup> {
   const [{ repository }, source] = [image, requireSource(context)];
   const secret = await context.facts.get(secrets, source);
-  const [first, ...others] = kubeletLookUp(entriesOf(secret), repository);
+  const isExpired = ({ entry }: Match) => loginsIn(entry).every((login) => hasExpired(login, Date.now()));
+  const [first, ...others] = kubeletLookUp(entriesOf(secret), repository).sort(
+    (a, b) => Number(isExpired(a)) - Number(isExpired(b)),
+  );
   const credential = first && loginOf(first.entry);
-  const withoutOne = isAnonymous(repository, context.settings.anonymousRegistries) ? 'anonymous' : 'none';
   const winner = first && { key: showKey(first.key), secret: namespacedName(source) };
   const entries = new Map(credential ? [[repository, entryFor(credential)]] : []);
   const more = others.map(({ key }) => showKey(key));
@@ -99,7 +104,10 @@ async function lookUpOnKubernetes(image: Image, context: CommandContext): Promis
     endpoints: [
       {
         ...endpoint,
-        state: credential ? 'credential' : withoutOne,
+        state: stateOf(repository, credential, {
+          anonymous: context.settings.anonymousRegistries,
+          now: Date.now(),
+        }),
         explanation: { winner, shadowed: [], nearMisses: [] },
       },
     ],

@@ -13,7 +13,7 @@ import type { Resource } from '../../runtime/resources.ts';
 import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
 import { contentsOf, entriesRenderedIn, KUBELET_AUTH_FILE } from '../machine-config-pools/rendered.ts';
 import { credentialsInSecret, credentialsInText, namesLogin } from '../search/match.ts';
-import { keysOf, loginsIn, type OldCredential } from '../search/old-credentials.ts';
+import { NO_KEY, keysOf, loginsIn, type OldCredential } from '../search/old-credentials.ts';
 
 export interface Question {
   /** The source's entries. */
@@ -36,7 +36,7 @@ export const questionAbout = (source: Secret | undefined, retired?: readonly Old
 export const storedCredentials = memo(({ stored, retired }: Question): OldCredential[] => {
   const replaced = retired && new Set(retired.map(({ key }) => normaliseKey(key)));
   return [...stored]
-    .filter(([key]) => replaced?.has(normaliseKey(key)) ?? true)
+    .filter(([key]) => !replaced || replaced.has(normaliseKey(key)) || replaced.has(NO_KEY))
     .flatMap(([key, entry]) => loginsIn(entry).map((login) => ({ key: showKey(key), login })));
 });
 

@@ -63,7 +63,7 @@ async function judgeOnOpenShift(settings: Settings, facts: Facts, write: Change)
   // An update is never denied on a release that could not be read. A manifest can say {"auths": {}} for any.
   const acceptsEmptyObject =
     release.acceptsEmptyObject || (platform.release instanceof Unreadable && before !== undefined);
-  const query = { ref: GLOBAL_SECRET, before, after, acceptsEmptyObject };
+  const query = { ref: GLOBAL_SECRET, before, after, acceptsEmptyObject, now: Date.now() };
   const syntax = judgeSyntax(query);
   const findings = [...syntax, ...(before ? [] : await judgeCreation(settings, facts, after))];
 
@@ -86,9 +86,9 @@ async function judgeOnOpenShift(settings: Settings, facts: Facts, write: Change)
   return [...softened, notChecked('whether the control plane is hosted', platform.hosted)];
 }
 
-/** Only kubelets read it there, and we do not know which images they pull. */
-function judgeOnKubernetes(ref: Ref, { before, after }: Change): Finding[] {
-  const query = { ref, before, after, acceptsEmptyObject: true };
+/** For a secret that only kubelets read. We do not know which images they pull. */
+export function judgeForKubelets(ref: Ref, { before, after }: Pick<Change, 'before' | 'after'>): Finding[] {
+  const query = { ref, before, after, acceptsEmptyObject: true, now: Date.now() };
   const syntax = judgeSyntax(query);
   return syntax.some(isAboutWholeFile) ? syntax : [...syntax, ...judgeEntries(query)];
 }
@@ -117,7 +117,7 @@ export function pullSecretRule(settings: Settings): Rule<Secret> {
       const change = write as Change;
       const findings = settings.openshift
         ? await judgeOnOpenShift(settings, facts, change)
-        : judgeOnKubernetes(ref, change);
+        : judgeForKubelets(ref, change);
       return [...onePerEntry(distinct(findings)), ...stray];
     },
   };

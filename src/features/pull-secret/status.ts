@@ -28,6 +28,7 @@ async function judgeSource({ settings, facts, verifier }: VerifyingContext, ref:
     ref,
     after: secret,
     acceptsEmptyObject: !platform || releaseIn(platform).acceptsEmptyObject,
+    now: Date.now(),
   };
   const syntax = judgeSyntax(query);
   if (syntax.some(isAboutWholeFile)) return { findings: syntax };

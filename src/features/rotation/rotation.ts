@@ -1,44 +1,64 @@
 /** All that is found out before a rotation, and its write. */
 import { conclude, type Conclusion } from '../../core/answer.ts';
 import { mayLoseCoverage } from '../../core/coverage/guard.ts';
-import { NOTHING } from '../../core/coverage/requirement.ts';
+import { NOTHING, type Judgement } from '../../core/coverage/requirement.ts';
 import {
   contentOf,
   dataKeyOf,
   entriesOf,
+  formatOf,
   loginOf,
   sameCredential,
+  type Entries,
   type Entry,
 } from '../../core/credentials/auth-file.ts';
 import { registryChanges, type RegistryChanges } from '../../core/credentials/changes.ts';
 import { isRegistryKey, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
 import { digesterFor } from '../../core/digest.ts';
-import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import {
   asWarning,
   denies,
+  distinct,
   finding,
   gotNoVerdict,
   notChecked,
+  onePerEntry,
   placeFixes,
   type Finding,
 } from '../../core/findings.ts';
 import { IN_CLUSTER, type Place, type Target } from '../../core/fixes/fix.ts';
-import { ANNOTATION, namespacedName, refOf, sameRef } from '../../core/names.ts';
+import {
+  ANNOTATION,
+  GLOBAL_SECRET,
+  MCO_NAMESPACE,
+  namespacedName,
+  refOf,
+  sameRef,
+  type Ref,
+} from '../../core/names.ts';
 import { annotation, type Secret } from '../../core/objects.ts';
+import { shorten } from '../../core/text.ts';
+import { isSource } from '../../core/values/settings.ts';
 import { decideWith } from '../../runtime/admission.ts';
+import { Denied, failedWith } from '../../runtime/cluster.ts';
 import { requireSource, type CommandContext } from '../../runtime/command.ts';
 import { withObject } from '../../runtime/overlay.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { rulesFor } from '../admission/rules.ts';
 import { stampReason } from '../history/history.ts';
+import { judgeStoredWith } from '../machine-os-config/facts.ts';
 import { machinesLeftBehind } from '../machines/warnings.ts';
 import { previewOf, type Impact } from '../preview/preview.ts';
 import { imagesInUse } from '../pull-secret/images-in-use.ts';
+import { judgeForKubelets } from '../pull-secret/rule.ts';
+import type { OldCredential } from '../search/old-credentials.ts';
+import { scrub } from '../search/scrub.ts';
 import type { Verification, Verifier, VerifyingContext } from '../verify/verifier.ts';
 import { keysKeepingOldPassword, shadowedKeys } from './kept-keys.ts';
 import { pendingMirrors } from './pending-mirrors.ts';
 import { strandedPods } from './stranded-pods.ts';
+import { keysOfOtherSecrets, whyKept } from './wrong-secret.ts';
 
 export interface RotationPlan {
   readonly registries: RegistryChanges;
@@ -47,32 +67,43 @@ export interface RotationPlan {
   readonly verified?: readonly Verification[];
 }
 
-export async function readSource(context: CommandContext): Promise<Secret> {
-  const source = requireSource(context);
-  const name = namespacedName(source);
-  const secret = await tryRead(context.facts.get(secrets, source));
+/** The source, unless another is named. */
+export async function readSubject(context: CommandContext, named: Ref | undefined): Promise<Secret> {
+  const ref = named ?? requireSource(context);
+  const name = namespacedName(ref);
+  const secret = await tryRead(context.facts.get(secrets, ref));
   if (secret instanceof Unreadable) throw new Error(`cannot read secret ${name}: ${secret.message}`);
-  if (!secret) throw new Error(`secret ${name} does not exist; "pullguard status" says how to create it`);
-  if (secret.immutable) {
-    throw new Error(`secret ${name} is immutable, so it can only be deleted and created again`);
-  }
+  if (!secret)
+    throw new Error(
+      `secret ${name} does not exist${named ? '' : '; "pullguard status" says how to create it'}`,
+    );
+  if (named && !formatOf(secret))
+    throw new Error(`secret ${name} is not a Docker secret: its type is ${secret.type ?? 'Opaque'}`);
   return secret;
 }
 
-/** Tries each new credential, and with it each image in use that it would serve. */
-async function verify(
+function readImagesServed(
   { settings, facts }: CommandContext,
-  before: Secret,
+  secret: Secret,
+): Promise<Judgement> | Judgement {
+  if (!settings.openshift) return NOTHING;
+  if (sameRef(secret.metadata, GLOBAL_SECRET)) return imagesInUse(settings, facts, secret);
+  return secret.metadata.namespace === MCO_NAMESPACE ? judgeStoredWith(settings, facts, secret) : NOTHING;
+}
+
+/** Tries each new credential, and with it each image in use that it would serve. */
+export async function verifyNew(
+  context: CommandContext,
+  old: Entries,
   after: Secret,
   verifier: Verifier,
 ): Promise<Finding[]> {
-  const old = entriesOf(before);
   const isNew = ([key, entry]: [string, Entry]) => {
     const was = old.get(key);
     return !was || !sameCredential(loginOf(was), loginOf(entry));
   };
   const keys = [...entriesOf(after)].filter(isNew).map(([key]) => key);
-  const { requirements } = settings.openshift ? await imagesInUse(settings, facts, after) : NOTHING;
+  const { requirements } = await readImagesServed(context, after);
   const served = requirements.flatMap((requirement) => {
     const endpoints =
       requirement.coverage?.endpoints.filter(
@@ -96,33 +127,48 @@ interface Origin {
   readonly place: Place;
   /** The keys that are merged in, each of which is meant to take effect. */
   readonly given?: ReadonlySet<string>;
+  /** The user has named the secret, and so has not left it to the default by mistake. */
+  readonly isNamed?: boolean;
+  readonly force?: boolean;
 }
 
 export async function planRotation(
   context: VerifyingContext,
   before: Secret,
   after: Secret,
-  { place, given = new Set() }: Origin,
+  { place, given = new Set(), isNamed, force }: Origin,
 ): Promise<RotationPlan> {
   const { settings, facts, verifier } = context;
   const [source, old, proposed] = [refOf(before), entriesOf(before), entriesOf(after)];
   const rules = rulesFor(settings).filter(({ resource }) => resource === secrets);
   const decision = await decideWith(rules, { before, after, dryRun: false, user: '' }, facts);
+  const ofSource = isSource(before, settings);
   const preview = await tryRead(previewOf(context, withObject(facts, secrets, source, after)));
   const orNotChecked = async (what: string, reading: Promise<Finding[]>) => {
     const found = await tryRead(reading);
     return found instanceof Unreadable ? [notChecked(what, found)] : found;
   };
-  const [stranded, machines, mirrors] = await Promise.all([
+  const [stranded, machines, mirrors, misplaced] = await Promise.all([
     preview instanceof Unreadable || !mayLoseCoverage(before, after)
       ? []
       : orNotChecked('which pods pull with a removed key', strandedPods(context, preview.factsAfter)),
-    orNotChecked('which machines would follow', machinesLeftBehind(context, old, proposed)),
-    orNotChecked('whether the pools have the mirror sets', pendingMirrors(context, old, proposed)),
+    ofSource ? orNotChecked('which machines would follow', machinesLeftBehind(context, old, proposed)) : [],
+    ofSource
+      ? orNotChecked('whether the pools have the mirror sets', pendingMirrors(context, old, proposed))
+      : [],
+    isNamed || force
+      ? []
+      : orNotChecked('which other secrets have these keys', keysOfOtherSecrets(context, before, given)),
   ]);
-  const findings = [
+  const judged = [
     ...(decision?.findings ?? []),
-    ...shadowedKeys(source, old, proposed, given),
+    ...(ofSource ? [] : judgeForKubelets(source, { before, after })),
+  ];
+  const kept = await whyKept(before, context);
+  const findings = [
+    ...(force ? kept.map(asWarning) : [...kept, ...shadowedKeys(source, old, proposed, given)]),
+    ...misplaced,
+    ...onePerEntry(distinct(judged)),
     ...keysKeepingOldPassword(source, old, proposed),
     ...stranded,
     ...machines,
@@ -132,14 +178,15 @@ export async function planRotation(
     ...context.notChecked.map((what) => finding('not-checked', what)),
   ];
   // A credential is sent nowhere for a rotation that is denied anyway.
-  if (verifier && !findings.some(denies)) findings.push(...(await verify(context, before, after, verifier)));
+  if (verifier && !findings.some(denies)) findings.push(...(await verifyNew(context, old, after, verifier)));
 
   const placeOf = (target: Target) =>
     target.kind === secrets.kind && sameRef(target, source) ? place : IN_CLUSTER;
+  const registries = registryChanges(old, proposed);
   return {
-    registries: registryChanges(old, proposed),
+    registries,
     findings: findings.map((found) => placeFixes(found, placeOf)),
-    impact: factOr(preview, undefined)?.impact,
+    impact: preview instanceof Unreadable ? undefined : { ...preview.impact, registries },
     verified: verifier?.verifications,
   };
 }
@@ -182,4 +229,14 @@ export function storeRotation(
     metadata: { resourceVersion: before.metadata.resourceVersion, annotations },
     data: { [dataKeyOf(after)]: contentOf(after) },
   });
+}
+
+/** Another webhook's reason may quote what it was sent. */
+export function describeFailure(error: Unreadable, credentials: readonly OldCredential[]): string {
+  if (failedWith(error, 409)) return 'someone else changed it meanwhile';
+  if (!(error instanceof Denied)) return error.message;
+  const all = credentials.flatMap((each) =>
+    each.successor ? [each, { ...each, login: each.successor }] : each,
+  );
+  return `${error.message}: ${shorten(scrub(error.reason(), all), 600)}`;
 }

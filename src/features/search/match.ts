@@ -58,6 +58,7 @@ const isUnusual = (password: string): boolean =>
 
 /** A short password could be a coincidence, so it counts by what stands around it. */
 function isInItsPlace(text: string, password: string, username: string, host: string): boolean {
+  if (username === '') return hasWord(text, password);
   // The next line may have run into an unpadded `auth`.
   if (text.includes(`${GAP}${username}:${password}`)) return true;
   for (const at of placesOfWord(text, password)) {
@@ -108,11 +109,15 @@ const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Lay
   };
 });
 
+/** What is left of `REGISTRY_USER` and of `REGISTRY_PASSWORD` alike. */
+export const subjectOfKey = (dataKey: string): string =>
+  dataKey.replace(/user(name)?|login|pass(word)?|token|pwd?/i, '');
+
 /** Without a short password that the key beside it gives to another user. */
 function withoutOthersPasswords(data: NonNullable<Secret['data']>, { login }: OldCredential): object {
   const values = Object.entries(data).map(([key, value]) => ({
     key,
-    subject: key.replace(/user(name)?|login|pass(word)?|token|pwd?/i, ''),
+    subject: subjectOfKey(key),
     text: fromBase64(value ?? '').trim(),
   }));
   const isAnothers = ({ subject, text }: (typeof values)[number]) =>
@@ -162,7 +167,7 @@ export function credentialsInSecret(
   const isItsOwn = (each: OldCredential) =>
     credentialsInText(asJson({ ...secret, data: withoutOthersPasswords(secret.data ?? {}, each) }), [each])
       .length > 0;
-  return found.filter((each) => isDistinctive(each.login) || isItsOwn(each));
+  return found.filter((each) => isDistinctive(each.login) || each.login.username === '' || isItsOwn(each));
 }
 
 /** Whether the data logs in to this registry as this user, whatever the password. Throws Unreadable. */

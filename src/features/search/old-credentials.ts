@@ -23,6 +23,8 @@ export interface OldCredential {
   readonly login: Login;
   /** The stored passwords, any of which may have this one inside it. */
   readonly alike?: readonly string[];
+  /** What has taken its place under that key. */
+  readonly successor?: Login;
 }
 
 export const keysOf = (credentials: readonly OldCredential[]): string[] => [
@@ -33,7 +35,8 @@ const ServiceAccountKey = Type.Object({ private_key: Type.String({ minLength: 16
 
 /** What a revocation ends. A Google key is JSON, in any layout and maybe in base64, around its private key. */
 export function secretIn(password: string): string {
-  const key = parseAs(ServiceAccountKey, password) ?? parseAs(ServiceAccountKey, fromBase64(password));
+  const json = /^\s*(ew|ey)/.test(password) ? fromBase64(password) : password;
+  const key = json.includes('private_key') ? parseAs(ServiceAccountKey, json) : undefined;
   return (key?.private_key ?? password).trim();
 }
 
@@ -59,12 +62,24 @@ export const loginsIn = memo(({ credential, fields }: Entry): Login[] => {
 /** A password this long is a token, and is the same secret under any user name. A shorter one may be a coincidence. */
 export const isDistinctive = ({ password }: Credential): boolean => password.length >= 16;
 
+/** The key of a password that was given alone. */
+export const NO_KEY = 'any registry';
+
+export const isSameSecret = (old: Credential, other: Credential): boolean =>
+  secretIn(old.password) === secretIn(other.password) &&
+  (old.username === other.username || old.username === '' || isDistinctive(old));
+
 const holds = (entry: Entry | undefined, old: Credential): boolean =>
-  (entry ? loginsIn(entry) : []).some(
-    (other) =>
-      secretIn(old.password) === secretIn(other.password) &&
-      (old.username === other.username || isDistinctive(old)),
-  );
+  (entry ? loginsIn(entry) : []).some((other) => isSameSecret(old, other));
+
+/** What may be mistaken for a credential that is sought: the other stored passwords. */
+export const withLookalikes = (credential: OldCredential, stored: Entries): OldCredential => ({
+  ...credential,
+  alike: [...stored.values()]
+    .flatMap(loginsIn)
+    .map(({ password }) => secretIn(password))
+    .filter((each) => each !== secretIn(credential.login.password)),
+});
 
 /** Sorts the credentials of an old file into those that the source has replaced or dropped, and those that it still has. */
 export function compareWithSource(
@@ -74,21 +89,22 @@ export function compareWithSource(
   const retired: OldCredential[] = [];
   const current: string[] = [];
   const respelt = groupBy([...source], ([key]) => normaliseKey(key));
-  const stored = [...source.values()].flatMap(loginsIn).map(({ password }) => secretIn(password));
   for (const [key, entry] of old) {
     const successor = source.get(key) ?? respelt.get(normaliseKey(key))?.[0][1];
     const gone = loginsIn(entry).filter((login) => !holds(successor, login));
     if (gone.length === 0 && loginsIn(entry).length > 0) current.push(showKey(key));
     for (const login of gone) {
-      retired.push({
-        key: showKey(key),
-        login,
-        alike: stored.filter((each) => each !== secretIn(login.password)),
-      });
+      const next =
+        successor && loginsIn(successor).find(({ isToken }) => Boolean(isToken) === Boolean(login.isToken));
+      retired.push(withLookalikes({ key: showKey(key), login, successor: next }, source));
     }
   }
   return { retired, current };
 }
+
+/** All of them. */
+export const credentialsIn = (entries: Entries): OldCredential[] =>
+  compareWithSource(entries, new Map()).retired;
 
 export const heldIn = (entry: Entry, credentials: readonly OldCredential[]): OldCredential[] =>
   credentials.filter(({ login }) => holds(entry, login));

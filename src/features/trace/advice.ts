@@ -10,25 +10,15 @@ import {
 import { isShowable, showKey } from '../../core/credentials/keys.ts';
 import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
 import { factOr, Unreadable, type Fact } from '../../core/fact.ts';
-import {
-  MACHINE_API_COPY,
-  MCO_NAMESPACE,
-  NODE_PULL_SECRET,
-  PULLER_ACCOUNT,
-  refOf,
-  sameRef,
-} from '../../core/names.ts';
+import { MCO_NAMESPACE, namespacedName, PULLER_ACCOUNT, sameRef } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import { someOf } from '../../core/text.ts';
-import type { Installation } from '../../runtime/installation.ts';
+import { sh, someOf } from '../../core/text.ts';
 import { controllerConfigs, pods, secrets } from '../../runtime/resources.ts';
-import { copyAt } from '../dependents/copies.ts';
-import { weCreated } from '../dependents/core/copy.ts';
-import { dependentsOf } from '../dependents/core/entry.ts';
-import { keeperOf } from '../search/keepers.ts';
+import { keeperOf } from '../keepers/core/table.ts';
+import { readKeeper } from '../keepers/keeper.ts';
 import { heldIn, type OldCredential } from '../search/old-credentials.ts';
 import { isSecret, type Found } from './find.ts';
-import type { Holder, TraceContext } from './holder.ts';
+import { isSubject, type Holder, type TraceContext } from './holder.ts';
 import type { Users } from './users.ts';
 
 type Advice = Pick<Holder, 'state' | 'fix' | 'adopt'>;
@@ -64,21 +54,6 @@ function adoption(secret: Secret, source: Entries, held: readonly OldCredential[
   };
 }
 
-async function isOurs(secret: Secret, context: TraceContext): Promise<boolean> {
-  const { settings, facts, installation, notChecked } = context;
-  if (installation.state === 'absent') return false;
-  if (sameRef(secret.metadata, { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET })) return true;
-  // Its entry may be one that this release cannot read.
-  if (notChecked.length > 0 && weCreated(secret)) return true;
-  const copy = await copyAt(refOf(secret), dependentsOf(settings), facts);
-  return copy !== undefined && (copy.dependent.adopt || weCreated(secret));
-}
-
-function adviceForOurs({ whyIdle }: Installation): string {
-  if (whyIdle) return `pullguard ${whyIdle}, so it stays as it is until pullguard runs again`;
-  return 'it follows within seconds. If it does not, "pullguard status" says why, or a secret that it is made from is listed here';
-}
-
 async function adviceForHandMade(
   secret: Secret,
   held: readonly OldCredential[],
@@ -96,14 +71,16 @@ async function adviceForHandMade(
     state: 'hand-made',
     fix: [replace, why].filter(Boolean).join('. '),
   });
+  const alone = sh`pullguard rotate FILE --secret ${namespacedName(metadata)}`;
   if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(metadata, ref)))) {
-    return byHand('A dependent merges with it');
+    return byHand(`A dependent merges with it, so rotate it by itself: ${alone}`);
   }
   if (formatOf(secret) && (metadata.namespace === MCO_NAMESPACE || factOr(users, undefined)?.mayPush)) {
     const builder = metadata.namespace === MCO_NAMESPACE ? 'A MachineOSConfig' : 'A build';
-    return byHand(`${builder} may push with it, so give it one that has the same rights`);
+    return byHand(`${builder} may push with it, so give it one that has the same rights: ${alone}`);
   }
   const offer =
+    source &&
     users &&
     !(users instanceof Unreadable) &&
     adoption(secret, entriesOf(await facts.get(secrets, source)), held);
@@ -117,7 +94,7 @@ export async function adviceFor(
   context: TraceContext,
 ): Promise<Advice> {
   const { metadata } = object;
-  const keeper = keeperOf(object);
+  const keeper = isSecret(resource) ? await readKeeper(object, context) : keeperOf(object);
   const kept = keeper && { state: keeper.state, fix: keeper.fix };
   if (resource.kind === controllerConfigs.kind && resource.group === controllerConfigs.group) {
     const fix = `wait for the Machine Config Operator, which merges the source with the secrets of ServiceAccount ${PULLER_ACCOUNT}`;
@@ -128,18 +105,10 @@ export async function adviceFor(
       resource.kind === pods.kind ? 'make it again with the new credential' : 'put the new credential in it';
     return kept ?? { state: 'hand-made', fix };
   }
-  if (sameRef(metadata, context.source)) {
-    const keys = keysHolding(entriesOf(object), held).map(showKey);
-    const fix =
-      keys.length > 0
-        ? `rotate or remove ${someOf(keys, 5)} too`
-        : 'remove its stray data keys or annotations';
-    return { state: 'the source', fix };
-  }
-  if (await isOurs(object, context)) return { state: 'ours', fix: adviceForOurs(context.installation) };
-  if (sameRef(metadata, MACHINE_API_COPY)) {
-    const why = 'The Cluster Baremetal Operator may take hours, and before 4.14 never does';
-    return { state: 'operator', fix: `install pullguard, which keeps it. ${why}` };
-  }
-  return kept ?? adviceForHandMade(object, held, users, context);
+  if (!isSubject(object, context)) return kept ?? adviceForHandMade(object, held, users, context);
+  const state = context.source && sameRef(metadata, context.source) ? 'the source' : 'the secret';
+  if (kept) return { ...kept, state };
+  const keys = keysHolding(entriesOf(object), held).map(showKey);
+  if (keys.length === 0) return { state, fix: 'remove its stray data keys or annotations' };
+  return { state, fix: `rotate or remove ${someOf(keys, 5)}${context.isReplaced ? ' too' : ''}` };
 }

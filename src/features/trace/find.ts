@@ -2,7 +2,7 @@
 import { formatOf } from '../../core/credentials/auth-file.ts';
 import { factOr, tryParse, Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
-import { LAST_APPLIED, namespacedName, sameRef } from '../../core/names.ts';
+import { LAST_APPLIED, namespacedName } from '../../core/names.ts';
 import { annotation, type KubeObject, type Secret } from '../../core/objects.ts';
 import { shorten } from '../../core/text.ts';
 import type { Key } from '../../runtime/facts.ts';
@@ -13,7 +13,8 @@ import { Budget } from '../search/budget.ts';
 import { visitEveryObject, type Searched } from '../search/every-object.ts';
 import { asJson, credentialsInSecret, credentialsInText } from '../search/match.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
-import type { TraceContext } from './holder.ts';
+import { swapIn } from '../search/swap.ts';
+import { isSubject, type TraceContext } from './holder.ts';
 import { whyRelic } from './relics.ts';
 
 export interface Found {
@@ -29,6 +30,7 @@ export interface Found {
   /** What its last-applied annotation has. */
   readonly inManifest: readonly OldCredential[];
   readonly relic?: string;
+  readonly isSwappable: boolean;
 }
 
 const MOST_FIELDS = 3;
@@ -77,6 +79,7 @@ function inspect(
   const manifest = annotation(object, LAST_APPLIED);
   Reflect.deleteProperty(metadata.annotations ?? {}, LAST_APPLIED);
   // These repeat the names of the fields, and nothing else.
+  const managedFields = metadata.managedFields?.map(({ manager }) => ({ manager }));
   metadata.managedFields = undefined;
   const search = (value: unknown, budget?: Budget, wanted = retired) =>
     tryParse(() => credentialsInText(asJson(value), wanted, budget));
@@ -88,7 +91,7 @@ function inspect(
   const held = isClean(inObject) && inManifest instanceof Unreadable ? inManifest : inObject;
   const relic = whyRelic(resource, object, settings);
   const unprintable = [...retired, ...storedCredentials(question)];
-  const shown = withoutCredentials(metadata, unprintable);
+  const shown = { ...withoutCredentials(metadata, unprintable), managedFields };
   const budget = new Budget();
   const holds = (part: unknown) => part !== undefined && factOr(search(part, budget), []).length > 0;
   const fields =
@@ -107,6 +110,7 @@ function inspect(
       .map((field) => shorten(field, 120)),
     inManifest: factOr(inManifest, []),
     relic,
+    isSwappable: isSecret(resource) && !object.immutable && Object.keys(swapIn(object, retired)).length > 0,
   };
 }
 
@@ -117,18 +121,18 @@ interface Outcome {
 }
 
 export const findObjects = memo(async (context: TraceContext): Promise<Outcome> => {
-  const { api, facts, source, suspects, ignores, onProgress } = context;
+  const { api, facts, subject, suspects, ignores, onProgress } = context;
   const found = new Map<string, Found>();
   const visit = (resource: Resource, object: KubeObject) => {
     const result = inspect(resource, object, context);
     // Revoking what the source holds is never safe.
-    const isSource = isSecret(resource) && sameRef(object.metadata, source);
+    const isSource = isSecret(resource) && isSubject(object, context);
     if (result && (isSource || !ignores.accepts(resource, result.key))) {
       found.set(`${qualifiedName(resource)} ${namespacedName(result.key)}`, result);
     }
   };
   // By name, since someone who may not list secrets may still read it.
-  const stored = await facts.get(secrets, source);
+  const stored = subject && (await facts.get(secrets, subject));
   if (stored) visit(secrets, structuredClone(stored));
   await mapLimited(suspects ?? [], ({ resource, key }) =>
     api.scan({ resource, ...key }, (object) => visit(resource, object)),

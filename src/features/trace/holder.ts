@@ -1,6 +1,7 @@
 /** Something that still has an old credential, and what a search for one is given. */
 import { memo } from '../../core/memo.ts';
-import type { Ref } from '../../core/names.ts';
+import { sameRef, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import type { Key } from '../../runtime/facts.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
@@ -26,13 +27,19 @@ export interface Holder extends Row {
   readonly secondsLeft?: number;
   /** The entry in the Helm value `dependents` that would adopt it. */
   readonly adopt?: object;
+  /** The namespace to give to `rotate --copies-in`, if that would put the new credential in it. */
+  readonly copiesIn?: string;
   /** The object to look at again. */
   readonly suspect?: Suspect;
 }
 
 export interface TraceContext extends CommandContext {
-  readonly source: Ref;
+  readonly source?: Ref;
+  /** The secret in which the credentials are rotated, if there is one. Usually it is the source. */
+  readonly subject?: Ref;
   readonly retired: readonly OldCredential[];
+  /** False while the subject still has them, so that nothing is catching up yet. */
+  readonly isReplaced: boolean;
   readonly question: Question;
   readonly ignores: Ignores;
   /** Only these objects are read, in place of all. */
@@ -47,5 +54,8 @@ export const notSeen = (kind: string, name: string, detail: string): Holder => (
   kind,
   ...unknownRow(name, detail),
 });
+
+export const isSubject = ({ metadata }: Secret, { source, subject }: TraceContext): boolean =>
+  [source, subject].some((ref) => ref && sameRef(metadata, ref));
 
 export const machinesOf = memo((context: TraceContext) => readMachines(context, context.question));

@@ -1,6 +1,6 @@
 /** The rows for what the search of every object found. */
 import { factOr, mapFact, orNothing, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
-import { namespacedName } from '../../core/names.ts';
+import { MCO_NAMESPACE, namespacedName } from '../../core/names.ts';
 import { sh } from '../../core/text.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { keysOf } from '../search/old-credentials.ts';
@@ -52,6 +52,10 @@ async function holderOf(
     serviceAccounts,
     pods,
     ...advice,
+    copiesIn:
+      found.isSwappable && advice.state === 'hand-made' && key.namespace !== MCO_NAMESPACE
+        ? key.namespace
+        : undefined,
     suspect: { resource, key },
   };
 }

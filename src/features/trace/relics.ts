@@ -5,7 +5,7 @@ import { conditionOf, type KubeObject, type Pod, type Secret } from '../../core/
 import { hasFinished } from '../../core/pods.ts';
 import type { Settings } from '../../core/values/settings.ts';
 import { machineConfigs, qualifiedName, type Resource } from '../../runtime/resources.ts';
-import { isHelmRelease } from '../search/keepers.ts';
+import { isHelmRelease } from '../keepers/core/table.ts';
 
 const ScaledDown = Type.Object({
   spec: Type.Object({ replicas: Type.Literal(0) }),

@@ -5,7 +5,7 @@ import { timeOf, type Secret } from '../../core/objects.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { configMaps } from '../../runtime/resources.ts';
 import { HISTORY, HISTORY_CONFIG_MAP } from '../history/history.ts';
-import { keeperOf } from '../search/keepers.ts';
+import { keeperOf } from '../keepers/core/table.ts';
 
 export async function whoWrote(
   source: Secret,

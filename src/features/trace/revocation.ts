@@ -7,7 +7,7 @@ import { someOf } from '../../core/text.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
 import type { Verifier } from '../verify/verifier.ts';
 
-interface Revocation {
+export interface Revocation {
   readonly key: string;
   readonly verdict: 'revoked' | 'still accepted' | 'no verdict' | 'not asked';
   readonly reason?: string;

@@ -2,7 +2,7 @@
 import { orNothing, Unreadable, type Fact } from '../../core/fact.ts';
 import { linkedSecrets } from '../../core/links.ts';
 import { namespacedName } from '../../core/names.ts';
-import type { KubeObject } from '../../core/objects.ts';
+import type { KubeObject, Pod } from '../../core/objects.ts';
 import { hasFinished, pullSecretsOf, secretsReadBy } from '../../core/pods.ts';
 import { someOf } from '../../core/text.ts';
 import type { UserApi } from '../../runtime/command.ts';
@@ -19,8 +19,12 @@ export interface Users {
 /** Past this many namespaces, one list of the whole cluster is quicker than one for each. */
 const MOST_NAMESPACES = 10;
 
-/** By each secret's `namespace/name`. */
-export async function readUsers(keys: readonly Key[], api: UserApi): Promise<Map<string, Users>> {
+/** By each secret's `namespace/name`. `onPod` sees each running pod of their namespaces, or with `isWide` of all. */
+export async function readUsers(
+  keys: readonly Key[],
+  api: UserApi,
+  { isWide = false, onPod }: { isWide?: boolean; onPod?: (pod: Pod) => void } = {},
+): Promise<Map<string, Users>> {
   const users = new Map(
     keys.map((key): [string, Users] => [
       namespacedName(key),
@@ -37,7 +41,7 @@ export async function readUsers(keys: readonly Key[], api: UserApi): Promise<Map
     noteReader(object, toRead);
   };
   const namespaces = [...new Set(keys.map(({ namespace }) => namespace))];
-  for (const namespace of namespaces.length > MOST_NAMESPACES ? [undefined] : namespaces) {
+  for (const namespace of isWide || namespaces.length > MOST_NAMESPACES ? [undefined] : namespaces) {
     await Promise.all([
       api.scan({ resource: cronJobs, namespace }, ({ metadata, spec }) =>
         noteReader({ metadata }, secretsReadBy({ metadata, spec: spec?.jobTemplate?.spec?.template?.spec })),
@@ -57,7 +61,9 @@ export async function readUsers(keys: readonly Key[], api: UserApi): Promise<Map
         ),
       ),
       api.scan({ resource: pods, namespace }, (pod) => {
-        if (!hasFinished(pod)) note('pods', pod, pullSecretsOf(pod), secretsReadBy(pod));
+        if (hasFinished(pod)) return;
+        note('pods', pod, pullSecretsOf(pod), secretsReadBy(pod));
+        onPod?.(pod);
       }),
     ]);
   }

@@ -18,7 +18,7 @@ export async function* tracesUntilClear(
   request: TraceRequest,
   deadline: number,
 ): AsyncGenerator<Trace> {
-  const again = { ...request, expected: request.expected ?? first.retired };
+  let again = request;
   const unseenAtFirst = holdersIn(first, 'unknown').length;
   const isBlind = (next: Fact<Trace>) =>
     next instanceof Unreadable || holdersIn(next, 'unknown').length > unseenAtFirst;
@@ -26,6 +26,8 @@ export async function* tracesUntilClear(
   let failures = 0;
   let pauseMs = SHORTEST_PAUSE_MS;
   while (isHeld(trace) && performance.now() < deadline) {
+    // The rotation may be yet to come, as when a controller writes the source.
+    if (!again.expected && trace.retired.length > 0) again = { ...again, expected: trace.retired };
     await sleep(Math.min(pauseMs, deadline - performance.now()));
     const started = performance.now();
     const suspects = holdersIn(trace, 'failing').flatMap(({ suspect }) => suspect ?? []);

@@ -7,7 +7,7 @@ import { someOf } from '../../../core/text.ts';
 import { redirectsIn } from '../../machine-config-pools/mirrors.ts';
 import { currentConfigOf, isWindows, poolOf, tookConfigAt } from '../../machine-config-pools/pool.ts';
 import { readRendered } from '../../machine-config-pools/rendered.ts';
-import { keysOf } from '../../search/old-credentials.ts';
+import { NO_KEY, keysOf } from '../../search/old-credentials.ts';
 import {
   bootedAfter,
   current,
@@ -121,7 +121,7 @@ export const windowsMachine: MachineRule = (joined, { platform, question, now })
     [...redirectsIn(orThrow(platform.mirrors)).values()].map(({ mirror }) => hostOf(mirror)),
   );
   const credentials = keysOf(question.retired ?? storedCredentials(question)).filter((key) =>
-    mirrors.has(key),
+    key === NO_KEY ? mirrors.size > 0 : mirrors.has(key),
   );
   if (credentials.length === 0) return notConcerned("a Windows node is given only the mirrors' credentials");
   const joinedAt = (joined.node && createdAt(joined.node)) ?? 0;

@@ -13,6 +13,7 @@ import {
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
 import { isSameEntry, newTrailingNewlines } from '../../../core/credentials/changes.ts';
+import { describeExpiry, expiryOf, hasExpired } from '../../../core/credentials/expiry.ts';
 import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../../core/credentials/keys.ts';
 import { lookUp, normaliseKey, whyNoCredential } from '../../../core/credentials/lookup.ts';
 import { judgeFields } from '../../../core/credentials/refused-fields.ts';
@@ -30,6 +31,7 @@ interface ContentQuery {
   readonly after: Secret;
   /** Whether `{}` stands for no credentials. */
   readonly acceptsEmptyObject: boolean;
+  readonly now: number;
 }
 
 /** The kubelet gives up on the whole file over one such entry. */
@@ -119,6 +121,28 @@ function removedCredentials({ ref, before, after }: ContentQuery): Finding[] {
   });
 }
 
+/** A write answers for the tokens that it brings, and is denied only if that loses something or leaves nothing. */
+function expiredTokens({ ref, before, after, now }: ContentQuery): Finding[] {
+  const [secret, old, proposed] = [namespacedName(ref), entriesOf(before), entriesOf(after)];
+  const works = (entry: Entry | undefined) => {
+    const login = entry && loginOf(entry);
+    return login !== undefined && !hasExpired(login, now);
+  };
+  return [...proposed].flatMap(([key, entry]) => {
+    const [login, was] = [loginOf(entry), old.get(key)];
+    if (!login || works(entry) || key === TELEMETRY_KEY || sameCredential(was && loginOf(was), login))
+      return [];
+    const registry = showKey(key);
+    const fixes = isShowable(key) ? [addCredential(ref, after, key)] : [];
+    const found = finding('token-expired', describeExpiry(registry, secret, expiryOf(login) ?? 0, now), {
+      secret,
+      registry,
+      fixes,
+    });
+    return !before || works(was) || ![...proposed.values()].some(works) ? found : asWarning(found);
+  });
+}
+
 /** For a file whose outline is sound. `strict` is undefined where only kubelets read it, since they ask less of it. */
 export function judgeEntries(query: ContentQuery, strict?: boolean): Finding[] {
   const { ref, before, after } = query;
@@ -128,6 +152,7 @@ export function judgeEntries(query: ContentQuery, strict?: boolean): Finding[] {
       : [...judgeFields({ ref, secret: after, before, strict }), ...entriesWithoutAuth(query)]),
     ...newTrailingNewlines(namespacedName(ref), entriesOf(before), entriesOf(after)),
     ...removedCredentials(query),
+    ...expiredTokens(query),
   ];
 }
 
@@ -137,7 +162,7 @@ const showDataKey = (key: string) =>
     ? key
     : '(a key that is not shown)';
 
-export function strayKeys({ ref, before, after }: Omit<ContentQuery, 'acceptsEmptyObject'>): Finding[] {
+export function strayKeys({ ref, before, after }: Pick<ContentQuery, 'ref' | 'before' | 'after'>): Finding[] {
   const wanted = dataKeyOf(after);
   const added = Object.keys(after.data ?? {}).filter(
     (key) => key !== wanted && !Object.hasOwn(before?.data ?? {}, key),

@@ -1,9 +1,10 @@
 /** Who keeps an object, and so where a credential in it has to be changed. A change to the object itself would be undone. */
-import { MCO_NAMESPACE, namespacedName } from '../../core/names.ts';
-import { annotation, type KubeObject, type Secret } from '../../core/objects.ts';
-import { sh } from '../../core/text.ts';
+import { isManaged } from '../../../core/coverage/credential-source.ts';
+import { MCO_NAMESPACE, namespacedName } from '../../../core/names.ts';
+import { annotation, type KubeObject, type Secret } from '../../../core/objects.ts';
+import { sh } from '../../../core/text.ts';
 
-interface Keeper {
+export interface Keeper {
   /** A word for a row. */
   readonly state: string;
   readonly name: string;
@@ -52,9 +53,34 @@ function failedBuild(object: KubeObject): Keeper {
   return { state: 'build', name: 'a MachineOSBuild', fix };
 }
 
-function owner({ metadata }: KubeObject): Keeper | undefined {
-  const references = metadata.ownerReferences ?? [];
-  const { kind, name = '' } = references.find(({ controller }) => controller) ?? references[0] ?? {};
+function ownerOf({ metadata: { ownerReferences = [] } }: KubeObject) {
+  return ownerReferences.find(({ controller }) => controller) ?? ownerReferences[0] ?? {};
+}
+
+const wasWrittenBy = ({ metadata }: KubeObject, prefix: string) =>
+  metadata.managedFields?.some(({ manager }) => manager?.startsWith(prefix));
+
+function externalSecret(object: KubeObject): Keeper | undefined {
+  const { kind, name = '' } = ownerOf(object);
+  // With the policies Merge and Orphan it owns nothing, and still puts its content back.
+  if (kind !== 'ExternalSecret' && !has(object, 'reconcile.external-secrets.io/')) return undefined;
+  const which = kind === 'ExternalSecret' ? `ExternalSecret ${name}` : 'an ExternalSecret';
+  return {
+    state: 'operator',
+    name: which,
+    fix: `${which} owns it: change the credential in the store that it reads`,
+  };
+}
+
+export const HOSTED_CLUSTER: Keeper = {
+  state: 'hosted',
+  name: 'the HostedCluster',
+  fix: 'the HostedCluster keeps it: in the management cluster, change the secret that its spec.pullSecret names',
+};
+
+function owner(object: KubeObject): Keeper | undefined {
+  const { metadata } = object;
+  const { kind, name = '' } = ownerOf(object);
   // ACM owns this one, and never refreshes it.
   if (!kind || metadata.name === 'multiclusterhub-operator-pull-secret') return undefined;
   const fix = `it belongs to ${kind} ${name}: change the credential there, or where that takes it from`;
@@ -95,15 +121,31 @@ const RECOGNISERS: readonly Recogniser[] = [
   },
   (object) =>
     has(object, 'secretgen.carvel.dev/') && copier('secretgen', 'the secrets that are exported to it'),
+  externalSecret,
+  (object) => isManaged(object) && refreshedBy('OpenShift'),
+  (object) => has(object, 'hypershift.openshift.io/managed') && HOSTED_CLUSTER,
+  (object) =>
+    (ownerOf(object).kind === 'AppliedManifestWork' || wasWrittenBy(object, 'config-policy-controller')) &&
+    deployer('ACM', "the hub's ManifestWork or Policy"),
   owner,
   (object) => {
     const application =
       annotation(object, 'argocd.argoproj.io/tracking-id')?.split(':')[0] ??
       label(object, 'argocd.argoproj.io/instance');
-    return application && deployer('Argo CD', `the source of the Application ${application}`);
+    const isArgos = application || wasWrittenBy(object, 'argocd-');
+    return (
+      isArgos &&
+      deployer(
+        'Argo CD',
+        `the source of ${application ? `the Application ${application}` : 'its Application'}`,
+      )
+    );
   },
   (object) => {
-    const kustomization = label(object, 'kustomize.toolkit.fluxcd.io/name');
+    const [kustomization, release] = ['kustomize', 'helm'].map((kind) =>
+      label(object, `${kind}.toolkit.fluxcd.io/name`),
+    );
+    if (release) return deployer('Flux', `the values of the HelmRelease ${release}`);
     return kustomization && deployer('Flux', `the source of the Kustomization ${kustomization}`);
   },
   (object) => {

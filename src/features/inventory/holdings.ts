@@ -1,0 +1,94 @@
+/** One pass over the Secrets, which gathers each distinct credential and keeps little else. */
+import type { Credential } from '../../core/credentials/auth-file.ts';
+import { sha256 } from '../../core/digest.ts';
+import { fromBase64 } from '../../core/encoding.ts';
+import { LAST_APPLIED, namespacedName } from '../../core/names.ts';
+import { dataWrittenAt, type Secret } from '../../core/objects.ts';
+import { loginsHeldBy } from '../search/auth-files.ts';
+import { isDistinctive, secretIn, type Login } from '../search/old-credentials.ts';
+
+export interface Holding {
+  /** Its metadata, and its type. */
+  readonly secret: Secret;
+  /** The keys under which it has the credential. None if it has only the password. */
+  readonly keys: string[];
+  readonly changedAt?: number;
+}
+
+export interface Held {
+  readonly login: Login;
+  readonly keys: Set<string>;
+  /** By each secret's `namespace/name`. */
+  readonly holdings: Map<string, Holding>;
+}
+
+const PASSWORD_KEY = /pass|pwd|token|secret/i;
+/** In base64. A Google key is about half as long. */
+const LONGEST_PASSWORD = 8192;
+
+export const identityOf = ({ username, password }: Credential): string =>
+  sha256(`${username}:${secretIn(password)}`);
+
+function outlineOf(secret: Secret): Pick<Holding, 'secret' | 'changedAt'> {
+  const { name, namespace, labels, ownerReferences, annotations: all, managedFields } = secret.metadata;
+  const annotations = all && { ...all, [LAST_APPLIED]: '' };
+  const managers = managedFields?.map(({ manager }) => ({ manager }));
+  return {
+    secret: {
+      metadata: { name, namespace, labels, annotations, ownerReferences, managedFields: managers },
+      type: secret.type,
+    },
+    changedAt: dataWrittenAt(secret),
+  };
+}
+
+export class Holdings {
+  readonly credentials = new Map<string, Held>();
+  secrets = 0;
+  /** Values that may be the password of a credential that only another secret shows to be a registry's. */
+  readonly #bare = new Map<string, { holding: Holding; others: string[] }[]>();
+
+  note(key: string, login: Login): Held {
+    const held = this.credentials.getOrInsertComputed(identityOf(login), () => ({
+      login,
+      keys: new Set(),
+      holdings: new Map(),
+    }));
+    held.keys.add(key);
+    return held;
+  }
+
+  add(secret: Secret): void {
+    this.secrets++;
+    const logins = loginsHeldBy(secret);
+    const values = Object.entries(secret.data ?? {});
+    const passwords = values.filter(
+      ([dataKey, value]) => PASSWORD_KEY.test(dataKey) && value && value.length <= LONGEST_PASSWORD,
+    );
+    if (logins.length === 0 && passwords.length === 0) return;
+    const outline = outlineOf(secret);
+    for (const { key, login } of logins) {
+      const { holdings } = this.note(key, login);
+      holdings.getOrInsert(namespacedName(secret.metadata), { ...outline, keys: [] }).keys.push(key);
+    }
+    const others = values
+      .filter(([dataKey]) => /user|login/i.test(dataKey))
+      .map(([, value]) => fromBase64(value ?? '').trim());
+    for (const [, value] of passwords) {
+      this.#bare
+        .getOrInsert(sha256(secretIn(fromBase64(value ?? ''))), [])
+        .push({ holding: { ...outline, keys: [] }, others });
+    }
+  }
+
+  /** Once every Secret has been added. A short password counts only beside its user name. */
+  joinBareValues(): void {
+    for (const { login, holdings } of this.credentials.values()) {
+      for (const { holding, others } of this.#bare.get(sha256(secretIn(login.password))) ?? []) {
+        if (isDistinctive(login) || others.includes(login.username))
+          holdings.getOrInsert(namespacedName(holding.secret.metadata), holding);
+      }
+    }
+    this.#bare.clear();
+  }
+}

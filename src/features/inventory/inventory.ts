@@ -1,0 +1,184 @@
+/** Which registry credentials a cluster has. Nothing here has a password, or a digest of one. */
+import { conclude, type Conclusion, type Health } from '../../core/answer.ts';
+import { isManaged } from '../../core/coverage/credential-source.ts';
+import { expiryOf, hasExpired } from '../../core/credentials/expiry.ts';
+import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
+import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
+import { hostOf } from '../../core/images.ts';
+import { namespacedName } from '../../core/names.ts';
+import { plural, shorten, someOf } from '../../core/text.ts';
+import { sourceOf } from '../../core/values/settings.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
+import { secrets } from '../../runtime/resources.ts';
+import { readKeeper } from '../keepers/keeper.ts';
+import { keysOf, type Login, type OldCredential } from '../search/old-credentials.ts';
+import { scrubName } from '../search/scrub.ts';
+import { askAboutRevocation, type Revocation } from '../trace/revocation.ts';
+import type { VerifyingContext } from '../verify/verifier.ts';
+import { Holdings, type Held } from './holdings.ts';
+import { addRendered, countMachines, readUse } from './use.ts';
+
+type Flag = 'expired' | 'dead' | 'unused' | 'widely copied';
+
+export interface Item {
+  readonly username: string;
+  readonly registries: readonly string[];
+  readonly secrets: readonly {
+    readonly name: string;
+    readonly keeper?: string;
+    readonly changedAt?: string;
+  }[];
+  /** Undefined if they could not be read. Machines are counted for what the source or a node's configuration has. */
+  readonly pods?: number;
+  readonly machines?: number;
+  /** The oldest write that shows it. It may be older. */
+  readonly unchangedSince?: string;
+  readonly expiresAt?: string;
+  readonly verified?: readonly Revocation[];
+  readonly flags: readonly Flag[];
+}
+
+export interface Inventory {
+  readonly credentials: readonly Item[];
+  readonly secrets: number;
+  readonly notChecked: readonly string[];
+}
+
+interface Request {
+  readonly namespace?: string;
+  /** Hears which hosts are about to be sent a credential. */
+  readonly onHosts: (hosts: readonly string[]) => void;
+}
+
+/** In so many secrets that nothing keeps, a rotation by hand misses one. */
+const WIDELY = 10;
+
+const timeText = (time: number | undefined) =>
+  time !== undefined && Number.isFinite(time) ? new Date(time).toISOString().replace('.000', '') : undefined;
+
+/** Some registries take the token as the user name, and some people use one word for both. */
+function showUser({ username, password }: Login, passwords: ReadonlySet<string>): string {
+  const [user, secret] = [username.toLowerCase(), password.trim().toLowerCase()];
+  const isTelling =
+    passwords.has(username) || user.includes(secret) || (user.length >= 4 && secret.includes(user));
+  return isTelling
+    ? '(withheld)'
+    : shorten(username.replace(/(?=[\w-]*[A-Z\d])(?:\w{20,}|[\w-]{40,})/g, '...'), 100);
+}
+
+/** Each goes only to the hosts of its own keys. Nothing outside the cluster reaches a Service. */
+function credentialsToTry({ login, keys }: Held, now: number): OldCredential[] {
+  const hosts = new Set(
+    [...keys]
+      .filter((key) => key !== TELEMETRY_KEY && isRegistryKey(key))
+      .map((key) => hostOf(normaliseKey(key))),
+  );
+  const isReachable = (host: string) =>
+    isShowable(host) && !host.includes('*') && !/\.svc(\.cluster\.local)?(:|$)/.test(host);
+  return hasExpired(login, now) ? [] : [...hosts].filter(isReachable).map((key) => ({ key, login }));
+}
+
+export async function readInventory(
+  context: VerifyingContext,
+  { namespace, onHosts }: Request,
+): Promise<Inventory> {
+  const { api, facts, settings, verifier } = context;
+  const notChecked: string[] = [];
+  const orNoted = async <T>(what: string, reading: Promise<T>) => {
+    const found = await tryRead(reading);
+    if (found instanceof Unreadable) notChecked.push(`${what}: ${found.message}`);
+    return factOr(found, undefined);
+  };
+  const holdings = new Holdings();
+  await api.scan({ resource: secrets, namespace }, (secret) => holdings.add(secret));
+  const isWhole = namespace === undefined;
+  const rendered =
+    isWhole && settings.openshift ? await orNoted('what the nodes have', addRendered(holdings, context)) : [];
+  holdings.joinBareValues();
+  const all = [...holdings.credentials.values()];
+
+  const ref = sourceOf(settings);
+  const ofSource = all.filter((held) => ref && held.holdings.has(namespacedName(ref)));
+  const source = ref && ofSource.length > 0 ? await facts.get(secrets, ref) : undefined;
+  const machines = new Map<Held, number | undefined>();
+  for (const held of new Set([...ofSource, ...(rendered ?? [])])) {
+    machines.set(held, await orNoted('the machines', countMachines(held, source, context)));
+  }
+  const use = await orNoted('what uses them', readUse(all, namespace, context));
+
+  const now = await api.serverTime();
+  const isOpenShifts = (held: Held) => held.holdings.values().some(({ secret }) => isManaged(secret));
+  const tries = new Map(
+    all.map((held) => [held, verifier && !isOpenShifts(held) ? credentialsToTry(held, now) : []]),
+  );
+  if (verifier) onHosts(keysOf([...tries.values()].flat()).sort());
+  const passwords = new Set(all.map(({ login }) => login.password.trim()));
+
+  const describe = async (held: Held): Promise<Item> => {
+    const { login, keys } = held;
+    const own = [{ key: '', login }];
+    const holders = await Array.fromAsync(held.holdings, async ([name, { secret, changedAt }]) => {
+      const keeper = (await readKeeper(secret, context))?.name;
+      return {
+        name: scrubName(name, own),
+        keeper: keeper && scrubName(keeper, own),
+        changedAt: timeText(changedAt),
+      };
+    });
+    const verified = verifier && (await askAboutRevocation(tries.get(held) ?? [], verifier));
+    const { pods, isNamed = true } = use?.get(held) ?? {};
+    const isSet: Record<Flag, unknown> = {
+      expired: hasExpired(login, now),
+      dead: verified?.length && verified.every(({ verdict }) => verdict === 'revoked'),
+      unused: pods === 0 && !isNamed && !machines.has(held) && ![...keys].includes(TELEMETRY_KEY),
+      'widely copied': holders.filter(({ keeper }) => !keeper).length >= WIDELY,
+    };
+    return {
+      username: showUser(login, passwords),
+      registries: [...new Set([...keys].map((key) => scrubName(showKey(key), own)))],
+      secrets: holders,
+      pods,
+      machines: machines.get(held),
+      unchangedSince: timeText(
+        held.holdings
+          .values()
+          .reduce((oldest, { changedAt = Infinity }) => Math.min(oldest, changedAt), Infinity),
+      ),
+      expiresAt: timeText(expiryOf(login)),
+      verified,
+      flags: (Object.keys(isSet) as Flag[]).filter((flag) => isSet[flag]),
+    };
+  };
+  return {
+    credentials: await mapLimited(all, describe),
+    secrets: holdings.secrets,
+    notChecked: [...new Set(notChecked)],
+  };
+}
+
+export function healthOfItem({ flags, verified = [] }: Item): Health {
+  if (flags.includes('expired') || flags.includes('dead')) return 'failing';
+  if (verified.some(({ verdict }) => verdict === 'no verdict')) return 'unknown';
+  return flags.length > 0 || verified.some(({ verdict }) => verdict === 'revoked') ? 'note' : 'ok';
+}
+
+/** Yes if everything was read, and none is known not to work. */
+export function concludeInventory({ credentials, secrets: count, notChecked }: Inventory): Conclusion {
+  const flagged = Map.groupBy(
+    credentials.flatMap(({ flags }) => flags),
+    (flag) => flag,
+  );
+  const tally = [...flagged].map(([flag, { length }]) => `${length} ${flag}`).join(', ');
+  const found = `Found ${plural(credentials.length, 'registry credential')} among ${plural(count, 'secret')}${tally && `: ${tally}`}.`;
+  const evidence = [
+    ...credentials.map((item) => ({ health: healthOfItem(item) })),
+    ...notChecked.map(() => ({ health: 'unknown' as const })),
+  ];
+  return conclude(evidence, {
+    no: () => found,
+    cannotTell: () =>
+      `${found} ${notChecked.length > 0 ? `Not checked: ${someOf(notChecked, 1)}.` : 'A registry gave no verdict.'}`,
+    yes: found,
+  });
+}
