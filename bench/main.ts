@@ -3,6 +3,7 @@ import { cpus, tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
 import { commands } from './commands.ts';
 import { compare } from './compare.ts';
+import { inventory } from './inventory.ts';
 import { largeSecret } from './large-secret.ts';
 import { machines } from './machines.ts';
 import { scale } from './scale.ts';
@@ -19,6 +20,7 @@ for (const [name, part] of Object.entries({
   commands,
   machines,
   search,
+  inventory,
   scale,
 })) {
   if (wanted.length === 0 || wanted.includes(name)) await part(dir);

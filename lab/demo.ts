@@ -89,22 +89,36 @@ const source = async () => {
   return atob(body.data[make.KEY] ?? '');
 };
 await settlePool(lab, 'worker', await source());
-await lab.admin.apply(make.secret('default/copied-by-hand', await source()));
+const TEAMS = ['team-a', 'team-b', 'team-c'];
+const leaked = { 'quay.io': 'release:sample' };
+for (const name of [...TEAMS, 'stranger']) {
+  await lab.admin.apply(make.namespace(name));
+  await lab.admin.apply(make.secret(`${name}/regcred`, leaked));
+}
 
-await scene('1. A leaked credential is rotated, and pullguard says when it can be revoked', async () => {
-  writeFileSync(join(dir, 'new.json'), make.authFile({ 'quay.io': 'rotated:sample' }));
-  note("The sample's registries are never contacted, hence --no-verify.");
-  await show('pullguard', 'rotate new.json --reason leaked --backup old.json --no-verify --yes', /Written/);
-  await logged('image-service-restarted');
-  // No Deployment controller runs here.
-  await startImageService(lab, 'metal3-image-customization-new');
-  await show('pullguard', 'trace old.json', /copied-by-hand[^]*pool worker[^]*Do not revoke yet/);
+await scene(
+  '1. A leaked credential is found and replaced, and pullguard says when it can be revoked',
+  async () => {
+    await show('pullguard', 'inventory', /release at quay\.io: in 5 secrets/);
+    writeFileSync(join(dir, 'new.json'), make.authFile({ 'quay.io': 'rotated:sample' }));
+    note("The sample's registries are never contacted, hence --no-verify.");
+    await show(
+      'pullguard',
+      "rotate new.json --copies-in 'team-*' --backup old.json --no-verify --yes",
+      /swapped in 3 other secrets/,
+    );
+    await logged('image-service-restarted');
+    // No Deployment controller runs here.
+    await startImageService(lab, 'metal3-image-customization-new');
+    await show('pullguard', 'trace old.json', /stranger\/regcred[^]*pool worker[^]*Do not revoke yet/);
 
-  await show('kubectl', 'delete secret copied-by-hand', /deleted/);
-  note('The demo now plays the Machine Config Operator, and skips the five minutes of the kubelets.');
-  await settlePool(lab, 'worker', await source());
-  await show('pullguard', 'trace old.json --wait', /safe to revoke/);
-});
+    note('The stranger was not given the new credential.');
+    await show('kubectl', '-n stranger delete secret regcred', /deleted/);
+    note('The demo now plays the Machine Config Operator, and skips the five minutes of the kubelets.');
+    await settlePool(lab, 'worker', await source());
+    await show('pullguard', 'trace old.json --wait', /safe to revoke/);
+  },
+);
 
 await scene('2. A MachineOSConfig is denied, and admitted once its secret is fixed', async () => {
   await apply('push-secret.yaml', pushSecret('quay.io/acme/'), /applied/);

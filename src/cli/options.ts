@@ -48,13 +48,15 @@ export const repeated = (value: string, earlier: readonly string[] = []): string
 
 export function secretRef(text: string): Ref {
   const names = text.split('/');
-  if (names.length !== 2 || !names.every(isObjectName))
+  if (names.length !== 2 || !names.every(isObjectName)) {
     throw new InvalidArgumentError('Give NAMESPACE/NAME.');
+  }
   return parseRef(text);
 }
 
 export function namespaceGlob(text: string, earlier: readonly string[] = []): string[] {
-  if (!/^[a-z\d*-]{1,63}$/.test(text))
+  if (!/^[a-z\d*-]{1,63}$/.test(text)) {
     throw new InvalidArgumentError('Give one namespace, in which * stands for any text, such as "team-*".');
+  }
   return repeated(text, earlier);
 }

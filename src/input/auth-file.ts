@@ -70,9 +70,11 @@ export async function readAuthFile(path: string): Promise<{ bytes: Buffer; isBar
 
 export async function readOldFile(path: string): Promise<Entries> {
   const file = parseAuthFile(decodeText(path, (await readAuthFile(path)).bytes));
-  if (file instanceof Unparseable)
+  if (file instanceof Unparseable) {
     throw new Error(`${displayName(path)}: it is not an auth file: ${file.message}`);
-  if ([...file.entries.values()].flatMap(loginsIn).length === 0)
+  }
+  if ([...file.entries.values()].flatMap(loginsIn).length === 0) {
     throw new Error(`${displayName(path)}: it holds no credential`);
+  }
   return file.entries;
 }

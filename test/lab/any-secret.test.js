@@ -44,8 +44,9 @@ function admin(files) {
   });
   return async (command, options) => {
     const result = await shell.sh(command, options);
-    for (const form of [OLD, NEW].flatMap((each) => encodingsOf(each)))
+    for (const form of [OLD, NEW].flatMap((each) => encodingsOf(each))) {
       expect(result.stdout + result.stderr).not.toContain(form);
+    }
     return command.endsWith('-o json') ? { ...result, ...JSON.parse(result.stdout) } : result;
   };
 }
@@ -265,8 +266,9 @@ describe('--copies-in', () => {
     made.push(object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'other'));
     let isInTheWay = true;
     const stop = await otherWebhook(cluster, async ({ name }) => {
-      if (isInTheWay && name === 'registry')
+      if (isInTheWay && name === 'registry') {
         must(await cluster.admin.patch(secret('team-a/raced'), { metadata: { labels: { a: 'b' } } }));
+      }
       return !isInTheWay || name !== 'denied';
     });
     const sh = admin();

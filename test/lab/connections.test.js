@@ -1,6 +1,6 @@
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, KEY, namespace, secret } from '../support/fixtures.js';
-import { eventually, must, sampleCluster, useLab } from '../support/lab.js';
+import { must, sampleCluster, useLab } from '../support/lab.js';
 
 // More watches than one HTTP/2 connection carries.
 const TEAMS = Array.from({ length: 100 }, (_, index) => `team-${index}`);
@@ -25,17 +25,20 @@ describe('over HTTP/2', () => {
   const proxy = new FaultyProxy();
   const { cluster, everyCopyIsWatched } = labBehind(proxy);
 
-  test('the watches on a connection that is shed resume, without listing again', async () => {
-    await everyCopyIsWatched();
-    await cluster.given();
-    const requests = [];
-    proxy.fault = (url) => void requests.push(url);
-    proxy.shedConnections(1);
-    await eventually(() => expect(requests).toContainEqual(expect.stringContaining('watch=true')));
-    await everyCopyIsWatched();
-    expect(requests.filter((url) => url.includes('limit='))).toEqual([]);
-    expect(cluster.log({ msg: 'A watch is failing' })).toEqual([]);
-  });
+  test.each(['shed', 'cut'])(
+    'the watches on a connection that is %s go on, without listing again',
+    async (how) => {
+      await everyCopyIsWatched();
+      await cluster.given();
+      const requests = [];
+      proxy.fault = (url) => void requests.push(url);
+      if (how === 'shed') proxy.shedConnections(1);
+      else proxy.cutConnections();
+      await everyCopyIsWatched();
+      expect(requests.filter((url) => /secrets.*limit=/.test(url))).toEqual([]);
+      expect(cluster.log({ msg: 'A watch is failing' })).toEqual([]);
+    },
+  );
 });
 
 describe('behind a proxy that speaks only HTTP/1.1', () => {

@@ -72,8 +72,9 @@ const dataOf = async (ref) =>
 test('it is listed, traced, rotated, revoked and proved revoked; every team still pulls, and the stranger gains nothing', async () => {
   const { host, logins, caFile } = registry;
   for (const login of [LEAKED, PULL, PUSH]) logins.add(login);
-  for (const path of ['ocp/release:1', 'os/worker:1'])
+  for (const path of ['ocp/release:1', 'os/worker:1']) {
     expect(await registry.push(path, authFile({ [host]: LEAKED }))).toBe(true);
+  }
   const leaked = authFile({ [host]: LEAKED });
   await cluster.given(clusterVersion('4.20.0', `${host}/ocp/release:1`));
   must(
@@ -159,6 +160,7 @@ test('it is listed, traced, rotated, revoked and proved revoked; every team stil
   expect(await registry.pull('ocp/release:1', leaked)).toBe(false);
   const stranger = await pullguard(`inventory -n stranger --verify ${ca} -o json`, 1);
   expect(stranger.credentials).toMatchObject([{ flags: ['dead', 'unused'] }]);
-  for (const form of [LEAKED, PULL, PUSH].flatMap((login) => encodingsOf(passwordOf(login))))
+  for (const form of [LEAKED, PULL, PUSH].flatMap((login) => encodingsOf(passwordOf(login)))) {
     expect(printed).not.toContain(form);
+  }
 });

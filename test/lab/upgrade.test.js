@@ -141,8 +141,8 @@ describe.each([1, 2])('from format %i, in the middle of a roll', (format) => {
     const group = await new Group(cluster, 'annotated').start();
     await group.stop();
     await group.setContent('second');
-    await cluster.lab.install(values);
     await replace(false);
+    await cluster.lab.install(values);
     await steadily(() => expect([...logged('pool-rolled'), ...logged('roll-done')]).toEqual([]), 3000);
     expect(logged('bootstrap-recorded')).toEqual(['annotated']);
 

@@ -38,6 +38,11 @@ export class FaultyProxy {
     this.#count('goaway');
   }
 
+  /** As an API server does when the streams outlast its GOAWAY, or a load balancer that restarts. */
+  cutConnections() {
+    for (const session of this.#sessions) session.destroy();
+  }
+
   /** The open watches stay open, and say nothing more. */
   silenceWatches(urls = /./) {
     for (const { upstream, reply, url } of this.#watches) {

@@ -43,8 +43,9 @@ interface Rotation {
 
 async function prepare(path: string | undefined, options: RotateOptions): Promise<Rotation> {
   const { replacing, secret } = options;
-  if (replacing && !options.copiesIn)
+  if (replacing && !options.copiesIn) {
     throw new Error('--replacing needs --copies-in, to say in which namespaces');
+  }
   const file = await readNewFile(path, options);
   const replaced = replacing === undefined ? undefined : await readOldFile(replacing);
   const context = {
@@ -64,12 +65,14 @@ async function prepare(path: string | undefined, options: RotateOptions): Promis
     return { ...common, isChanged: false, old: replaced ?? earlier, oldFile: replacing ?? options.backup };
   }
   const name = namespacedName(before.metadata);
-  if (replacing)
+  if (replacing) {
     throw new Error(
       `--replacing is for when secret ${name} has been rotated, and this would rotate it; leave it out`,
     );
-  if (before.immutable)
+  }
+  if (before.immutable) {
     throw new Error(`secret ${name} is immutable, so it can only be deleted and created again`);
+  }
   return { ...common, isChanged: true, old: entriesOf(before) };
 }
 
@@ -79,13 +82,14 @@ async function planOf(
   options: RotateOptions,
 ): Promise<RotationPlan> {
   const { secret, force } = options;
-  if (isChanged)
+  if (isChanged) {
     return planRotation(context, before, after, {
       place: file.place,
       given: keysGiven(file, options),
       isNamed: Boolean(secret),
       force,
     });
+  }
   // Only what takes the place of something is handed out.
   const { verifier } = context;
   const was = new Map([...entriesOf(after)].map(([key, entry]) => [key, old.get(key) ?? entry]));
@@ -109,10 +113,11 @@ function whyIdle(
   { isChanged, old, after }: Rotation,
   { wait, copiesIn }: RotateOptions,
 ): Conclusion | undefined {
-  if (!wait && !copiesIn)
+  if (!wait && !copiesIn) {
     return isChanged
       ? undefined
       : { answer: 'yes', reason: 'Nothing to change: the secret already holds this.' };
+  }
   if (!old) {
     const instead = copiesIn ? 'Give that with --replacing' : 'Run "pullguard trace BACKUP --wait"';
     const reason = `The secret already holds this, and --backup names no recent backup of what it replaced. ${instead}. By default, backups are in ${stateFolder()}.`;

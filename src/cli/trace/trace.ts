@@ -25,8 +25,9 @@ const SHORTEST_PASSWORD = 4;
 
 async function readPassword(username = ''): Promise<OldCredential[]> {
   const password = (await readText('-')).trim();
-  if (password.length < SHORTEST_PASSWORD)
+  if (password.length < SHORTEST_PASSWORD) {
     throw new Error(`standard input has no password of ${SHORTEST_PASSWORD} characters or more`);
+  }
   return [{ key: NO_KEY, login: { username, password, auth: toBase64(`${username}:${password}`) } }];
 }
 
@@ -44,8 +45,9 @@ async function verifiedRows(trace: Trace, verifier: Verifier | undefined) {
 
 export async function run([path]: string[], options: Options): Promise<Answer> {
   const { passwordStdin, user, secret } = options;
-  if ((path === undefined) === (!passwordStdin && user === undefined))
+  if ((path === undefined) === (!passwordStdin && user === undefined)) {
     throw new Error('give either the old auth file, or --password-stdin or --user');
+  }
   const ignore = options.ignore?.map(parseIgnore);
   const given = path === undefined ? passwordStdin && (await readPassword(user)) : await readOldFile(path);
   const verifier = await verifierFor(options);

@@ -85,8 +85,9 @@ export class Holdings {
   joinBareValues(): void {
     for (const { login, holdings } of this.credentials.values()) {
       for (const { holding, others } of this.#bare.get(sha256(secretIn(login.password))) ?? []) {
-        if (isDistinctive(login) || others.includes(login.username))
+        if (isDistinctive(login) || others.includes(login.username)) {
           holdings.getOrInsert(namespacedName(holding.secret.metadata), holding);
+        }
       }
     }
     this.#bare.clear();

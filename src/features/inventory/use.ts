@@ -61,8 +61,9 @@ export async function readUse(
       .flatMap(secretsNamedBy)
       .map((name) => namespacedName({ namespace: MCO_NAMESPACE, name })),
   ];
-  for (const { held } of named.flatMap((name) => bySecret.get(name) ?? []))
+  for (const { held } of named.flatMap((name) => bySecret.get(name) ?? [])) {
     Object.assign(use.get(held) ?? {}, { isNamed: true });
+  }
   return use;
 }
 

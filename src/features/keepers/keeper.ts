@@ -33,8 +33,9 @@ function adviceForOurs({ whyIdle }: Installation): string {
 
 export async function readKeeper(secret: Secret, context: CommandContext): Promise<Keeper | undefined> {
   const { settings, facts, installation } = context;
-  if (await isOurs(secret, context))
+  if (await isOurs(secret, context)) {
     return { state: 'ours', name: 'pullguard', fix: adviceForOurs(installation) };
+  }
   if (sameRef(secret.metadata, MACHINE_API_COPY)) {
     const why = 'The Cluster Baremetal Operator may take hours, and before 4.14 never does';
     return {

@@ -80,12 +80,14 @@ async function whyUntouchable(
   context: VerifyingContext,
 ): Promise<Leaving | undefined> {
   const { settings, verifier } = context;
-  if (isSource(secret, settings))
+  if (isSource(secret, settings)) {
     return { state: 'the source', fix: 'rotate it by itself, without --secret' };
+  }
   const keeper = await readKeeper(secret, context);
   if (keeper) return { state: keeper.state, fix: keeper.fix };
-  if (secret.immutable)
+  if (secret.immutable) {
     return { state: 'immutable', fix: 'delete it, and create it again with the new credential' };
+  }
   // The old credential may have had a right to push that the new one lacks.
   const isBuilders = secret.metadata.namespace === MCO_NAMESPACE && formatOf(secret);
   const refusal =
@@ -126,8 +128,9 @@ export async function planCopies(
       rest instanceof Unreadable
         ? rest.message
         : 'it has the credential in a form that cannot be swapped exactly';
-    if (why ?? (rest instanceof Unreadable || rest.length > 0))
+    if (why ?? (rest instanceof Unreadable || rest.length > 0)) {
       left.push({ health: 'note', name, ...(why ?? { state: 'by hand', detail, fix: BY_HAND }) });
+    }
     const keeping = factOr(readers, undefined)?.get(namespacedName(secret.metadata)) ?? [];
     if (keys.length > 0) writes.push({ name, keys, pods: keeping, secret, data });
   }

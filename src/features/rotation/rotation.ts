@@ -73,12 +73,14 @@ export async function readSubject(context: CommandContext, named: Ref | undefine
   const name = namespacedName(ref);
   const secret = await tryRead(context.facts.get(secrets, ref));
   if (secret instanceof Unreadable) throw new Error(`cannot read secret ${name}: ${secret.message}`);
-  if (!secret)
+  if (!secret) {
     throw new Error(
       `secret ${name} does not exist${named ? '' : '; "pullguard status" says how to create it'}`,
     );
-  if (named && !formatOf(secret))
+  }
+  if (named && !formatOf(secret)) {
     throw new Error(`secret ${name} is not a Docker secret: its type is ${secret.type ?? 'Opaque'}`);
+  }
   return secret;
 }
 

@@ -10,7 +10,9 @@ const ENCODED = /(?=[\w+/=%-]*[A-Z\d])[\w+/=%-]{24,}|(?:\d{1,3}[ ,]+){8,}\d*/g;
 /** Takes out these credentials, and whatever may be another. If one still shows, all of the text is withheld. */
 export function scrub(text: string, credentials: readonly OldCredential[]): string {
   const forms = credentials.flatMap(({ login: { auth, password } }) => [auth, password.trim()]);
-  const rest = forms.reduce((each, form) => each.replaceAll(form, WITHHELD), text).replace(ENCODED, WITHHELD);
+  // Only whole words, since the rest of a word would show what was taken out of it.
+  const words = forms.map((form) => new RegExp(`(?<![a-z])${RegExp.escape(form)}(?![a-z])`, 'g'));
+  const rest = words.reduce((each, word) => each.replace(word, WITHHELD), text).replace(ENCODED, WITHHELD);
   const isClean =
     factOr(
       tryParse(() => credentialsInText(rest, credentials)),

@@ -30,8 +30,9 @@ function newFields(
   };
   const [forAuth, forPassword] = [credential && successorOf(credential, retired, key), forField('password')];
   if (forAuth && !forAuth.isToken) changes.set('auth', forAuth.auth);
-  if (forPassword && !forPassword.isToken)
+  if (forPassword && !forPassword.isToken) {
     changes.set('username', forPassword.username).set('password', forPassword.password);
+  }
   for (const field of ['identitytoken', 'registrytoken']) {
     const next = forField(field);
     if (next?.isToken && next.username === username) changes.set(field, next.password);

@@ -10,8 +10,9 @@ export async function readCredentialsOf(username: string, api: UserApi): Promise
   const found = new Map<string, OldCredential>();
   await api.scan({ resource: secrets }, (secret) => {
     for (const { key, login } of loginsHeldBy(secret)) {
-      if (login.username === username)
+      if (login.username === username) {
         found.set(`${normaliseKey(key)} ${secretIn(login.password)}`, { key: showKey(key), login });
+      }
     }
   });
   return [...found.values()];

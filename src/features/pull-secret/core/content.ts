@@ -130,8 +130,9 @@ function expiredTokens({ ref, before, after, now }: ContentQuery): Finding[] {
   };
   return [...proposed].flatMap(([key, entry]) => {
     const [login, was] = [loginOf(entry), old.get(key)];
-    if (!login || works(entry) || key === TELEMETRY_KEY || sameCredential(was && loginOf(was), login))
+    if (!login || works(entry) || key === TELEMETRY_KEY || sameCredential(was && loginOf(was), login)) {
       return [];
+    }
     const registry = showKey(key);
     const fixes = isShowable(key) ? [addCredential(ref, after, key)] : [];
     const found = finding('token-expired', describeExpiry(registry, secret, expiryOf(login) ?? 0, now), {
