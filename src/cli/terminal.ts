@@ -1,6 +1,5 @@
 /** All that a command prints goes through here, where text is made printable, coloured and fitted to the terminal. */
 import { styleText } from 'node:util';
-import wrapAnsi from 'wrap-ansi';
 import type { Answer, Conclusion } from '../core/answer.ts';
 import { printable, shorten } from '../core/text.ts';
 
@@ -21,6 +20,9 @@ export interface OutputChoice {
   readonly output: 'text' | 'json' | 'sarif';
 }
 
+/** It takes a tenth of a command's start to load, and a pipe has no use for it. */
+const wrapAnsi =
+  process.stdout.isTTY || process.stderr.isTTY ? (await import('wrap-ansi')).default : undefined;
 /** With less room than this beside a label, the text wraps under it. */
 const NARROWEST = 20;
 
@@ -36,7 +38,7 @@ export function render(line: Line, stream: NodeJS.WriteStream = process.stdout):
   const { columns } = stream;
   const { label = [], text, command = '' } = typeof line === 'string' ? { text: [line] } : line;
   const [head, body] = [label.map(paint).join(''), text.map(paint).join('')];
-  if (!columns) return head + body + printable(command);
+  if (!columns || !wrapAnsi) return head + body + printable(command);
 
   const indent = label.reduce((sum, span) => sum + (typeof span === 'string' ? span : span.text).length, 0);
   if (columns - indent < NARROWEST && indent > 0) {

@@ -2,20 +2,22 @@
 import { rm } from 'node:fs/promises';
 import { contentOf, entriesOf } from '../../core/credentials/auth-file.ts';
 import { tryRead, Unreadable } from '../../core/fact.ts';
+import { summarise } from '../../core/findings.ts';
 import type { Secret } from '../../core/objects.ts';
 import { sh, someOf } from '../../core/text.ts';
 import type { CopiesPlan, CopyChange } from '../../features/rotation/copies.ts';
-import { describeFailure, storeRotation } from '../../features/rotation/rotation.ts';
+import { describeFailure, storeRotation, type RotationPlan } from '../../features/rotation/rotation.ts';
 import { credentialsIn } from '../../features/search/old-credentials.ts';
 import { Denied, failedWith, isTransient } from '../../runtime/cluster.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { flagsFor } from '../connect.ts';
-import { sectionLines } from '../rows.ts';
-import { labelled, type Line } from '../terminal.ts';
+import { fixLine, sectionLines } from '../rows.ts';
+import { labelled, print, screenOf, type Line } from '../terminal.ts';
 import type { TraceOptions } from '../trace/follow.ts';
 import type { VerifyOptions } from '../verify.ts';
 import { saveBackup } from './backup.ts';
 import type { ContentOptions } from './content.ts';
+import type { Rotation } from './prepare.ts';
 
 export interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
   readonly copiesIn?: readonly string[];
@@ -29,7 +31,7 @@ export interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptio
 const AGAIN = 'run the same command again';
 
 /** Saves the old content, and then writes the new. */
-export async function backUpAndStore(
+async function backUpAndStore(
   context: CommandContext,
   before: Secret,
   after: Secret,
@@ -53,7 +55,7 @@ export async function backUpAndStore(
 }
 
 /** `oldFile` is a whole backup unless the user gave it. Going back swaps the copies back too. */
-export function nextCommands(
+function nextCommands(
   oldFile: string,
   options: RotateOptions,
 ): { goBack: string; traceWith: string; finish: string } {
@@ -79,9 +81,55 @@ export function copiesLines({ changes, left, notChecked }: CopiesPlan): Line[] {
   ];
 }
 
-export const restartLines = (changes: readonly CopyChange[]): Line[] =>
+const restartLines = (changes: readonly CopyChange[]): Line[] =>
   changes
     .filter(({ pods }) => pods.length > 0)
     .map(({ name, pods }) =>
       labelled('to restart: ', `these pods read secret ${name} only at start: ${someOf(pods, 10)}`),
     );
+
+/** Beside JSON, lines are shown only to someone who has to answer or wait. */
+export const show = (options: RotateOptions, lines: Line[], isNeeded = false) =>
+  print(options.output === 'text' || isNeeded ? lines : [], screenOf(options));
+
+/** Makes every write, and says what it did as it goes, since it may be interrupted. */
+export async function writeAll(
+  { context, before, after, isChanged, oldFile: given = '' }: Rotation,
+  plan: RotationPlan,
+  copies: CopiesPlan | undefined,
+  options: RotateOptions,
+) {
+  const stored = isChanged ? await backUpAndStore(context, before, after, options) : undefined;
+  const oldFile = stored?.backup ?? given;
+  const { finish, ...commands } = nextCommands(oldFile, options);
+  const shown = new Set(plan.findings.map(summarise));
+  const lines = [
+    ...(stored?.warnings ?? []).flatMap((warning) =>
+      shown.has(warning) ? [] : labelled('warning ', warning),
+    ),
+    {
+      text: [
+        stored ? 'Written. The old content is in ' : 'The secret already holds this. Its old content is in ',
+      ],
+      command: oldFile,
+    },
+    fixLine('  to go back:             ', commands.goBack),
+    fixLine('  to know when to revoke: ', commands.traceWith),
+  ];
+  show(options, lines, options.wait);
+  const failed = (await copies?.write()) ?? [];
+  const failedNames = new Set(failed.map(({ name }) => name));
+  const changes = copies?.changes.filter(({ name }) => !failedNames.has(name)) ?? [];
+  const retry = failed.length > 0 ? [fixLine('  to try those again:     ', finish)] : [];
+  show(
+    options,
+    [...sectionLines('Copies', failed, Infinity), ...retry, ...restartLines(changes), ''],
+    options.wait,
+  );
+  const written = isChanged || changes.length > 0;
+  return {
+    oldFile,
+    failed,
+    json: { written, ...plan, ...stored, ...commands, copies: copies && { ...copies, changes, failed } },
+  };
+}

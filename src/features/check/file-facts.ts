@@ -37,7 +37,9 @@ export function fileFacts(manifests: readonly Manifest[], cluster?: Facts): Fact
         return cluster.get(resource, key);
       }
       // Applying a manifest leaves the status as it is.
-      const stored = 'status' in resource.schema.properties ? await cluster?.get(resource, key) : undefined;
+      const stored = Object.hasOwn(resource.schema.properties as object, 'status')
+        ? await cluster?.get(resource, key)
+        : undefined;
       // If the files name the object but do not show it, what is stored is no guide to what will be.
       const object = orThrow(manifest.unreadable ?? manifest.object);
       return (stored ? { ...stored, ...object } : object) as T;

@@ -1,7 +1,7 @@
 /** One pass over the Secrets, which gathers each distinct credential and keeps little else. */
 import type { Credential } from '../../core/credentials/auth-file.ts';
 import { sha256 } from '../../core/digest.ts';
-import { fromBase64 } from '../../core/encoding.ts';
+import { fromBase64, toBase64 } from '../../core/encoding.ts';
 import { LAST_APPLIED, namespacedName } from '../../core/names.ts';
 import { dataWrittenAt, type Secret } from '../../core/objects.ts';
 import { loginsHeldBy } from '../search/auth-files.ts';
@@ -26,7 +26,7 @@ const PASSWORD_KEY = /pass|pwd|token|secret/i;
 /** In base64. A Google key is about half as long. */
 const LONGEST_PASSWORD = 8192;
 
-export const identityOf = ({ username, password }: Credential): string =>
+const identityOf = ({ username, password }: Credential): string =>
   sha256(`${username}:${secretIn(password)}`);
 
 function outlineOf(secret: Secret): Pick<Holding, 'secret' | 'changedAt'> {
@@ -42,6 +42,16 @@ function outlineOf(secret: Secret): Pick<Holding, 'secret' | 'changedAt'> {
   };
 }
 
+/** Tokens are most of what is kept, and `auth` would more than double that. */
+const compact = ({ username, password, isToken }: Login): Login => ({
+  username,
+  password,
+  isToken,
+  get auth() {
+    return toBase64(`${this.username}:${this.password}`);
+  },
+});
+
 export class Holdings {
   readonly credentials = new Map<string, Held>();
   secrets = 0;
@@ -50,7 +60,7 @@ export class Holdings {
 
   note(key: string, login: Login): Held {
     const held = this.credentials.getOrInsertComputed(identityOf(login), () => ({
-      login,
+      login: compact(login),
       keys: new Set(),
       holdings: new Map(),
     }));

@@ -9,13 +9,12 @@ import { hostOf } from '../../core/images.ts';
 import { namespacedName } from '../../core/names.ts';
 import { plural, shorten, someOf } from '../../core/text.ts';
 import { sourceOf } from '../../core/values/settings.ts';
-import { mapLimited } from '../../runtime/limiter.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { readKeeper } from '../keepers/keeper.ts';
 import { keysOf, type Login, type OldCredential } from '../search/old-credentials.ts';
 import { scrubName } from '../search/scrub.ts';
 import { askAboutRevocation, type Revocation } from '../trace/revocation.ts';
-import type { VerifyingContext } from '../verify/verifier.ts';
+import { Verifier, type VerifyingContext } from '../verify/verifier.ts';
 import { Holdings, type Held } from './holdings.ts';
 import { addRendered, countMachines, readUse } from './use.ts';
 
@@ -79,6 +78,23 @@ function credentialsToTry({ login, keys }: Held, now: number): OldCredential[] {
   return hasExpired(login, now) ? [] : [...hosts].filter(isReachable).map((key) => ({ key, login }));
 }
 
+async function verify(
+  all: readonly Held[],
+  verifier: Verifier,
+  now: number,
+  onHosts: Request['onHosts'],
+): Promise<Map<Held, Revocation[]>> {
+  const isOpenShifts = ({ holdings }: Held) => holdings.values().some(({ secret }) => isManaged(secret));
+  const tries = all.map((held) => ({
+    held,
+    credentials: isOpenShifts(held) ? [] : credentialsToTry(held, now),
+  }));
+  onHosts(keysOf(tries.flatMap(({ credentials }) => credentials)).sort());
+  const ask = async ({ held, credentials }: (typeof tries)[number]) =>
+    [held, await askAboutRevocation(credentials, verifier)] as const;
+  return new Map(await Promise.all(tries.map(ask)));
+}
+
 export async function readInventory(
   context: VerifyingContext,
   { namespace, onHosts }: Request,
@@ -108,11 +124,7 @@ export async function readInventory(
   const use = await orNoted('what uses them', readUse(all, namespace, context));
 
   const now = await api.serverTime();
-  const isOpenShifts = (held: Held) => held.holdings.values().some(({ secret }) => isManaged(secret));
-  const tries = new Map(
-    all.map((held) => [held, verifier && !isOpenShifts(held) ? credentialsToTry(held, now) : []]),
-  );
-  if (verifier) onHosts(keysOf([...tries.values()].flat()).sort());
+  const verdicts = verifier && (await verify(all, verifier, now, onHosts));
   const passwords = new Set(all.map(({ login }) => login.password.trim()));
 
   const describe = async (held: Held): Promise<Item> => {
@@ -126,7 +138,7 @@ export async function readInventory(
         changedAt: timeText(changedAt),
       };
     });
-    const verified = verifier && (await askAboutRevocation(tries.get(held) ?? [], verifier));
+    const verified = verdicts?.get(held);
     const { pods, isNamed = true } = use?.get(held) ?? {};
     const isSet: Record<Flag, unknown> = {
       expired: hasExpired(login, now),
@@ -151,7 +163,7 @@ export async function readInventory(
     };
   };
   return {
-    credentials: await mapLimited(all, describe),
+    credentials: await Array.fromAsync(all, describe),
     secrets: holdings.secrets,
     notChecked: [...new Set(notChecked)],
   };

@@ -60,7 +60,7 @@ function joinRuns(text: string, encoding: Encoding, shortest: number, budget: Bu
     joined += ones.repeat(3 * characters - (joined.length % characters));
     between = undefined;
   };
-  for (const [from, to] of runsIn(text, alphabet, Math.ceil((Math.max(3, shortest) * characters) / bytes))) {
+  for (const [from, to] of runsIn(text, alphabet, Math.ceil((shortest * characters) / bytes))) {
     budget.spend(2 * MATCH_COST);
     const gap = joined && from - end <= 200 ? text.slice(end, from) : '';
     if (BETWEEN_LINES.test(gap)) between = gap;
@@ -75,13 +75,17 @@ function joinRuns(text: string, encoding: Encoding, shortest: number, budget: Bu
 const TEXT = alphabetOf(/[\0\t\n\r -~\x80-\xfd]/);
 const ASCII = alphabetOf(/[\0\t\n\r -~]/);
 
-/** Noise is seldom free of control characters for long, and half of it is beyond ASCII. */
-function textIn(decoded: string, shortest: number): string {
+/** Noise is seldom ASCII for long. Where it is, all the text around that is kept. */
+function textIn(decoded: string, { length, ascii }: Least): string {
   let text = '';
-  for (const [from, to] of runsIn(decoded, TEXT, Math.max(3, shortest))) {
-    let plain = 0;
-    for (let at = from; at < to && plain < shortest; at++) plain += ASCII[decoded.charCodeAt(at)] ?? 0;
-    if (plain >= shortest) text += GAP + decoded.slice(from, to);
+  let end = 0;
+  for (const [from, to] of ascii > 0 ? runsIn(decoded, ASCII, ascii) : runsIn(decoded, TEXT, length)) {
+    if (to <= end) continue;
+    let start = from;
+    while (start > end && TEXT[decoded.charCodeAt(start - 1)]) start--;
+    end = to;
+    while (end < decoded.length && TEXT[decoded.charCodeAt(end)]) end++;
+    text += GAP + decoded.slice(start, end);
   }
   return text && text + GAP;
 }
@@ -91,21 +95,34 @@ export interface Layer {
   readonly unescaped: string;
 }
 
+/** The least of anything that is looked for: its length, and its longest stretch of ASCII. */
+export interface Least {
+  readonly length: number;
+  readonly ascii: number;
+}
+
+const longestAsciiIn = (text: string) => Math.max(...text.split(/[^\t\n\r -~]/).map(({ length }) => length));
+
+export const leastOf = (sought: readonly string[]): Least => ({
+  length: Math.max(3, Math.min(SHORT_LINE, ...sought.map(({ length }) => length))),
+  ascii: Math.min(SHORT_LINE, ...sought.map(longestAsciiIn)),
+});
+
 interface Search {
-  readonly shortest: number;
+  readonly least: Least;
   readonly budget: Budget;
 }
 
 function* layersInBytes(bytes: string, search: Search, depth: number): Generator<Layer> {
   if (depth > DEEPEST) throw new Unreadable(`it is encoded more than ${DEEPEST} layers deep`);
   search.budget.spend(bytes.length / 2);
-  yield* layersInText(textIn(bytes, search.shortest), search, depth);
+  yield* layersInText(textIn(bytes, search.least), search, depth);
   for (const inner of unpackedIn(bytes, search.budget)) yield* layersInBytes(GAP + inner, search, depth + 1);
 }
 
 function* layersInText(raw: string, search: Search, depth: number): Generator<Layer> {
   if (raw === '') return;
-  const { shortest, budget } = search;
+  const { least, budget } = search;
   let unescaped = raw;
   for (unescaped of stagesOf(raw, budget)) {
     // Ignition may escape packed bytes, and unescaping keeps only what matters in text.
@@ -118,7 +135,7 @@ function* layersInText(raw: string, search: Search, depth: number): Generator<La
   const mail = withoutQuotedPrintable(unescaped, budget);
   if (mail) yield* layersInBytes(mail, search, depth + 1);
   for (const encoding of ENCODINGS) {
-    const joined = joinRuns(unescaped, encoding, shortest, budget);
+    const joined = joinRuns(unescaped, encoding, least.length, budget);
     for (let shift = 0; joined && shift < encoding.characters; shift++) {
       yield* layersInBytes(
         Buffer.from(joined.slice(shift), encoding.name).toString('latin1'),
@@ -133,9 +150,6 @@ function* layersInText(raw: string, search: Search, depth: number): Generator<La
 export const asBytes = (text: string): string =>
   Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
 
-/**
- * All that is looked for has at least `shortest` characters of ASCII. Throws Unreadable past its bounds, or at what it
- * cannot unpack.
- */
-export const layersOf = (text: string, shortest: number, budget: Budget): Generator<Layer> =>
-  layersInText(asBytes(text), { shortest: Math.min(shortest, SHORT_LINE), budget }, 0);
+/** Throws Unreadable past its bounds, or at what it cannot unpack. */
+export const layersOf = (text: string, least: Least, budget: Budget): Generator<Layer> =>
+  layersInText(asBytes(text), { least, budget }, 0);

@@ -9,7 +9,7 @@ import { hostOf } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
 import type { Secret } from '../../core/objects.ts';
 import { Budget } from './budget.ts';
-import { asBytes, GAP, layersOf, type Layer } from './decode.ts';
+import { asBytes, GAP, layersOf, leastOf, type Layer } from './decode.ts';
 import { isDistinctive, secretIn, type OldCredential } from './old-credentials.ts';
 import { unescapeAll } from './unescape.ts';
 
@@ -128,8 +128,8 @@ function withoutOthersPasswords(data: NonNullable<Secret['data']>, { login }: Ol
   return Object.fromEntries(values.filter((value) => !isAnothers(value)).map(({ key }) => [key, data[key]]));
 }
 
-const shortestOf = memo((credentials: readonly OldCredential[]) =>
-  Math.min(...credentials.map(({ login }) => secretIn(login.password).replace(/[^ -~]/g, '').length)),
+const leastIn = memo((credentials: readonly OldCredential[]) =>
+  leastOf(credentials.map(({ login }) => secretIn(login.password))),
 );
 
 /** Throws Unreadable if nothing was found and some of it could not be looked into. */
@@ -140,7 +140,7 @@ export function credentialsInText(
 ): OldCredential[] {
   const found = new Set<OldCredential>();
   const outcome = tryParse(() => {
-    for (const layer of credentials.length > 0 ? layersOf(text, shortestOf(credentials), budget) : []) {
+    for (const layer of credentials.length > 0 ? layersOf(text, leastIn(credentials), budget) : []) {
       for (const each of credentials) if (!found.has(each) && matcherOf(each)(layer)) found.add(each);
       if (found.size === credentials.length) return;
     }
@@ -180,7 +180,11 @@ export function namesLogin(
     (text[at - 1] === '\xff' && text[at + username.length] === ':');
   let hasHost = false;
   let hasUser = false;
-  for (const { unescaped: text } of layersOf(JSON.stringify({ data }), username.length + 4, new Budget())) {
+  for (const { unescaped: text } of layersOf(
+    JSON.stringify({ data }),
+    leastOf([`${username}:any`]),
+    new Budget(),
+  )) {
     hasHost ||= hasWord(text, hostOf(normaliseKey(key)));
     hasUser ||= [...placesOfWord(text, username)].some((at) => isLogin(text, at));
   }

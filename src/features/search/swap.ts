@@ -49,8 +49,8 @@ function replaceStrings(json: string, replace: (path: readonly string[]) => stri
       if ('[{'.includes(token)) path.push('');
       else if (text === undefined) path.pop();
       else if (colon) path[path.length - 1] = JSON.parse(text) as string;
-      else return JSON.stringify(replace(path)) ?? token;
-      return token;
+      const value = text === undefined || colon ? undefined : replace(path);
+      return value === undefined ? token : JSON.stringify(value);
     },
   );
 }
