@@ -35,8 +35,11 @@ test.each([
   });
 });
 
-test('Ignition holds a base64 file decoded', () => {
-  expect(['first', 'second'].map((each) => differs(base64(each), ignition('first')))).toEqual([false, true]);
+test('Ignition holds a base64 file decoded, to the byte', () => {
+  const differing = ['first', 'first\n', 'second'].map((each) =>
+    differs(base64(each), ignition('first'), { encoding: 'base64' }),
+  );
+  expect([...differing, differs(base64('first'), ignition('first'))]).toEqual([false, true, true, true]);
 });
 
 test.each([

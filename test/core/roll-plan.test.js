@@ -250,6 +250,38 @@ describe('a pool with instances', () => {
     expect([world.see(), world.record.roll]).toEqual([['roll-done', 'bootstrap-recorded'], undefined]);
   });
 
+  test('that is a MachineDeployment and is moved in the middle of a roll is asked again, once its Machines are there', () => {
+    const [first, second, moved] = ['a.1', 'a.2', 'b.2'].map((value) => ({
+      value,
+      parts: [['auth/key', value]],
+      ofReferences: true,
+    }));
+    const world = rolling('a', 'b');
+    world.see({ record: undefined, fingerprint: first });
+    world.see({ fingerprint: second, outdated: ['a', 'b'] });
+    Object.assign(world.pool.object.metadata, { uid: 'new', annotations: annotationsOf(world.record) });
+    world.pool = { ...world.pool, instances: undefined, isWorking: false };
+    const arriving = world.see({
+      fingerprint: moved,
+      outdated: [],
+      obstacle: 'the cluster is paused',
+      now: 2000,
+    });
+    expect(new Set(arriving)).toEqual(new Set(['bootstrap-changed', 'roll-waiting']));
+    expect(world.has(['b', 'c']).see({ outdated: ['b'], obstacle: undefined })).toEqual(['pool-rolled']);
+  });
+
+  test('whose second refresh fails while its nodes work is told to try again', () => {
+    const world = rolling('a', 'b');
+    world.see({ fingerprint: B });
+    world.has(['b', 'c'], 1).see({ fingerprint: A });
+    world.has(['b', 'c']).see();
+    expect([world.see({ idleMs: 2e6 }), world.message]).toEqual([
+      ['roll-stalled'],
+      expect.stringContaining('Fix: ask '),
+    ]);
+  });
+
   test.each([
     ['false', ['roll-not-needed']],
     ['true', ['bootstrap-changed', 'pool-rolled']],

@@ -38,6 +38,8 @@ export interface ReadContext {
 export interface PoolReading extends Omit<PoolFacts, 'heldMs' | 'idleMs'> {
   readonly infra: ProviderPool;
   readonly lag?: Lag;
+  /** Known only while it has a change, or has just had one. */
+  readonly isPaused?: boolean;
   /** The names of the Secrets that its files come from. */
   readonly sources: readonly string[];
 }

@@ -83,7 +83,7 @@ async function read(object: MachinePool, context: ReadContext): Promise<PoolRead
     ...timingsOf(settings),
   };
   const record = recordOf(reading);
-  if (!record?.pending) return reading;
+  if (!record?.pending && !record?.before) return reading;
 
   const cluster = await readCluster(pool, facts);
   const { rollWouldBe, reason } = reading.lag ?? {};
@@ -92,7 +92,7 @@ async function read(object: MachinePool, context: ReadContext): Promise<PoolRead
   const obstacle =
     commonObstacle(key, [object, infra.object], cluster, state) ??
     (isTooSoon ? reason : await infra.findObstacle?.(cluster));
-  return { ...reading, obstacle };
+  return { ...reading, obstacle, isPaused: [object, infra.object, cluster].some(isPaused) };
 }
 
 export const MACHINE_POOL: PoolKind<MachinePool> = {

@@ -54,10 +54,11 @@ interface Plan {
 const writes = ({ before, step, publishes }: Plan) =>
   publishes || step.ask !== undefined || !sameRecord(before, step.record);
 
-/** A change has to hold without a break. */
-function settling({ record, fingerprint }: PoolReading): string | undefined {
+/** A change has to hold without a break. After an undoing, the provider has to be able to list the instances. */
+function settling({ record, fingerprint, isPaused }: PoolReading): string | undefined {
   if (!factOr(fingerprint, undefined)) return undefined;
-  return record?.pending ? requestFor(record.pending) : record?.before && 'undone';
+  if (record?.pending) return requestFor(record.pending);
+  return record?.before && !isPaused ? 'undone' : undefined;
 }
 
 export class PoolReconciler {
@@ -181,15 +182,16 @@ export class PoolReconciler {
 
   /** Any annotation makes the provider list the instances again. Returns when to do that next. */
   async #wakeProvider(
-    { pool: { object }, settleMs }: PoolReading,
+    { pool: { object }, settleMs, obstacle }: PoolReading,
     record: PoolRecord | undefined,
   ): Promise<number> {
-    const isFollowed = this.kind.listsLate && (record?.roll ?? record?.strays) !== undefined;
+    const isDue = record?.pending !== undefined && obstacle === undefined && !isStalled(record);
+    const isFollowed = this.kind.listsLate && (isDue || (record?.roll ?? record?.strays) !== undefined);
     const sleptMs = this.#sleeping.elapsed(
       isFollowed ? (annotation(object, ANNOTATION.wokenAt) ?? '') : undefined,
     );
     if (!isFollowed) return Infinity;
-    const isMoving = record?.roll && record.roll.by !== 'nobody' && !record.roll.stalled;
+    const isMoving = isDue || (record?.roll && record.roll.by !== 'nobody' && !record.roll.stalled);
     const everyMs = Math.min(Math.max(settleMs / 2, 1000), RECHECK_MS) * (isMoving ? 1 : IDLE_WAKES);
     if (sleptMs < everyMs) return everyMs - sleptMs;
     const annotations = { [ANNOTATION.wokenAt]: new Date().toISOString() };

@@ -16,6 +16,7 @@ export interface WantedFile {
   readonly from?: string;
   /** Its content is a Go template, which we do not render. */
   readonly isTemplate: boolean;
+  readonly isBase64: boolean;
 }
 
 /** kubeadm's provider makes no data while this is so. */
@@ -46,9 +47,10 @@ export function filesWanted(
   for (const { name = '', passwdFrom } of users) {
     if (passwdFrom?.secret) resolve(`the password of ${name}`, passwdFrom.secret);
   }
-  return files.map(({ path = '', content = '', contentFrom, contentFormat }) => ({
+  return files.map(({ path = '', content = '', contentFrom, contentFormat, encoding }) => ({
     path,
     isTemplate: contentFormat === 'Template',
+    isBase64: encoding === 'base64',
     ...(contentFrom?.secret ? resolve(path, contentFrom.secret) : { content: Buffer.from(content) }),
   }));
 }
@@ -63,13 +65,7 @@ function asBlock(text: string): string {
     .join('\n');
 }
 
-/** Ignition holds a base64 file decoded. */
-const formsOf = memo(({ content }: WantedFile) => {
-  const decoded = Buffer.from(content.toString(), 'base64');
-  return (decoded.length > 0 ? [content, decoded] : [content]).map((form) =>
-    asBlock(form.toString('latin1')),
-  );
-});
+const blockOf = memo(({ content }: WantedFile) => asBlock(content.toString('latin1')));
 
 /** Whether the text has the template's literal parts, in their order and at its ends. Throws Unreadable. */
 function isRenderingOf(template: string, text: string): boolean {
@@ -93,7 +89,7 @@ const filesIn = memoOfRecent((text) => {
   const files = /^\s*\{/.test(text) ? filesInIgnition(text, limitedUnpacker()) : filesInCloudConfig(text);
   if (!files) throw new Unreadable('its bootstrap data does not parse, so its files cannot be compared');
   return groupBy(
-    files.map(([path, content]) => ({ path, content: asBlock(content) })),
+    files.map(([path, content]) => ({ path, content, block: asBlock(content) })),
     ({ path }) => path,
   );
 }, 16);
@@ -106,13 +102,15 @@ export function differingFiles(wanted: readonly WantedFile[], { data }: Secret):
   const join = text.lastIndexOf(`path: ${JOIN_FILES.cloudConfig}`);
   const held = filesIn(join < 0 ? text : text.slice(0, join) + cutJoinToken(text.slice(join)));
   const isHeld = (file: WantedFile) =>
-    held
-      .get(Buffer.from(file.path).toString('latin1'))
-      ?.some(({ content }) =>
-        formsOf(file).some((form) =>
-          file.isTemplate && form.includes('{{') ? isRenderingOf(form, content) : form === content,
-        ),
-      );
+    held.get(Buffer.from(file.path).toString('latin1'))?.some(({ content, block }) => {
+      // Ignition holds a base64 file decoded, to the byte.
+      if (file.isBase64 && content === Buffer.from(file.content.toString(), 'base64').toString('latin1')) {
+        return true;
+      }
+      return file.isTemplate && blockOf(file).includes('{{')
+        ? isRenderingOf(blockOf(file), block)
+        : blockOf(file) === block;
+    });
   return [...new Set(wanted.filter((file) => !isHeld(file)).map(({ path }) => path))];
 }
 

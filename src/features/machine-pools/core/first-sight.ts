@@ -1,7 +1,7 @@
 /** Where a pool's record starts from: the table, what the pool carries with it, or the data as it is. */
 import { sameKey, unmatchable } from '../../../core/digest.ts';
 import { factOr } from '../../../core/fact.ts';
-import { changedParts, type Fingerprint } from './fingerprint.ts';
+import { changedParts, type DataFingerprint, type Fingerprint } from './fingerprint.ts';
 import type { InfraPool } from './pool.ts';
 import {
   censusOf,
@@ -43,11 +43,15 @@ export function recordOf({
     : publishedRecord(object, clusterName, { isCopy: false });
 }
 
-/** Under a new key, what the instances have is known only to be other than the data, in the parts that were changing. */
-export function rekeyed(record: PoolRecord, data: Fingerprint): PoolRecord {
+/**
+ * A record from elsewhere has another key. What the instances have is then known only to be other than the data, in
+ * the parts that were changing. A move also ends a MachineDeployment's rollout, so its Machines are compared again.
+ */
+export function rekeyed(record: PoolRecord, data: DataFingerprint): PoolRecord {
   const { current, pending } = record;
-  if (!pending || sameKey(current.value, data.value)) return record;
-  const changed = changedParts(current, pending);
+  const isResumed = current.value === NOT_SEEN.value;
+  if (sameKey(current.value, data.value) || !(pending ?? (isResumed && data.ofReferences))) return record;
+  const changed = changedParts(current, pending ?? data);
   const parts = data.parts.map(([name, digest]): [string, string] => [
     name,
     changed.includes(name) ? '' : digest,

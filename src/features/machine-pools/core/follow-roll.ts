@@ -14,9 +14,8 @@ const firstLookMs = (settleMs: number) => Math.min(5000, settleMs / 10);
 function withNewList(roll: Roll, { pool, infra, idleMs = 0, settleMs }: PoolFacts): Roll {
   if (!roll.unconfirmed) return roll;
   if (roll.by === 'provider') {
-    return idleMs < firstLookMs(settleMs) && infra.launch
-      ? { ...roll, instances: [...(pool.instances ?? roll.instances)] }
-      : { ...roll, unconfirmed: undefined };
+    if (idleMs >= firstLookMs(settleMs) || !infra.launch) return { ...roll, unconfirmed: undefined };
+    return countReplaced(roll, pool) > 0 ? { ...roll, instances: [...(pool.instances ?? [])] } : roll;
   }
   const [listed, inPool] = [new Set(infra.instances), new Set(pool.instances)];
   if (infra.accepted !== roll.request || [...listed].some((id) => !inPool.has(id))) return roll;

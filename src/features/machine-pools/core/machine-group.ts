@@ -33,7 +33,8 @@ export function groupAsPool(group: MachineGroup, machines: readonly Machine[] | 
     clusterName: clusterNameOf(group),
     subject: spec?.template?.spec?.bootstrap?.dataSecretName ?? 'contentFrom',
     replicas,
-    instances: machines?.map(({ metadata }) => metadata.name),
+    instances:
+      machines?.length || replicas === 0 ? machines?.map(({ metadata }) => metadata.name) : undefined,
     ready,
     isWorking: isObserved(group) && ready >= replicas,
   };

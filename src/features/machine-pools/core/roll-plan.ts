@@ -98,7 +98,9 @@ function planPending(record: PoolRecord, pending: PendingChange, facts: PoolFact
   const { pool, infra, outdated, areSuperseded, obstacle, settleMs, heldMs } = facts;
   const request = requestFor(pending);
   const waitMs = heldMs < settleMs ? settleMs - heldMs : undefined;
-  if (!waitMs && outdated?.length === 0) {
+  // During a move its cluster is paused, and its Machines arrive one by one.
+  const isComplete = obstacle === undefined || (pool.instances ?? []).length >= pool.replicas;
+  if (!waitMs && isComplete && outdated?.length === 0) {
     return withoutAsking(
       record,
       pending,
@@ -106,7 +108,7 @@ function planPending(record: PoolRecord, pending: PendingChange, facts: PoolFact
       'nothing is rolled, since no Machine has the earlier content',
     );
   }
-  if (!waitMs && outdated && areSuperseded) {
+  if (!waitMs && isComplete && outdated && areSuperseded) {
     const roll = { ...newRoll(record, 'provider', { instances: [...outdated] }), unconfirmed: undefined };
     return withoutAsking(record, pending, 'roll-by-provider', 'Cluster API is rolling it out already', roll);
   }

@@ -15,10 +15,15 @@ interface Stall {
   readonly fix: string;
 }
 
+/** An earlier roll may have left it unproven with a node that was only still joining. */
+const hasNoNewNode = ({ proven }: Roll, { replicas, isWorking }: Pool) =>
+  proven === false && !(isWorking && replicas > 0);
+
 function adviceFor(record: PoolRecord, roll: Roll, { pool, infra }: Sight): string {
   if (isPaused(pool.object)) return 'resume the pool, which is paused';
   const retry = retryCommand(record, infra);
-  if (roll.proven === false) {
+  if (pool.replicas === 0) return 'scale it up, to show that its data makes a node';
+  if (hasNoNewNode(roll, pool)) {
     const mend =
       'mend what its bootstrap data is made from: new data for this pool is rolled without waiting';
     // Another try with the same data would take the nodes that still work.
@@ -36,7 +41,7 @@ const goingOn = ({ object }: Pool) =>
 
 export function describeStall(record: PoolRecord, roll: Roll, sight: Sight): Stall {
   const { pool, infra } = sight;
-  const unproven = roll.proven === false ? 'no new node is Ready; ' : '';
+  const unproven = hasNoNewNode(roll, pool) ? 'no new node is Ready; ' : '';
   const complaint = infra.complaint
     ? `. The provider says: "${shorten(infra.complaint.replace(/\s+/g, ' '), 240)}"`
     : '';
