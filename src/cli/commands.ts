@@ -100,8 +100,8 @@ export const COMMANDS: Record<string, Definition> = {
     ],
     examples: ['inventory', 'inventory -n team-a --verify', 'inventory -o json'],
     exits: {
-      yes: 'all were listed, and none has expired or was refused',
-      no: 'one has expired, or with --verify is refused',
+      yes: 'all were listed, and none has expired or is dead',
+      no: 'one has expired, or with --verify is refused wherever it was tried',
       'cannot tell': 'something could not be read, or a registry gave no verdict',
     },
     load: () => import('./inventory.ts'),
@@ -111,7 +111,7 @@ export const COMMANDS: Record<string, Definition> = {
       'Merge new credentials into the pull secret, or another: preview, verify, back up, and write.',
     argument: [
       '[file]',
-      "an auth file or a Secret's manifest, or - for standard input (the default, unless --remove or --replacing is given)",
+      "an auth file or a Secret's manifest, or - for standard input (the default, unless an option leaves no need for one)",
     ],
     options: [
       SECRET,
@@ -123,6 +123,10 @@ export const COMMANDS: Record<string, Definition> = {
         'remove',
         'replace',
       ]),
+      option('--restore-copies <file>', 'put back the copies that --copies-in saved in this file').conflicts([
+        'copiesIn',
+        'wait',
+      ]),
       option('--remove <key>', 'drop this key; may be repeated').argParser(repeated),
       option('--replace', 'write the file byte for byte, in place of merging, as to go back to a backup'),
       option('--reason <text>', 'why, for the history'),
@@ -130,7 +134,10 @@ export const COMMANDS: Record<string, Definition> = {
       option('--dry-run', 'preview and verify, and write nothing'),
       option('--no-verify', 'do not try the new credentials against their registries'),
       option('-y, --yes', 'do not ask before writing'),
-      option('--force', 'write though something else keeps the secret, or a new key looks like a mistake'),
+      option(
+        '--force',
+        "write though something else keeps the secret, a narrower key wins, or copies would get another user's credential",
+      ),
       option('--wait', 'then trace the old credentials, until they are safe to revoke').conflicts('dryRun'),
       ...TRACING,
       ...REGISTRY,

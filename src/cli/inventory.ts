@@ -59,11 +59,8 @@ function rowOf(item: Item): Row {
     ),
   ];
   const health = healthOfItem(item);
-  const usual = verified.some(({ verdict }) => verdict === 'still accepted')
-    ? 'works'
-    : health === 'unknown'
-      ? 'unknown'
-      : 'in use';
+  const works = verified.some(({ verdict }) => verdict === 'still accepted');
+  const usual = works ? 'works' : pods || machines ? 'in use' : 'stored';
   return {
     health,
     state: flags[0] === 'widely copied' ? 'copied' : (flags[0] ?? usual),
@@ -73,7 +70,10 @@ function rowOf(item: Item): Row {
 }
 
 /** OpenShift makes one for every ServiceAccount, and renews it hourly. */
-const isRoutine = (item: Item) => healthOfItem(item) !== 'failing' && item.secrets[0]?.keeper === 'OpenShift';
+const isRoutine = (item: Item) =>
+  healthOfItem(item) !== 'failing' &&
+  item.secrets.length > 0 &&
+  item.secrets.every(({ keeper }) => keeper === 'OpenShift');
 
 export async function run(_: string[], options: Options): Promise<Answer> {
   // Here --namespace is where to look, and not where pullguard is.

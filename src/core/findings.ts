@@ -67,6 +67,7 @@ export const CATALOGUE = {
   'key-shadowed': 'deny',
   'key-of-another-secret': 'deny',
   'secret-kept': 'deny',
+  'other-user': 'deny',
   'pods-lose-credential': 'warn',
   'pools-stopped': 'warn',
   'machines-left-behind': 'warn',

@@ -82,7 +82,13 @@ export const ImageConfig = object({
   spec: some({ registrySources: some({ blockedRegistries: list(text), allowedRegistries: list(text) }) }),
 });
 export type ImageConfig = Static<typeof ImageConfig>;
-export const BuildConfig = object({ spec: some({ output: some({ pushSecret: named }) }) });
+const pulling = some({ pullSecret: named });
+export const BuildConfig = object({
+  spec: some({
+    output: some({ pushSecret: named }),
+    strategy: some({ dockerStrategy: pulling, sourceStrategy: pulling, customStrategy: pulling }),
+  }),
+});
 export const Provisioning = object({ spec: some({ watchAllNamespaces: flag }) });
 
 const mirrorList = list(some({ source: text, mirrors: list(text), mirrorSourcePolicy: text }));
@@ -212,7 +218,9 @@ const whole = <P extends TProperties>(properties: P) =>
   Type.Partial(Type.Object(properties), { additionalProperties: Type.Unknown() });
 
 const kubeadmSpec = whole({
-  files: list(whole({ path: text, content: text, contentFrom: fromSecret, contentFormat: text })),
+  files: list(
+    whole({ path: text, content: text, contentFrom: fromSecret, contentFormat: text, encoding: text }),
+  ),
   users: list(whole({ name: text, passwdFrom: fromSecret })),
   joinConfiguration: whole({
     discovery: some({

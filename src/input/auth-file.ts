@@ -14,12 +14,20 @@ const Values = Type.Optional(Type.Record(Type.String(), Type.String()));
 const Manifest = Type.Object({
   apiVersion: Type.String(),
   kind: Type.String({ pattern: '^[A-Za-z]{1,63}$' }),
-  items: Type.Optional(Type.Array(Type.Unknown())),
+  items: Type.Optional(Type.Array(Type.Object({}))),
 });
 const SecretManifest = Type.Object({ kind: Type.Literal('Secret'), data: Values, stringData: Values });
 
 /** Twice what a Secret holds, for UTF-16, and more for base64 and a last-applied annotation. */
 const MOST_MIB = 8;
+
+/** The API server leaves the kind out of the items of a SecretList. */
+const itemsOf = (manifest: Static<typeof Manifest>): unknown[] =>
+  manifest.items?.map((item) => ({
+    apiVersion: 'v1',
+    kind: manifest.kind.replace(/List$/, ''),
+    ...item,
+  })) ?? [manifest];
 
 function manifestsIn(text: string): unknown[] {
   // An auth file's own errors say more than a YAML parser's would.
@@ -29,7 +37,7 @@ function manifestsIn(text: string): unknown[] {
         [],
       )
     : [];
-  return documents.flatMap(({ value }) => (Check(Manifest, value) ? (value.items ?? [value]) : []));
+  return documents.flatMap(({ value }) => (Check(Manifest, value) ? itemsOf(value) : []));
 }
 
 function authFileInSecret({ data, stringData = {} }: Static<typeof SecretManifest>): Buffer[] {

@@ -227,18 +227,13 @@ export class Api {
   /** A merge patch as a user makes it, for the command line. Returns the warnings of the API server and its webhooks. */
   async patchAsUser(resource: Resource, key: Key, patch: Patch, { dryRun = false } = {}): Promise<string[]> {
     const warnings: string[] = [];
-    await this.#send(
-      resource,
-      key,
-      `?fieldManager=pullguard-cli&fieldValidation=Ignore${dryRun ? '&dryRun=All' : ''}`,
-      {
-        method: 'PATCH',
-        headers: MERGE_PATCH,
-        body: JSON.stringify(patch),
-        timeoutMs: WRITE_TIMEOUT_MS,
-        onWarning: (warning) => warnings.push(warning),
-      },
-    );
+    await this.#send(resource, key, `?fieldManager=pullguard-cli${dryRun ? '&dryRun=All' : ''}`, {
+      method: 'PATCH',
+      headers: MERGE_PATCH,
+      body: JSON.stringify(patch),
+      timeoutMs: WRITE_TIMEOUT_MS,
+      onWarning: (warning) => warnings.push(warning),
+    });
     return warnings;
   }
 

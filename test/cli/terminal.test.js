@@ -72,7 +72,7 @@ test.each([
 test.each([
   ['status -o json', 'no cluster is configured'],
   ['status --upgrade-to soon --output=json', 'Give a version'],
-  ['trace -ojson', 'missing required argument'],
+  ['trace -ojson', 'give either the old auth file'],
   ['rotate absent.json -o json', 'no such file'],
   ['explain Not/An/Image -o json', 'not an image'],
   ['check absent.yaml -o json', 'no such file'],

@@ -42,9 +42,15 @@ test('an auth file changes in that credential alone, under whatever key, and com
   );
 });
 
-test("a short password of another user's stays", () => {
+test("a short password stays if it is another user's, or for another host", () => {
   const file = (login) =>
-    JSON.stringify(authEntries({ 'a.test': login, 'b.test': { username: 'other', password: 'secret' } }));
+    JSON.stringify(
+      authEntries({
+        'quay.io/a': login,
+        'quay.io/b': { username: 'other', password: 'secret' },
+        'nexus.test': 'me:secret',
+      }),
+    );
   expect(swap({ '.dockercfg': file('me:secret') }, 'me:secret', 'me:better')).toEqual({
     '.dockercfg': file('me:better'),
   });
@@ -55,6 +61,23 @@ test('a password that two keys had follows the key that it stands under, and und
   const next = { 'a.test': 'robot:for-a', 'b.test': 'robot:for-b' };
   const { any } = swap({ any: authFile({ ...old, 'c.test': `robot:${OLD}` }) }, old, next);
   expect(any).toBe(authFile({ ...next, 'c.test': `robot:${OLD}` }));
+});
+
+test('a login that another key still has is swapped only under the key that was rotated', () => {
+  const old = { 'a.test': `robot:${OLD}`, 'b.test': `robot:${OLD}` };
+  const next = { ...old, 'a.test': `robot:${NEW}` };
+  expect(swap({ any: authFile(old), token: OLD }, old, next)).toEqual({ any: authFile(next) });
+});
+
+test('an auth without its padding is swapped, since a kubelet takes it', () => {
+  const any = authFile({ 'quay.io': `robot:${OLD}` }).replace('=', '');
+  expect(swap({ any })).toEqual({ any: authFile({ 'quay.io': `robot:${NEW}` }) });
+});
+
+test('a user name that is the password too stays the user name', () => {
+  expect(swap({ username: 'admin', password: 'admin' }, 'admin:admin', 'admin:better')).toEqual({
+    password: 'better',
+  });
 });
 
 test('a credential that was removed has no successor', () => {
@@ -77,6 +100,18 @@ test.each([
     { REG_USER: 'heir', REG_PASSWORD: NEW },
   ],
   ['beside a value that only looks like its user', { team: 'robot', token: OLD }, 'heir', {}],
+  [
+    'beside the login of something else',
+    { DB_USER: 'robot', DB_PASSWORD: 'a', REGISTRY_TOKEN: OLD },
+    'heir',
+    {},
+  ],
+  [
+    'beside a user that another password needs',
+    { username: 'robot', 'db-password': 'a', 'registry-password': OLD },
+    'heir',
+    {},
+  ],
   ['in a longer value', { env: `TOKEN=${OLD}` }, 'robot', {}],
 ])('a password that stands %s', (_, data, user, expected) => {
   expect(swap(data, `robot:${OLD}`, `${user}:${NEW}`)).toEqual(expected);
@@ -89,18 +124,27 @@ test('a short password is swapped only beside its user name', () => {
   expect(swapped).toEqual([{ password: 'better' }, {}, {}]);
 });
 
+test("a short password stays where its key says that it is another system's", () => {
+  const loginTo = (system) =>
+    swap({ [`${system}-user`]: 'me', [`${system}-password`]: 'secret' }, 'me:secret', 'me:better');
+  expect(['admin', 'registry'].map(loginTo)).toEqual([{}, { 'registry-password': 'better' }]);
+});
+
 test("another's message keeps its words, and loses every credential", () => {
   const file = authFile({ 'quay.io': 'me:secret' });
   const quotes = [
     base64(file),
     'me:secret',
+    'of-the-team',
     base64('me:secret'),
     [...Buffer.from(file)].join(' '),
     'ghp_0123456789abcdefghijABCDEFGHIJ',
   ];
   for (const quote of quotes) {
-    expect(scrub(`require-team-label-on-all-secrets: [${quote}]`, retiring('me:secret', {}))).toMatch(
-      /^require-team-label-on-all-secrets: \[(me:)?\(withheld\)\]$/,
-    );
+    expect(
+      scrub(`require-team-label-on-all-secrets: [${quote}]`, [
+        { data: { any: base64(file), other: base64('of-the-team') } },
+      ]),
+    ).toMatch(/^require-team-label-on-all-secrets: \[(me:)?\(withheld\)\]$/);
   }
 });

@@ -66,7 +66,7 @@ describe('inventory', () => {
         { 'https://harbor.example.com/v1/': `robot$ci:${OLD}`, 'ghcr.io': 'octo:not-pulled-with' },
         { metadata: { annotations: { 'meta.helm.sh/release-name': 'shop' } } },
       ),
-      object('v1', 'Secret', 'team-b/bare', { stringData: { TOKEN: OLD } }),
+      object('v1', 'Secret', 'team-b/bare', { stringData: { GHCR_PAT: OLD } }),
       object('v1', 'Secret', 'team-b/database', {
         stringData: { 'app.json': '{"db":{"username":"app","password":"no-registry"}}' },
       }),
@@ -92,6 +92,25 @@ describe('inventory', () => {
     expect((await inventory('-n team-b')).credentials).toEqual([]);
   });
 
+  test('calls nothing unused that a CronJob pulls with, and names a Docker secret that it cannot read', async () => {
+    const spec = {
+      restartPolicy: 'Never',
+      containers: [{ name: 'a', image: 'a' }],
+      imagePullSecrets: [{ name: 'registry' }],
+    };
+    await given(
+      object('batch/v1', 'CronJob', 'infra/nightly', {
+        spec: { schedule: '@daily', jobTemplate: { spec: { template: { spec } } } },
+      }),
+      secret('other/odd', JSON.stringify({ auths: [NEW] })),
+    );
+    expect(await inventory()).toMatchObject({
+      code: 2,
+      credentials: [{ flags: [] }],
+      notChecked: [expect.stringContaining('other/odd')],
+    });
+  });
+
   test('says which have expired, first, and exits 1', async () => {
     await given(
       secret('other/old', {
@@ -111,11 +130,12 @@ describe('inventory', () => {
         'a.test': `${token}:x-oauth-basic`,
         'b.test': 'hunter2:hunter2',
         'c.test': `${OLD}:x`,
+        'd.test': 'glpat-ab3def6h-jk9mnp2qrs5:x',
         [OLD]: 'me:mine',
       }),
     );
     const { stdout } = await inventory();
-    expect([token.slice(4, 12), 'hunter2'].filter((each) => stdout.includes(each))).toEqual([]);
+    expect([token.slice(4, 12), 'hunter2', 'ab3def6h'].filter((each) => stdout.includes(each))).toEqual([]);
   });
 
   test('cannot tell without the pods, and calls nothing unused', async () => {
@@ -186,6 +206,26 @@ describe('trace', () => {
     ]).toEqual([['team-a/copy'], 0, 2]);
   });
 
+  test.each([`robot$ci:${NEW}`, base64(`robot$ci:${NEW}`), base64(NEW), `TOKEN=${NEW}`, `Bearer ${NEW}`])(
+    '--password-stdin finds the token in %s',
+    async (input) => {
+      await given(script(NEW));
+      const result = await admin()('pullguard trace --password-stdin -o json', { input });
+      expect([result.code, namesIn(result)]).toEqual([1, ['ConfigMap other/script']]);
+    },
+  );
+
+  test.each([
+    newFile,
+    base64(newFile),
+    dump(object('v1', 'Secret', 'a', { data: { a: base64(NEW) } }), { skipInvalid: true }),
+  ])('--password-stdin does not take a file for a password', async (input) => {
+    expect(await admin()('pullguard trace --password-stdin', { input })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('pullguard trace -'),
+    });
+  });
+
   test('cannot tell of a user whose password it does not learn', async () => {
     expect(await admin()('pullguard trace --user nobody')).toMatchObject(says(2, /--password-stdin/));
   });
@@ -198,6 +238,7 @@ describe('trace', () => {
       }),
     );
     const sh = admin({ 'old.json': await cluster.content('infra/registry') });
+    await given(secret('team-a/copy', oldFile));
     const waiting = sh('pullguard trace old.json --secret infra/registry --wait-timeout 60s > out');
     await eventually(
       async () => expect((await sh('cat out')).stdout).toContain('Nothing to revoke yet'),
@@ -209,6 +250,11 @@ describe('trace', () => {
         'kept.example.com': 'kept:a-password-that-stays',
       }),
     );
+    await eventually(
+      async () => expect((await sh('cat out')).stdout).toContain('--copies-in team-a'),
+      20_000,
+    );
+    await sh(`${/pullguard rotate .*/.exec((await sh('cat out')).stdout)[0]} --no-verify --yes`);
     expect((await waiting).code).toBe(0);
   });
 });
@@ -257,8 +303,47 @@ describe('--copies-in', () => {
     expect(await contents('team-a/copy')).toEqual([oldFile]);
     const { stdout } = await sh(`${replaceCopies} --no-verify`, { input: 'y\n' });
     expect(await contents('team-a/copy', 'team-b/copy')).toEqual([newFile, newFile]);
-    await sh(`${/to go back: +(.*)/.exec(stdout)[1]} --no-verify --yes`);
-    expect(await contents('infra/registry', 'team-a/copy')).toEqual([oldFile, oldFile]);
+    await sh(`${/to go back: +(.*)/.exec(stdout)[1]} --yes`);
+    expect(await contents('infra/registry', 'team-a/copy')).toEqual([newFile, oldFile]);
+  });
+
+  test('the way back restores the secrets that were swapped as they were, and no other', async () => {
+    const alices = authFile({ 'harbor.example.com': `alice:${OLD}` });
+    await given(
+      secret('team-a/alice', alices),
+      secret('team-a/already', newFile),
+      secret('team-b/edited', oldFile),
+    );
+    const sh = admin();
+    const { goBack } = await sh(`${ROTATE} new.json --copies-in 'team-*' -o json`);
+    const edited = authFile({ 'harbor.example.com': 'own:since-then' });
+    await given(secret('team-b/edited', edited));
+    const { copies } = await sh(`${goBack} --yes -o json`);
+    expect(copies.left).toMatchObject([{ name: 'team-b/edited' }]);
+    expect(await contents('infra/registry', 'team-a/alice', 'team-a/already', 'team-b/edited')).toEqual([
+      oldFile,
+      alices,
+      newFile,
+      edited,
+    ]);
+    expect(await sh(`${ROTATE} --restore-copies old.json`)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('not a backup that'),
+    });
+  });
+
+  test("a team's own credential is not swapped for another user's, unless that one took its place", async () => {
+    const own = authFile({ 'harbor.example.com': 'team:a-token-of-its-own' });
+    await given(secret('team-a/push', own));
+    const sh = admin({ 'own.json': own, 'pretty.json': JSON.stringify(JSON.parse(own), null, 2) });
+    const command = `${ROTATE} --replacing pretty.json --copies-in team-a`;
+    expect(await sh(command)).toMatchObject(says(1, /\[other-user\].*user team's/));
+    expect(await sh(`${command} --force --dry-run`)).toMatchObject(
+      says(0, /would swap: secret team-a\/push/),
+    );
+    for (const file of ['own.json', 'new.json']) await sh(`${ROTATE} ${file}`);
+    expect(await sh(command)).toMatchObject({ code: 0 });
+    expect(await contents('team-a/push')).toEqual([newFile]);
   });
 
   test('a write that is denied, or that another beat, stops no other, and the same command finishes the job', async () => {
@@ -349,7 +434,29 @@ test('a key of a secret that a dependent merges with is not put into the source,
   expect(await sh(command)).toMatchObject(
     says(1, /\[key-of-another-secret\].*team-a\/extra[^]*--secret team-a\/extra/),
   );
+  expect(await sh(`${command} --force`)).toMatchObject({ code: 1 });
   expect(await sh(`${command} --secret infra/registry`)).toMatchObject({ code: 0 });
+  await given(secret('team-a/extra', oldFile));
+  const { copies } = await sh(`${command.replace('extra.json', 'new.json')} --copies-in team-a -o json`);
+  expect(copies).toMatchObject({ changes: [], left: [{ name: 'team-a/extra', state: 'merged' }] });
+});
+
+test('a .dockercfg is not given the other layout', async () => {
+  await given(
+    object('v1', 'Secret', 'team-a/legacy', {
+      type: 'kubernetes.io/dockercfg',
+      stringData: { '.dockercfg': '{}' },
+    }),
+  );
+  expect(
+    await admin()('pullguard rotate --replace new.json --secret team-a/legacy --no-verify --yes'),
+  ).toMatchObject(says(1, /\[secret-unparseable\].*"auths"/));
+});
+
+test('an expired identity token is not written', async () => {
+  const entry = { auth: base64('00000000-0000-0000-0000-000000000000:'), identitytoken: jwt(1_600_000_000) };
+  const sh = admin({ 'acr.json': JSON.stringify({ auths: { 'harbor.example.com': entry } }) });
+  expect(await sh(`${ROTATE} acr.json`)).toMatchObject(says(1, /\[token-expired\]/));
 });
 
 describe.each([
@@ -364,6 +471,9 @@ describe.each([
       says(1, /\[token-expired\].*expired at 2020-09-13/),
     );
     await cluster.admin.apply(secret('infra/registry', expired));
+    expect(await sh(`${ROTATE} --replacing old.json --copies-in team-a`)).toMatchObject(
+      says(1, /token-expired/),
+    );
     expect(await sh('pullguard status --values values.json')).toMatchObject(says(1, /token-expired/));
     expect(await sh('pullguard explain harbor.example.com/a:1 --values values.json')).toMatchObject(
       says(1, /has only an expired token/),

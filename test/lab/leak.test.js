@@ -159,7 +159,7 @@ test('it is listed, traced, rotated, revoked and proved revoked; every team stil
   expect(await cluster.content('stranger/mine')).toBe(leaked);
   expect(await registry.pull('ocp/release:1', leaked)).toBe(false);
   const stranger = await pullguard(`inventory -n stranger --verify ${ca} -o json`, 1);
-  expect(stranger.credentials).toMatchObject([{ flags: ['dead', 'unused'] }]);
+  expect(stranger.credentials).toMatchObject([{ flags: ['dead'] }]);
   for (const form of [LEAKED, PULL, PUSH].flatMap((login) => encodingsOf(passwordOf(login)))) {
     expect(printed).not.toContain(form);
   }

@@ -218,8 +218,10 @@ test('removing a key names the running pods that have no other credential for it
 
 test('--wait prints plain lines until it is safe, and interrupting it loses nothing', async () => {
   const { sh, read } = admin();
-  const interrupted = await sh('timeout -s INT 3 pullguard rotate new.json --yes --wait --backup old.json');
-  expect(interrupted.stdout).toMatch(/to go back:[^]*pool worker/);
+  const rotating = sh('echo $$ > pid; exec pullguard rotate new.json --yes --wait --backup old.json > first');
+  await eventually(() => expect(read('first')).toMatch(/to go back:[^]*pool worker/), 15_000);
+  process.kill(Number(read('pid')), 'SIGINT');
+  await rotating;
   expect(read('old.json')).toBe(original);
 
   const waiting = sh('pullguard trace old.json --wait | tee out');

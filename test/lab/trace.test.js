@@ -62,12 +62,12 @@ test('it is safe when nothing holds the credential, and says which are still cur
   });
 });
 
-test('a file with nothing that was replaced exits 1', async () => {
+test('a file with nothing that was replaced exits 1, and lists the holders', async () => {
   expect(await trace(authFile(SAMPLE_LOGINS))).toMatchObject({
     code: 1,
     safeToRevoke: false,
     retired: [],
-    holders: [],
+    holders: [{ state: 'the source' }, { name: 'openshift-machine-api/pull-secret' }],
   });
 });
 

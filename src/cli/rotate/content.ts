@@ -12,6 +12,7 @@ export interface ContentOptions {
   readonly remove?: readonly string[];
   readonly replace?: boolean;
   readonly replacing?: string;
+  readonly restoreCopies?: string;
 }
 
 export interface NewFile {
@@ -23,12 +24,14 @@ export interface NewFile {
 
 export async function readNewFile(
   file: string | undefined,
-  { remove = [], replace, replacing }: ContentOptions,
+  { remove = [], replace, replacing, restoreCopies }: ContentOptions,
 ): Promise<NewFile> {
   if (replace && remove.length > 0) {
     throw new Error('--replace writes a whole file, so it cannot go with --remove');
   }
-  if (file === undefined && (remove.length > 0 || replacing)) return { place: { in: 'rotation' } };
+  if (file === undefined && (remove.length > 0 || replacing || (restoreCopies && !replace))) {
+    return { place: { in: 'rotation' } };
+  }
   if (file === undefined && process.stdin.isTTY) throw new Error('give an auth file, or a key to --remove');
 
   const path = file ?? '-';

@@ -3,15 +3,26 @@ import type { Conclusion } from '../../core/answer.ts';
 import { contentOf, dataKeyOf, entriesOf, type Entries } from '../../core/credentials/auth-file.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import { planRotation, readSubject, verifyNew, type RotationPlan } from '../../features/rotation/rotation.ts';
+import { CopiesBackup } from '../../features/rotation/edits.ts';
+import { planRotation, readSubject, type RotationPlan } from '../../features/rotation/rotation.ts';
+import { planSuccessors } from '../../features/rotation/successors.ts';
 import { compareWithSource } from '../../features/search/old-credentials.ts';
 import type { VerifyingContext } from '../../features/verify/verifier.ts';
 import { readOldFile } from '../../input/auth-file.ts';
 import { connect, connectAnywhere } from '../connect.ts';
-import { verifierFor } from '../verify.ts';
-import { earlierBackup, stateFolder } from './backup.ts';
-import { keysGiven, newContent, readNewFile, type NewFile } from './content.ts';
-import type { RotateOptions } from './write.ts';
+import type { TraceOptions } from '../trace/lines.ts';
+import { verifierFor, type VerifyOptions } from '../verify.ts';
+import { earlierBackup, readCopiesBackup, stateFolder } from './backup.ts';
+import { keysGiven, newContent, readNewFile, type ContentOptions, type NewFile } from './content.ts';
+
+export interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
+  readonly copiesIn?: readonly string[];
+  readonly reason?: string;
+  readonly backup?: string;
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+  readonly force?: boolean;
+}
 
 export interface Rotation {
   readonly context: VerifyingContext;
@@ -23,15 +34,17 @@ export interface Rotation {
   readonly old?: Entries;
   readonly oldFile?: string;
   readonly file: NewFile;
+  readonly toRestore?: CopiesBackup;
 }
 
 export async function prepare(path: string | undefined, options: RotateOptions): Promise<Rotation> {
-  const { replacing, secret } = options;
+  const { replacing, restoreCopies, secret } = options;
   if (replacing && !options.copiesIn) {
     throw new Error('--replacing needs --copies-in, to say in which namespaces');
   }
   const file = await readNewFile(path, options);
   const replaced = replacing === undefined ? undefined : await readOldFile(replacing);
+  const toRestore = restoreCopies === undefined ? undefined : await readCopiesBackup(restoreCopies);
   const context = {
     ...(await (secret ? connectAnywhere : connect)(options)),
     verifier: await verifierFor(options),
@@ -44,7 +57,7 @@ export async function prepare(path: string | undefined, options: RotateOptions):
     ...before,
     data: { ...before.data, [dataKeyOf(before)]: newContent(before, file, { ...options, remove }) },
   };
-  const common = { context, before, after, file };
+  const common = { context, before, after, file, toRestore };
   if (contentOf(after) === contentOf(before)) {
     return { ...common, isChanged: false, old: replaced ?? earlier, oldFile: replacing ?? options.backup };
   }
@@ -74,20 +87,16 @@ export async function planOf(
       force,
     });
   }
-  // Only what takes the place of something is handed out.
-  const { verifier } = context;
-  const was = new Map([...entriesOf(after)].map(([key, entry]) => [key, old.get(key) ?? entry]));
-  const findings = verifier && options.copiesIn ? await verifyNew(context, was, after, verifier) : [];
-  return { registries: { added: [], removed: [], changed: [] }, findings, verified: verifier?.verifications };
+  return planSuccessors(context, before, options.copiesIn ? old : entriesOf(before), force);
 }
 
 /** Why it ends before anything is planned, if it does. */
 export function whyNothingToDo(
-  { isChanged, old, after }: Rotation,
+  { isChanged, old, after, toRestore }: Rotation,
   { wait, copiesIn }: RotateOptions,
 ): Conclusion | undefined {
   if (!wait && !copiesIn) {
-    return isChanged
+    return isChanged || toRestore
       ? undefined
       : { answer: 'yes', reason: 'Nothing to change: the secret already holds this.' };
   }

@@ -2,9 +2,10 @@ import type { Answer, Conclusion } from '../../core/answer.ts';
 import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { namespacedName, refOf } from '../../core/names.ts';
 import { plural } from '../../core/text.ts';
-import { planCopies, type CopiesPlan } from '../../features/rotation/copies.ts';
+import { planCopies } from '../../features/rotation/copies.ts';
+import { planRestore, type CopiesPlan } from '../../features/rotation/edits.ts';
 import { concludePlan, type RotationPlan } from '../../features/rotation/rotation.ts';
-import { compareWithSource } from '../../features/search/old-credentials.ts';
+import { compareWithSource, type OldCredential } from '../../features/search/old-credentials.ts';
 import { parseIgnore } from '../../features/trace/ignore.ts';
 import { concludeTrace, type TraceRequest } from '../../features/trace/trace.ts';
 import type { CommandContext } from '../../runtime/command.ts';
@@ -14,8 +15,8 @@ import { report, type Line } from '../terminal.ts';
 import { followTrace } from '../trace/follow.ts';
 import { copiesCommand, traceJson, traceLines } from '../trace/lines.ts';
 import { confirm } from './confirm.ts';
-import { planOf, prepare, whyNothingToDo } from './prepare.ts';
-import { copiesLines, show, writeAll, type RotateOptions } from './write.ts';
+import { planOf, prepare, whyNothingToDo, type RotateOptions, type Rotation } from './prepare.ts';
+import { copiesLines, show, writeAll } from './write.ts';
 
 const planLines = ({ findings, impact, registries, verified }: RotationPlan, whyIdle?: string): Line[] => [
   ...(impact ? impactLines(impact) : keyLines(registries)),
@@ -23,6 +24,15 @@ const planLines = ({ findings, impact, registries, verified }: RotationPlan, why
   ...findings.flatMap((found) => findingLines(found)),
   ...verifiedLines(verified),
 ];
+
+function copiesOf(
+  { context, before, toRestore }: Rotation,
+  retired: readonly OldCredential[],
+  { copiesIn }: RotateOptions,
+) {
+  if (toRestore) return planRestore(context.api, toRestore);
+  return copiesIn && planCopies(context, refOf(before), retired, copiesIn);
+}
 
 function concludeWrites(
   isChanged: boolean,
@@ -35,8 +45,7 @@ function concludeWrites(
   const parts = [
     `It was swapped in ${plural(changes.length - failed.length, 'other secret')}`,
     failed.length > 0 && `${failed.length} could not be written`,
-    left.length > 0 &&
-      `${left.length} still ${left.length === 1 ? 'has' : 'have'} the old credential, as listed`,
+    left.length > 0 && `${left.length} ${left.length === 1 ? 'is' : 'are'} left, as listed`,
   ];
   return { answer: failed.length > 0 ? 'no' : 'yes', reason: `${own} ${parts.filter(Boolean).join('; ')}.` };
 }
@@ -68,10 +77,7 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   const plan = await planOf(rotation, old, options);
   const planned = concludePlan(plan);
   const { retired } = compareWithSource(old, entriesOf(after));
-  const copies =
-    options.copiesIn && planned.answer === 'yes'
-      ? await planCopies(context, refOf(before), retired, options.copiesIn)
-      : undefined;
+  const copies = planned.answer === 'yes' ? await copiesOf(rotation, retired, options) : undefined;
   const writes = isChanged || Boolean(copies?.changes.length);
   const mustAsk = writes && !options.yes && !options.dryRun;
   const preview = [
@@ -80,7 +86,10 @@ export async function run([path]: string[], options: RotateOptions): Promise<Ans
   ];
   show(options, [`secret ${namespacedName(before.metadata)} at ${context.server}`, ...preview, ''], mustAsk);
   if (planned.answer !== 'yes' || options.dryRun) return unwritten(planned, { ...plan, copies });
-  if (mustAsk && !(await confirm('Write it?', [file.path, options.replacing].includes('-')))) {
+  if (
+    mustAsk &&
+    !(await confirm('Write it?', [file.path, options.replacing, options.restoreCopies].includes('-')))
+  ) {
     return unwritten({ answer: 'no', reason: 'Nothing was written.' }, { ...plan, copies });
   }
   const { oldFile, failed, json } = await writeAll(rotation, plan, copies, options);

@@ -1,32 +1,19 @@
 /** The writes of a rotation, and what is printed about them. */
 import { rm } from 'node:fs/promises';
-import { contentOf, entriesOf } from '../../core/credentials/auth-file.ts';
+import { contentOf } from '../../core/credentials/auth-file.ts';
 import { tryRead, Unreadable } from '../../core/fact.ts';
 import { summarise } from '../../core/findings.ts';
 import type { Secret } from '../../core/objects.ts';
 import { sh, someOf } from '../../core/text.ts';
-import type { CopiesPlan, CopyChange } from '../../features/rotation/copies.ts';
+import type { CopiesPlan, CopyChange } from '../../features/rotation/edits.ts';
 import { describeFailure, storeRotation, type RotationPlan } from '../../features/rotation/rotation.ts';
-import { credentialsIn } from '../../features/search/old-credentials.ts';
 import { Denied, failedWith, isTransient } from '../../runtime/cluster.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { flagsFor } from '../connect.ts';
 import { fixLine, sectionLines } from '../rows.ts';
 import { labelled, print, screenOf, type Line } from '../terminal.ts';
-import type { TraceOptions } from '../trace/follow.ts';
-import type { VerifyOptions } from '../verify.ts';
-import { saveBackup } from './backup.ts';
-import type { ContentOptions } from './content.ts';
-import type { Rotation } from './prepare.ts';
-
-export interface RotateOptions extends TraceOptions, ContentOptions, VerifyOptions {
-  readonly copiesIn?: readonly string[];
-  readonly reason?: string;
-  readonly backup?: string;
-  readonly dryRun?: boolean;
-  readonly yes?: boolean;
-  readonly force?: boolean;
-}
+import { saveBackup, saveCopiesBackup } from './backup.ts';
+import type { RotateOptions, Rotation } from './prepare.ts';
 
 const AGAIN = 'run the same command again';
 
@@ -47,33 +34,56 @@ async function backUpAndStore(
     );
   }
   if (isNew) await rm(backup);
-  const credentials = [before, after].flatMap((secret) => credentialsIn(entriesOf(secret)));
   const why = failedWith(warnings, 409)
     ? `someone else changed the secret meanwhile; ${AGAIN}`
-    : describeFailure(warnings, credentials);
+    : describeFailure(warnings, before, after);
   throw new Error(`nothing was written: ${why}`);
 }
 
-/** `oldFile` is a whole backup unless the user gave it. Going back swaps the copies back too. */
 function nextCommands(
   oldFile: string,
+  copiesFile: string | undefined,
+  isChanged: boolean,
   options: RotateOptions,
-): { goBack: string; traceWith: string; finish: string } {
-  const flags = flagsFor(options, { 'registry-ca': options.registryCa, 'copies-in': options.copiesIn });
+) {
+  const { registryCa, copiesIn, restoreCopies, verify, force } = options;
+  const flags = (more: Parameters<typeof flagsFor>[1]) =>
+    flagsFor(options, { 'registry-ca': registryCa, ...more }) +
+    (verify ? '' : ' --no-verify') +
+    (force ? ' --force' : '');
   const file = oldFile === '-' ? 'OLD-FILE' : oldFile;
+  // A run that only swaps copies goes back by restoring only those.
+  const own = isChanged || !(copiesIn ?? restoreCopies) ? sh` --replace ${file}` : '';
   return {
     goBack:
-      (options.replacing ? sh`pullguard rotate ${file}` : sh`pullguard rotate --replace ${file}`) +
-      flags +
-      (options.force ? ' --force' : ''),
+      own || copiesFile ? `pullguard rotate${own}${flags({ 'restore-copies': copiesFile })}` : undefined,
     traceWith: sh`pullguard trace ${file} --wait` + flagsFor(options),
-    finish: sh`pullguard rotate --replacing ${file}` + flags,
+    finish: restoreCopies
+      ? `pullguard rotate${flags({ 'restore-copies': restoreCopies })}`
+      : sh`pullguard rotate --replacing ${file}` + flags({ 'copies-in': copiesIn }),
   };
 }
 
+function nextLines(
+  oldFile: string,
+  isChanged: boolean,
+  { goBack, traceWith }: { goBack?: string; traceWith: string },
+): Line[] {
+  const back = goBack ? [fixLine('  to go back:             ', goBack)] : [];
+  if (oldFile === '') return back;
+  const lead = isChanged
+    ? 'Written. The old content is in '
+    : 'The secret already holds this. Its old content is in ';
+  return [{ text: [lead], command: oldFile }, ...back, fixLine('  to know when to revoke: ', traceWith)];
+}
+
 /** Every secret is named, since each is about to be given the new credential. */
-export function copiesLines({ changes, left, notChecked }: CopiesPlan): Line[] {
+export function copiesLines({ swaps = [], changes, left, notChecked }: CopiesPlan): Line[] {
   return [
+    ...swaps.map(
+      ({ key, from, to }) =>
+        `For ${key}, the copies of user ${from}'s credential would get ${from === to ? 'the new one' : `user ${to}'s`}.`,
+    ),
     ...changes.map(({ name, keys }) => labelled('would swap: ', `secret ${name}, in ${keys.join(', ')}`)),
     ...(changes.length === 0 ? ['No secret of those namespaces would be changed.'] : []),
     ...sectionLines('Left as it is', left, Infinity),
@@ -94,27 +104,27 @@ export const show = (options: RotateOptions, lines: Line[], isNeeded = false) =>
 
 /** Makes every write, and says what it did as it goes, since it may be interrupted. */
 export async function writeAll(
-  { context, before, after, isChanged, oldFile: given = '' }: Rotation,
+  rotation: Rotation,
   plan: RotationPlan,
   copies: CopiesPlan | undefined,
   options: RotateOptions,
 ) {
-  const stored = isChanged ? await backUpAndStore(context, before, after, options) : undefined;
-  const oldFile = stored?.backup ?? given;
-  const { finish, ...commands } = nextCommands(oldFile, options);
+  const { context, before, after, isChanged, oldFile: given } = rotation;
+  const copiesFile = copies?.changes.length
+    ? await saveCopiesBackup(copies.backup(), context.server, options.backup)
+    : undefined;
+  const storing = isChanged ? backUpAndStore(context, before, after, options) : undefined;
+  const stored = await storing?.catch(async (error: unknown) => {
+    if (copiesFile) await rm(copiesFile);
+    throw error;
+  });
+  const oldFile = stored?.backup ?? given ?? '';
+  const { finish, ...commands } = nextCommands(oldFile, copiesFile, isChanged, options);
   const shown = new Set(plan.findings.map(summarise));
+  const warnings = (stored?.warnings ?? []).filter((warning) => !shown.has(warning));
   const lines = [
-    ...(stored?.warnings ?? []).flatMap((warning) =>
-      shown.has(warning) ? [] : labelled('warning ', warning),
-    ),
-    {
-      text: [
-        stored ? 'Written. The old content is in ' : 'The secret already holds this. Its old content is in ',
-      ],
-      command: oldFile,
-    },
-    fixLine('  to go back:             ', commands.goBack),
-    fixLine('  to know when to revoke: ', commands.traceWith),
+    ...warnings.map((warning) => labelled('warning ', warning)),
+    ...nextLines(oldFile, isChanged, commands),
   ];
   show(options, lines, options.wait);
   const failed = (await copies?.write()) ?? [];

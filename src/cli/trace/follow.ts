@@ -1,5 +1,4 @@
 /** Runs a trace, and with --wait shows how it changes. */
-import type { Ref } from '../../core/names.ts';
 import { someOf } from '../../core/text.ts';
 import type { Holder } from '../../features/trace/holder.ts';
 import {
@@ -11,16 +10,9 @@ import {
 } from '../../features/trace/trace.ts';
 import { tracesUntilClear } from '../../features/trace/wait.ts';
 import type { CommandContext } from '../../runtime/command.ts';
-import type { ConnectOptions } from '../connect.ts';
-import { labelled, lastLine, print, progress, screenOf, type Line, type OutputChoice } from '../terminal.ts';
-import { copiesCommand, traceLines } from './lines.ts';
-
-export interface TraceOptions extends ConnectOptions, OutputChoice {
-  readonly wait?: boolean;
-  readonly waitTimeout?: number;
-  readonly ignore?: readonly string[];
-  readonly secret?: Ref;
-}
+import { fixLine } from '../rows.ts';
+import { labelled, lastLine, print, progress, screenOf, type Line } from '../terminal.ts';
+import { copiesCommand, traceLines, TRUST, type TraceOptions } from './lines.ts';
 
 function changeLines(before: Trace, after: Trace): Line[] {
   // Machines that share a row clear one by one.
@@ -61,8 +53,9 @@ export async function followTrace(
   show([...traceLines(trace, copiesCommand(trace, oldFile, options)), lastLine(concludeTrace(trace)), '']);
   for await (const next of tracesUntilClear(trace, context, searching, deadline)) {
     const changes = next.reverted ? [] : changeLines(trace, next);
+    const [earlier, command] = [trace, next].map((each) => copiesCommand(each, oldFile, options));
     trace = next;
-    show(changes);
+    show([...changes, ...(command && !earlier ? [fixLine('', TRUST + command)] : [])]);
   }
   print(holdersIn(trace, 'failing').length > 0 ? ['The time to wait is up.', ''] : [''], screenOf(options));
   return trace;

@@ -1,15 +1,23 @@
 /** A trace as lines, and as JSON. */
 import { groupBy } from '../../core/group-by.ts';
+import type { Ref } from '../../core/names.ts';
 import { someOf } from '../../core/text.ts';
 import { machinesJson } from '../../features/machines/rows.ts';
 import { keysOf } from '../../features/search/old-credentials.ts';
 import type { Holder } from '../../features/trace/holder.ts';
 import { concludeTrace, holdersIn, type Trace } from '../../features/trace/trace.ts';
 import type { Row } from '../../runtime/report.ts';
-import { flagsFor } from '../connect.ts';
+import { flagsFor, type ConnectOptions } from '../connect.ts';
 import { fixLine, sectionLines } from '../rows.ts';
-import type { Line } from '../terminal.ts';
-import type { TraceOptions } from './follow.ts';
+import type { Line, OutputChoice } from '../terminal.ts';
+
+export interface TraceOptions extends ConnectOptions, OutputChoice {
+  readonly wait?: boolean;
+  readonly waitTimeout?: number;
+  readonly ignore?: readonly string[];
+  readonly secret?: Ref;
+  readonly registryCa?: string;
+}
 
 const OUTSIDE = 'pullguard sees only this cluster, and not what a running process has already read.';
 const MOST_HOLDERS = 20;
@@ -23,7 +31,7 @@ export function copiesCommand(
   const namespaces = new Set(holdersIn(trace, 'failing').flatMap(({ copiesIn }) => copiesIn ?? []));
   if (namespaces.size === 0 || oldFile === undefined) return undefined;
   const replacing = oldFile === '-' ? 'OLD-FILE' : oldFile;
-  return `pullguard rotate${flagsFor(options, { replacing, 'copies-in': [...namespaces] })}`;
+  return `pullguard rotate${flagsFor(options, { 'registry-ca': options.registryCa, replacing, 'copies-in': [...namespaces] })}`;
 }
 
 export function traceJson(trace: Trace, replaceCopies?: string): object {
@@ -64,7 +72,7 @@ function briefly(rows: readonly Holder[]): Holder[] {
   return [...rows.filter((row) => !isBrief(row)), ...brief];
 }
 
-const TRUST =
+export const TRUST =
   'To swap it in the hand-made secrets, take out any namespace that you do not trust, since a thief may have made one, and run: ';
 
 export function traceLines(

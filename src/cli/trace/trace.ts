@@ -1,34 +1,21 @@
 import type { Answer } from '../../core/answer.ts';
-import { toBase64 } from '../../core/encoding.ts';
-import { NO_KEY, type OldCredential } from '../../features/search/old-credentials.ts';
 import { readCredentialsOf } from '../../features/trace/by-user.ts';
 import { parseIgnore } from '../../features/trace/ignore.ts';
 import { askAboutRevocation, REVOCATION_HEALTH, withRevocations } from '../../features/trace/revocation.ts';
 import { concludeTrace, type Trace } from '../../features/trace/trace.ts';
 import { Verifier } from '../../features/verify/verifier.ts';
 import { readOldFile } from '../../input/auth-file.ts';
-import { readText } from '../../input/files.ts';
+import { readPassword } from '../../input/password.ts';
 import { connect, connectAnywhere } from '../connect.ts';
 import { sectionLines } from '../rows.ts';
 import { report, warn } from '../terminal.ts';
 import { verifierFor, type VerifyOptions } from '../verify.ts';
-import { followTrace, type TraceOptions } from './follow.ts';
-import { copiesCommand, traceJson, traceLines } from './lines.ts';
+import { followTrace } from './follow.ts';
+import { copiesCommand, traceJson, traceLines, type TraceOptions } from './lines.ts';
 
 interface Options extends TraceOptions, VerifyOptions {
   readonly passwordStdin?: boolean;
   readonly user?: string;
-}
-
-/** Anything shorter is in every object. */
-const SHORTEST_PASSWORD = 4;
-
-async function readPassword(username = ''): Promise<OldCredential[]> {
-  const password = (await readText('-')).trim();
-  if (password.length < SHORTEST_PASSWORD) {
-    throw new Error(`standard input has no password of ${SHORTEST_PASSWORD} characters or more`);
-  }
-  return [{ key: NO_KEY, login: { username, password, auth: toBase64(`${username}:${password}`) } }];
 }
 
 async function verifiedRows(trace: Trace, verifier: Verifier | undefined) {

@@ -32,3 +32,6 @@ export function isSource({ metadata }: KubeObject, settings: Settings): boolean 
   const source = sourceOf(settings);
   return source !== undefined && sameRef(metadata, source);
 }
+
+export const isMergedWith = (secret: Parameters<typeof sameRef>[0], { dependents }: Settings): boolean =>
+  dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(secret, ref)));

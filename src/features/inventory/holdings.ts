@@ -1,10 +1,11 @@
 /** One pass over the Secrets, which gathers each distinct credential and keeps little else. */
-import type { Credential } from '../../core/credentials/auth-file.ts';
+import { authFileOf, formatOf, Unparseable, type Credential } from '../../core/credentials/auth-file.ts';
 import { sha256 } from '../../core/digest.ts';
 import { fromBase64, toBase64 } from '../../core/encoding.ts';
 import { LAST_APPLIED, namespacedName } from '../../core/names.ts';
 import { dataWrittenAt, type Secret } from '../../core/objects.ts';
 import { loginsHeldBy } from '../search/auth-files.ts';
+import { isPasswordKey, isUserKey } from '../search/data-keys.ts';
 import { isDistinctive, secretIn, type Login } from '../search/old-credentials.ts';
 
 export interface Holding {
@@ -22,9 +23,16 @@ export interface Held {
   readonly holdings: Map<string, Holding>;
 }
 
-const PASSWORD_KEY = /pass|pwd|token|secret/i;
 /** In base64. A Google key is about half as long. */
 const LONGEST_PASSWORD = 8192;
+
+/** Under a key that does not say so, only a Google key and one long word may be a password. */
+function passwordIn(dataKey: string, value: string): string | undefined {
+  if (value.length > LONGEST_PASSWORD) return undefined;
+  const text = fromBase64(value).trim();
+  const password = secretIn(text);
+  return isPasswordKey(dataKey) || password !== text || /^[^\s{]{16,}$/.test(text) ? password : undefined;
+}
 
 const identityOf = ({ username, password }: Credential): string =>
   sha256(`${username}:${secretIn(password)}`);
@@ -55,6 +63,8 @@ const compact = ({ username, password, isToken }: Login): Login => ({
 export class Holdings {
   readonly credentials = new Map<string, Held>();
   secrets = 0;
+  /** Docker secrets whose content is no auth file. They may have a credential all the same. */
+  readonly unparseable: string[] = [];
   /** Values that may be the password of a credential that only another secret shows to be a registry's. */
   readonly #bare = new Map<string, { holding: Holding; others: string[] }[]>();
 
@@ -71,10 +81,11 @@ export class Holdings {
   add(secret: Secret): void {
     this.secrets++;
     const logins = loginsHeldBy(secret);
+    if (logins.length === 0 && formatOf(secret) && authFileOf(secret) instanceof Unparseable) {
+      this.unparseable.push(namespacedName(secret.metadata));
+    }
     const values = Object.entries(secret.data ?? {});
-    const passwords = values.filter(
-      ([dataKey, value]) => PASSWORD_KEY.test(dataKey) && value && value.length <= LONGEST_PASSWORD,
-    );
+    const passwords = values.flatMap(([dataKey, value]) => passwordIn(dataKey, value ?? '') ?? []);
     if (logins.length === 0 && passwords.length === 0) return;
     const outline = outlineOf(secret);
     for (const { key, login } of logins) {
@@ -82,12 +93,10 @@ export class Holdings {
       holdings.getOrInsert(namespacedName(secret.metadata), { ...outline, keys: [] }).keys.push(key);
     }
     const others = values
-      .filter(([dataKey]) => /user|login/i.test(dataKey))
+      .filter(([dataKey]) => isUserKey(dataKey))
       .map(([, value]) => fromBase64(value ?? '').trim());
-    for (const [, value] of passwords) {
-      this.#bare
-        .getOrInsert(sha256(secretIn(fromBase64(value ?? ''))), [])
-        .push({ holding: { ...outline, keys: [] }, others });
+    for (const password of passwords) {
+      this.#bare.getOrInsert(sha256(password), []).push({ holding: { ...outline, keys: [] }, others });
     }
   }
 

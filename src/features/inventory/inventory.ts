@@ -7,12 +7,12 @@ import { normaliseKey } from '../../core/credentials/lookup.ts';
 import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
 import { hostOf } from '../../core/images.ts';
 import { namespacedName } from '../../core/names.ts';
-import { plural, shorten, someOf } from '../../core/text.ts';
+import { plural, someOf } from '../../core/text.ts';
 import { sourceOf } from '../../core/values/settings.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { readKeeper } from '../keepers/keeper.ts';
-import { keysOf, type Login, type OldCredential } from '../search/old-credentials.ts';
-import { scrubName } from '../search/scrub.ts';
+import { keysOf, type OldCredential } from '../search/old-credentials.ts';
+import { scrubName, showUser, WITHHELD } from '../search/scrub.ts';
 import { askAboutRevocation, type Revocation } from '../trace/revocation.ts';
 import { Verifier, type VerifyingContext } from '../verify/verifier.ts';
 import { Holdings, type Held } from './holdings.ts';
@@ -56,16 +56,6 @@ const WIDELY = 10;
 const timeText = (time: number | undefined) =>
   time !== undefined && Number.isFinite(time) ? new Date(time).toISOString().replace('.000', '') : undefined;
 
-/** Some registries take the token as the user name, and some people use one word for both. */
-function showUser({ username, password }: Login, passwords: ReadonlySet<string>): string {
-  const [user, secret] = [username.toLowerCase(), password.trim().toLowerCase()];
-  const isTelling =
-    passwords.has(username) || user.includes(secret) || (user.length >= 4 && secret.includes(user));
-  return isTelling
-    ? '(withheld)'
-    : shorten(username.replace(/(?=[\w-]*[A-Z\d])(?:\w{20,}|[\w-]{40,})/g, '...'), 100);
-}
-
 /** Each goes only to the hosts of its own keys. Nothing outside the cluster reaches a Service. */
 function credentialsToTry({ login, keys }: Held, now: number): OldCredential[] {
   const hosts = new Set(
@@ -84,7 +74,8 @@ async function verify(
   now: number,
   onHosts: Request['onHosts'],
 ): Promise<Map<Held, Revocation[]>> {
-  const isOpenShifts = ({ holdings }: Held) => holdings.values().some(({ secret }) => isManaged(secret));
+  const isOpenShifts = ({ holdings }: Held) =>
+    holdings.size > 0 && holdings.values().every(({ secret }) => isManaged(secret));
   const tries = all.map((held) => ({
     held,
     credentials: isOpenShifts(held) ? [] : credentialsToTry(held, now),
@@ -112,10 +103,12 @@ export async function readInventory(
   const rendered =
     isWhole && settings.openshift ? await orNoted('what the nodes have', addRendered(holdings, context)) : [];
   holdings.joinBareValues();
+  const { unparseable } = holdings;
+  if (unparseable.length > 0) notChecked.push(`what is no auth file, in secret ${someOf(unparseable, 10)}`);
   const all = [...holdings.credentials.values()];
 
   const ref = sourceOf(settings);
-  const ofSource = all.filter((held) => ref && held.holdings.has(namespacedName(ref)));
+  const ofSource = all.filter((held) => isWhole && ref && held.holdings.has(namespacedName(ref)));
   const source = ref && ofSource.length > 0 ? await facts.get(secrets, ref) : undefined;
   const machines = new Map<Held, number | undefined>();
   for (const held of new Set([...ofSource, ...(rendered ?? [])])) {
@@ -143,11 +136,11 @@ export async function readInventory(
     const isSet: Record<Flag, unknown> = {
       expired: hasExpired(login, now),
       dead: verified?.length && verified.every(({ verdict }) => verdict === 'revoked'),
-      unused: pods === 0 && !isNamed && !machines.has(held) && ![...keys].includes(TELEMETRY_KEY),
+      unused: isWhole && pods === 0 && !isNamed && !machines.has(held) && ![...keys].includes(TELEMETRY_KEY),
       'widely copied': holders.filter(({ keeper }) => !keeper).length >= WIDELY,
     };
     return {
-      username: showUser(login, passwords),
+      username: passwords.has(login.username) ? WITHHELD : showUser(login),
       registries: [...new Set([...keys].map((key) => scrubName(showKey(key), own)))],
       secrets: holders,
       pods,

@@ -2,13 +2,14 @@
 import { entryFor } from '../../core/credentials/auth-file.ts';
 import { showKey } from '../../core/credentials/keys.ts';
 import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
-import { orThrow, Unreadable } from '../../core/fact.ts';
+import { orNothing, orThrow, Unreadable } from '../../core/fact.ts';
 import { groupBy } from '../../core/group-by.ts';
 import { parseImage } from '../../core/images.ts';
 import { GLOBAL_SECRET, MCO_NAMESPACE, namespacedName, parseRef } from '../../core/names.ts';
-import type { Pod, Secret } from '../../core/objects.ts';
+import { KubeObject, type Pod, type Secret } from '../../core/objects.ts';
 import { imagesOf, pullSecretsOf, secretsReadBy } from '../../core/pods.ts';
-import type { CommandContext } from '../../runtime/command.ts';
+import type { CommandContext, UserApi } from '../../runtime/command.ts';
+import { buildConfigs, cronJobs, workloads } from '../../runtime/resources.ts';
 import { configsOf, readMachineConfigPools } from '../machine-config-pools/facts.ts';
 import { entriesRenderedIn } from '../machine-config-pools/rendered.ts';
 import { secretsNamedBy } from '../machine-os-config/core/model.ts';
@@ -21,8 +22,34 @@ import { Holdings, type Held } from './holdings.ts';
 
 export interface Use {
   pods: number;
-  /** A ServiceAccount, a CronJob or a build names a secret that has it, so it may be used at any time. */
+  /** A ServiceAccount, a workload or a build names a secret that has it, so it may be used at any time. */
   isNamed: boolean;
+}
+
+/** The pull secrets of what may start a pod at any time, though it has none now. */
+async function readWouldPull(api: UserApi): Promise<string[]> {
+  const names = new Set<string>();
+  const note = ({ metadata }: KubeObject, references: readonly ({ name?: string } | undefined)[] = []) => {
+    for (const each of references) names.add(namespacedName({ ...metadata, name: each?.name ?? '' }));
+  };
+  await Promise.all([
+    ...Object.values(workloads).map((resource) =>
+      api.scan({ resource }, (each) => note(each, each.spec?.template?.spec?.imagePullSecrets)),
+    ),
+    api.scan({ resource: cronJobs }, (job) =>
+      note(job, job.spec?.jobTemplate?.spec?.template?.spec?.imagePullSecrets),
+    ),
+    // Only OpenShift has them.
+    orNothing(
+      api.scan({ resource: buildConfigs }, (config) =>
+        note(
+          config,
+          Object.values(config.spec?.strategy ?? {}).map((each) => each.pullSecret),
+        ),
+      ),
+    ),
+  ]);
+  return [...names];
 }
 
 /** A pod uses the credentials that its kubelet would try for its images, and any in a secret that it reads. */
@@ -49,11 +76,13 @@ export async function readUse(
     const reading = own(secretsReadBy(pod)).flatMap((name) => bySecret.get(name) ?? []);
     for (const own of new Set([...pulling, ...reading].map(({ held }) => use.get(held)))) if (own) own.pods++;
   };
-  const [users, models] = await Promise.all([
+  const [wouldPull, users, models] = await Promise.all([
+    namespace === undefined ? readWouldPull(api) : [],
     readUsers([...bySecret.keys()].map(parseRef), api, { isWide: namespace === undefined, onPod }),
-    namespace === undefined || namespace === MCO_NAMESPACE ? storedModels(settings, facts) : [],
+    namespace === undefined ? storedModels(settings, facts) : [],
   ]);
   const named = [
+    ...wouldPull,
     ...[...users]
       .filter(([, { serviceAccounts, mayPush }]) => mayPush || serviceAccounts.length > 0)
       .map(([name]) => name),

@@ -52,7 +52,7 @@ import { machinesLeftBehind } from '../machines/warnings.ts';
 import { previewOf, type Impact } from '../preview/preview.ts';
 import { imagesInUse } from '../pull-secret/images-in-use.ts';
 import { judgeForKubelets } from '../pull-secret/rule.ts';
-import type { OldCredential } from '../search/old-credentials.ts';
+import { compareWithSource, secretIn } from '../search/old-credentials.ts';
 import { scrub } from '../search/scrub.ts';
 import type { Verification, Verifier, VerifyingContext } from '../verify/verifier.ts';
 import { keysKeepingOldPassword, shadowedKeys } from './kept-keys.ts';
@@ -158,9 +158,9 @@ export async function planRotation(
     ofSource
       ? orNotChecked('whether the pools have the mirror sets', pendingMirrors(context, old, proposed))
       : [],
-    isNamed || force
+    isNamed
       ? []
-      : orNotChecked('which other secrets have these keys', keysOfOtherSecrets(context, before, given)),
+      : orNotChecked('which other secrets have these keys', keysOfOtherSecrets(context, before, after)),
   ]);
   const judged = [
     ...(decision?.findings ?? []),
@@ -169,13 +169,12 @@ export async function planRotation(
   const kept = await whyKept(before, context);
   const findings = [
     ...(force ? kept.map(asWarning) : [...kept, ...shadowedKeys(source, old, proposed, given)]),
-    ...misplaced,
     ...onePerEntry(distinct(judged)),
     ...keysKeepingOldPassword(source, old, proposed),
     ...stranded,
     ...machines,
-    // A whole file may be the way back from a mistake, so only a removal is held back.
-    ...(place.in === 'rotation' ? mirrors : mirrors.map(asWarning)),
+    // A whole file may be the way back from a mistake, so these only warn of it.
+    ...[...misplaced, ...mirrors].map((found) => (place.in === 'rotation' ? found : asWarning(found))),
     ...(preview instanceof Unreadable ? [notChecked('what would change and restart', preview)] : []),
     ...context.notChecked.map((what) => finding('not-checked', what)),
   ];
@@ -209,12 +208,16 @@ export const concludePlan = ({ findings }: RotationPlan): Conclusion =>
   );
 
 /** Keyed by the new content, so that only someone who may read the secret can try a guess. */
-const digestOfReplaced = (old: Buffer, after: Secret): string =>
-  digesterFor(Buffer.from(contentOf(after) ?? ''))(old);
+function digestOfRetired(old: Entries, after: Secret): string {
+  const retired = compareWithSource(old, entriesOf(after)).retired.map(
+    ({ login }) => `${login.username}:${secretIn(login.password)}`,
+  );
+  return digesterFor(Buffer.from(contentOf(after) ?? ''))(JSON.stringify([...new Set(retired)].sort()));
+}
 
-/** Whether `rotate` wrote the secret's content, in place of exactly this. */
-export const hasReplaced = (stored: Secret, old: Buffer): boolean =>
-  annotation(stored, ANNOTATION.replaced) === digestOfReplaced(old, stored);
+/** Whether `rotate` wrote the secret's content, and so retired exactly the credentials that only `old` has. */
+export const hasReplaced = (stored: Secret, old: Entries): boolean =>
+  annotation(stored, ANNOTATION.replaced) === digestOfRetired(old, stored);
 
 /** Fails with 409 if the secret has changed since it was read. Returns the webhook's warnings. */
 export function storeRotation(
@@ -225,7 +228,7 @@ export function storeRotation(
 ): Promise<string[]> {
   const annotations = {
     [ANNOTATION.reason]: reason ? stampReason(reason, before) : null,
-    [ANNOTATION.replaced]: digestOfReplaced(Buffer.from(contentOf(before) ?? '', 'base64'), after),
+    [ANNOTATION.replaced]: digestOfRetired(entriesOf(before), after),
   };
   return api.patchAsUser(secrets, before.metadata, {
     metadata: { resourceVersion: before.metadata.resourceVersion, annotations },
@@ -234,11 +237,8 @@ export function storeRotation(
 }
 
 /** Another webhook's reason may quote what it was sent. */
-export function describeFailure(error: Unreadable, credentials: readonly OldCredential[]): string {
+export function describeFailure(error: Unreadable, before: Secret, after: Secret): string {
   if (failedWith(error, 409)) return 'someone else changed it meanwhile';
   if (!(error instanceof Denied)) return error.message;
-  const all = credentials.flatMap((each) =>
-    each.successor ? [each, { ...each, login: each.successor }] : each,
-  );
-  return `${error.message}: ${shorten(scrub(error.reason(), all), 600)}`;
+  return `${error.message}: ${shorten(scrub(error.reason(), [before, after]), 600)}`;
 }

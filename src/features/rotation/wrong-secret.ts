@@ -48,10 +48,10 @@ async function readKnownSecrets({ settings, facts }: CommandContext): Promise<{ 
 export async function keysOfOtherSecrets(
   context: CommandContext,
   source: Secret,
-  given: ReadonlySet<string>,
+  after: Secret,
 ): Promise<Finding[]> {
   const own = new Set(entriesOf(source).keys().map(normaliseKey));
-  const added = [...given].filter((key) => !own.has(normaliseKey(key)));
+  const added = [...entriesOf(after).keys()].filter((key) => !own.has(normaliseKey(key)));
   const findings = new Map<string, Finding>();
   for (const { ref, role } of added.length > 0 ? await readKnownSecrets(context) : []) {
     const entries = entriesOf(await context.facts.get(secrets, ref));

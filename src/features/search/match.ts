@@ -9,6 +9,7 @@ import { hostOf } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
 import type { Secret } from '../../core/objects.ts';
 import { Budget } from './budget.ts';
+import { isUserKey, subjectOfKey } from './data-keys.ts';
 import { asBytes, GAP, layersOf, leastOf, type Layer } from './decode.ts';
 import { isDistinctive, secretIn, type OldCredential } from './old-credentials.ts';
 import { unescapeAll } from './unescape.ts';
@@ -109,10 +110,6 @@ const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Lay
   };
 });
 
-/** What is left of `REGISTRY_USER` and of `REGISTRY_PASSWORD` alike. */
-export const subjectOfKey = (dataKey: string): string =>
-  dataKey.replace(/user(name)?|login|pass(word)?|token|pwd?/i, '');
-
 /** Without a short password that the key beside it gives to another user. */
 function withoutOthersPasswords(data: NonNullable<Secret['data']>, { login }: OldCredential): object {
   const values = Object.entries(data).map(([key, value]) => ({
@@ -123,7 +120,7 @@ function withoutOthersPasswords(data: NonNullable<Secret['data']>, { login }: Ol
   const isAnothers = ({ subject, text }: (typeof values)[number]) =>
     text === login.password.trim() &&
     values.some(
-      (other) => /user|login/i.test(other.key) && other.subject === subject && other.text !== login.username,
+      (other) => isUserKey(other.key) && other.subject === subject && other.text !== login.username,
     );
   return Object.fromEntries(values.filter((value) => !isAnothers(value)).map(({ key }) => [key, data[key]]));
 }

@@ -25,6 +25,8 @@ export interface OldCredential {
   readonly alike?: readonly string[];
   /** What has taken its place under that key. */
   readonly successor?: Login;
+  /** Another key still has it. */
+  readonly isShared?: boolean;
 }
 
 export const keysOf = (credentials: readonly OldCredential[]): string[] => [
@@ -40,8 +42,19 @@ export function secretIn(password: string): string {
   return (key?.private_key ?? password).trim();
 }
 
+/** A kubelet also takes an `auth` that lacks its padding. */
+export function loginInAuth({ credential, flaw, fields }: Entry): Credential | undefined {
+  if (!flaw) return credential;
+  const [, username, password = ''] =
+    /^([^:\ufffd]+):([^\ufffd]*)$/.exec(fromBase64(fields.get('auth') ?? '')) ?? [];
+  return username === undefined
+    ? undefined
+    : { username, password, auth: toBase64(`${username}:${password}`) };
+}
+
 /** All that an entry could log in with. It may have a new `auth`, and the old password beside it. */
-export const loginsIn = memo(({ credential, fields }: Entry): Login[] => {
+export const loginsIn = memo((entry: Entry): Login[] => {
+  const [credential, { fields }] = [loginInAuth(entry), entry];
   const username = credential?.username ?? fields.get('username') ?? '';
   const login = (field: string, user = username): Login => {
     const password = fields.get(field) ?? '';
@@ -96,7 +109,17 @@ export function compareWithSource(
     for (const login of gone) {
       const next =
         successor && loginsIn(successor).find(({ isToken }) => Boolean(isToken) === Boolean(login.isToken));
-      retired.push(withLookalikes({ key: showKey(key), login, successor: next }, source));
+      retired.push(
+        withLookalikes(
+          {
+            key: showKey(key),
+            login,
+            successor: next,
+            isShared: source.values().some((each) => holds(each, login)),
+          },
+          source,
+        ),
+      );
     }
   }
   return { retired, current };

@@ -3,25 +3,33 @@ import { sameCredential, type Credential, type Entry } from '../../core/credenti
 import { fieldName } from '../../core/credentials/go-decoding.ts';
 import { normaliseKey } from '../../core/credentials/lookup.ts';
 import { fromBase64, toBase64 } from '../../core/encoding.ts';
+import { hostOf } from '../../core/images.ts';
 import type { Secret } from '../../core/objects.ts';
 import { authFilesIn, type HeldFile } from './auth-files.ts';
-import { subjectOfKey } from './match.ts';
-import { isDistinctive, isSameSecret, type Login, type OldCredential } from './old-credentials.ts';
+import { isUserKey, mayBeForRegistry, userKeysFor } from './data-keys.ts';
+import {
+  isDistinctive,
+  isSameSecret,
+  loginInAuth,
+  type Login,
+  type OldCredential,
+} from './old-credentials.ts';
 
-/** For a copy under this key. Two keys may have had one password, and now have two. */
-function successorOf(login: Credential, retired: readonly OldCredential[], key?: string): Login | undefined {
-  const same = retired.filter((old) => isSameSecret(old.login, login));
-  const ownKey = same.filter((old) => key !== undefined && normaliseKey(old.key) === normaliseKey(key));
+/** For a copy under this key. Two keys may have had one password, and now have two, or only one a new one. */
+function successorOf(login: Credential, retired: readonly OldCredential[], key = ''): Login | undefined {
+  // A short password at another host may be a coincidence, and that host would be sent the new one.
+  const isThere = (old: OldCredential) =>
+    key === '' || isDistinctive(login) || hostOf(normaliseKey(old.key)) === hostOf(normaliseKey(key));
+  const same = retired.filter((old) => isSameSecret(old.login, login) && isThere(old));
+  const ownKey = same.filter((old) => normaliseKey(old.key) === normaliseKey(key));
+  if (ownKey.length === 0 && same.some(({ isShared }) => isShared)) return undefined;
   const [first, ...others] = (ownKey.length > 0 ? ownKey : same).map(({ successor }) => successor);
   return others.every((other) => sameCredential(first, other)) ? first : undefined;
 }
 
 /** The new value of each of the entry's fields that is to change. */
-function newFields(
-  key: string,
-  { credential, fields }: Entry,
-  retired: readonly OldCredential[],
-): Map<string, string> {
+function newFields(key: string, entry: Entry, retired: readonly OldCredential[]): Map<string, string> {
+  const [credential, { fields }] = [loginInAuth(entry), entry];
   const changes = new Map<string, string>();
   const username = fields.get('username') ?? credential?.username ?? '';
   const forField = (field: string) => {
@@ -64,8 +72,6 @@ function swapInFile({ text, entries }: HeldFile, retired: readonly OldCredential
   });
 }
 
-const USER_KEY = /user|login|robot|client.?id/i;
-
 /** Values that are exactly the password. Without its user name beside it, one is swapped only if that need not change. */
 function swapInValues(
   values: ReadonlyMap<string, string>,
@@ -74,13 +80,11 @@ function swapInValues(
   const changes = new Map<string, string>();
   const put = (dataKey: string, text: string) =>
     changes.set(dataKey, text + (/\s*$/.exec(values.get(dataKey) ?? '')?.[0] ?? ''));
-  const userKeys = [...values.keys()].filter((dataKey) => USER_KEY.test(dataKey));
   for (const [dataKey, value] of values) {
     const old = retired.find(({ login }) => login.password.trim() === value.trimEnd())?.login;
     const next = old && successorOf(old, retired);
-    if (!old || !next) continue;
-    const own = userKeys.filter((each) => subjectOfKey(each) === subjectOfKey(dataKey));
-    const named = (own.length > 0 ? own : userKeys).filter(
+    if (!old || !next || isUserKey(dataKey) || !(isDistinctive(old) || mayBeForRegistry(dataKey))) continue;
+    const named = userKeysFor(dataKey, [...values.keys()]).filter(
       (each) => values.get(each)?.trimEnd() === old.username,
     );
     const [userKey] = named.length === 1 ? named : [];

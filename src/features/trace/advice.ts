@@ -13,6 +13,7 @@ import { factOr, Unreadable, type Fact } from '../../core/fact.ts';
 import { MCO_NAMESPACE, namespacedName, PULLER_ACCOUNT, sameRef } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import { sh, someOf } from '../../core/text.ts';
+import { isMergedWith } from '../../core/values/settings.ts';
 import { controllerConfigs, pods, secrets } from '../../runtime/resources.ts';
 import { keeperOf } from '../keepers/core/table.ts';
 import { readKeeper } from '../keepers/keeper.ts';
@@ -54,6 +55,10 @@ function adoption(secret: Secret, source: Entries, held: readonly OldCredential[
   };
 }
 
+export const mayPush = (secret: Secret, users: Fact<Users | undefined>): boolean =>
+  formatOf(secret) !== undefined &&
+  (secret.metadata.namespace === MCO_NAMESPACE || factOr(users, undefined)?.mayPush === true);
+
 async function adviceForHandMade(
   secret: Secret,
   held: readonly OldCredential[],
@@ -72,10 +77,10 @@ async function adviceForHandMade(
     fix: [replace, why].filter(Boolean).join('. '),
   });
   const alone = sh`pullguard rotate FILE --secret ${namespacedName(metadata)}`;
-  if (settings.dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(metadata, ref)))) {
+  if (isMergedWith(metadata, settings)) {
     return byHand(`A dependent merges with it, so rotate it by itself: ${alone}`);
   }
-  if (formatOf(secret) && (metadata.namespace === MCO_NAMESPACE || factOr(users, undefined)?.mayPush)) {
+  if (mayPush(secret, users)) {
     const builder = metadata.namespace === MCO_NAMESPACE ? 'A MachineOSConfig' : 'A build';
     return byHand(`${builder} may push with it, so give it one that has the same rights: ${alone}`);
   }

@@ -1,10 +1,11 @@
 /** The rows for what the search of every object found. */
 import { factOr, mapFact, orNothing, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
-import { MCO_NAMESPACE, namespacedName } from '../../core/names.ts';
+import { namespacedName } from '../../core/names.ts';
 import { sh } from '../../core/text.ts';
+import { isMergedWith } from '../../core/values/settings.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { keysOf } from '../search/old-credentials.ts';
-import { adviceFor } from './advice.ts';
+import { adviceFor, mayPush } from './advice.ts';
 import { findObjects, isSecret, type Found } from './find.ts';
 import { notSeen, type Holder, type TraceContext, type TraceSection } from './holder.ts';
 import { describeUsers, readUsers, type Users } from './users.ts';
@@ -53,7 +54,10 @@ async function holderOf(
     pods,
     ...advice,
     copiesIn:
-      found.isSwappable && advice.state === 'hand-made' && key.namespace !== MCO_NAMESPACE
+      found.isSwappable &&
+      advice.state === 'hand-made' &&
+      !mayPush(found.object, users) &&
+      !isMergedWith(key, context.settings)
         ? key.namespace
         : undefined,
     suspect: { resource, key },

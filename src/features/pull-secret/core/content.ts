@@ -10,6 +10,7 @@ import {
   sameCredential,
   Unparseable,
   type AuthFile,
+  type Credential,
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
 import { isSameEntry, newTrailingNewlines } from '../../../core/credentials/changes.ts';
@@ -63,6 +64,14 @@ function parseProblems(secret: Secret, { ref, acceptsEmptyObject }: ContentQuery
   if (!file.wrapped && formatOf(secret) !== 'dockercfg') {
     if (file.entries.size === 0 && acceptsEmptyObject) return [];
     return [problem('it has no "auths" object', wrapperFix(ref, secret, file))];
+  }
+  if (file.wrapped && formatOf(secret) === 'dockercfg') {
+    return [
+      problem(
+        'a .dockercfg has no "auths" around its entries',
+        editAuthFile(ref, secret, { filter: '.auths' }),
+      ),
+    ];
   }
   return malformedIn(file).map(([key, reason]) => {
     const fix = isShowable(key) ? addCredential(ref, secret, key) : 'remove that entry, and write it again';
@@ -121,16 +130,22 @@ function removedCredentials({ ref, before, after }: ContentQuery): Finding[] {
   });
 }
 
+/** What `az acr login` saves has its token in a field, and no password. */
+function tokenOf(entry: Entry): Credential | undefined {
+  const [login, password] = [loginOf(entry), entry.fields.get('identitytoken')];
+  return password && !login?.password ? { username: '', password, auth: password } : login;
+}
+
 /** A write answers for the tokens that it brings, and is denied only if that loses something or leaves nothing. */
 function expiredTokens({ ref, before, after, now }: ContentQuery): Finding[] {
   const [secret, old, proposed] = [namespacedName(ref), entriesOf(before), entriesOf(after)];
   const works = (entry: Entry | undefined) => {
-    const login = entry && loginOf(entry);
+    const login = entry && tokenOf(entry);
     return login !== undefined && !hasExpired(login, now);
   };
   return [...proposed].flatMap(([key, entry]) => {
-    const [login, was] = [loginOf(entry), old.get(key)];
-    if (!login || works(entry) || key === TELEMETRY_KEY || sameCredential(was && loginOf(was), login)) {
+    const [login, was] = [tokenOf(entry), old.get(key)];
+    if (!login || works(entry) || key === TELEMETRY_KEY || sameCredential(was && tokenOf(was), login)) {
       return [];
     }
     const registry = showKey(key);
