@@ -92,7 +92,11 @@ describe('explain', () => {
         ['explain', 'quay.io/a/b'],
         await readerKubeconfig(cluster, { except: 'imagetagmirrorsets' }),
       ),
-    ).toEqual({ code: 2, answer: 'cannot tell', reason: 'cannot read the mirror sets or the Image cluster: 403 Forbidden' });
+    ).toEqual({
+      code: 2,
+      answer: 'cannot tell',
+      reason: 'cannot read the mirror sets or the Image cluster: 403 Forbidden',
+    });
   });
 
   test("gives skopeo's verdict with --verify", async () => {
