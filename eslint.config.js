@@ -20,6 +20,7 @@ const features = [
   'bare-metal',
   'machine-pools',
   'machines',
+  'alerts',
   'admission',
   'preview',
   'explain',

@@ -43,7 +43,9 @@ test('the table of annotations is complete', () => {
 
 test('the recipes are valid values', () => {
   const recipes = [...read('docs/dependents.md').matchAll(/```yaml\n([^`]*)```/g)];
-  expect(recipes.map(([, text]) => parseValues(text, 'recipe').dependents.length)).toEqual([1, 1, 2, 2, 1]);
+  expect(recipes.map(([, text]) => parseValues(text, 'recipe').dependents.length)).toEqual([
+    1, 1, 1, 2, 2, 1,
+  ]);
 });
 
 test.each(['README.md', 'certs/README.md', ...filesIn('docs', '.md')])(

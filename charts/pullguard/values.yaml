@@ -32,8 +32,10 @@ dependents: []
 #    registries: [quay.io/acme]      # what to take from the source; ["*"] is all of it
 #    mergeWith: [{namespace: ci, name: extra}]   # an entry needs this, registries or both
 #    adopt: false                    # take over a secret that pullguard did not create
-#    serviceAccounts: [default]      # link it as an imagePullSecret
+#    serviceAccounts: [default]      # link it as an imagePullSecret; ["*"] is every account
 #    restart: [{kind: Deployment, name: builder}]
+# The first twenty workloads restart at once, and then this many a minute.
+restartsPerMinute: 60
 
 tls:
   # self-managed, service-ca or cert-manager. See certs/README.md.

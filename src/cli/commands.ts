@@ -193,8 +193,8 @@ export const COMMANDS: Record<string, Definition> = {
     load: () => import('./trace/trace.ts'),
   },
   explain: {
-    description: 'Tell which credential a node would use for an image, and why.',
-    argument: ['<image>', 'an image, with its tag or digest'],
+    description: 'Tell which credential a node would use for an image, or why a pod cannot pull.',
+    argument: ['<image>', 'an image, with its tag or digest, or pod/NAME'],
     options: [
       option('--pool <name>', "use this MachineConfigPool's merge, as for its layered image"),
       VERIFY,
@@ -203,10 +203,11 @@ export const COMMANDS: Record<string, Definition> = {
     ],
     examples: [
       'explain quay.io/acme/app:1.2',
+      'explain pod/web-0 -n shop --verify',
       'explain registry.example.com/os/worker:latest --pool worker --verify',
     ],
     exits: {
-      yes: 'a node has a credential for it; with --verify, a registry served it',
+      yes: 'the node or the pod has a credential for it; with --verify, a registry served it',
       no: 'it has none; with --verify, every registry refused or lacks it',
       'cannot tell': 'something could not be read, a registry gave no verdict, or it could not run',
     },

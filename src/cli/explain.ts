@@ -1,8 +1,13 @@
 import type { Answer } from '../core/answer.ts';
 import { formatImage, parseImage } from '../core/images.ts';
+import { namespacedName } from '../core/names.ts';
+import { someOf } from '../core/text.ts';
 import { explainImage, type Step } from '../features/explain/explain.ts';
 import type { KeyIn } from '../features/explain/keys.ts';
-import { connect, type ConnectOptions } from './connect.ts';
+import { explainPod, type ImageReport } from '../features/explain/pod.ts';
+import { loadContext } from '../kubernetes/kubeconfig.ts';
+import { connect, connectAnywhere, type ConnectOptions } from './connect.ts';
+import { findingLines } from './rows.ts';
 import { labelled, report, type Line, type OutputChoice } from './terminal.ts';
 import { verifierFor, type VerifyOptions } from './verify.ts';
 
@@ -31,7 +36,35 @@ function stepLines(step: Step, index: number): Line[] {
   ];
 }
 
+function imageLines({ image, containers, state, message, tries, notes, findings }: ImageReport): Line[] {
+  return [
+    `${image}, for ${someOf(containers, 5)}: ${state}`,
+    ...(message ? [labelled('kubelet: ', message)] : []),
+    ...tries.flatMap(stepLines),
+    ...notes.map((note) => labelled('note: ', note)),
+    ...findings.flatMap((found) => findingLines(found, { failing: 'problem' })),
+    '',
+  ];
+}
+
+async function runForPod(name: string, options: ExplainOptions): Promise<Answer> {
+  if (options.pool !== undefined) throw new Error('--pool is for an image, and not for a pod');
+  // Here --namespace is the pod's, and not where pullguard is.
+  const context = {
+    ...(await connectAnywhere({ ...options, namespace: undefined })),
+    verifier: await verifierFor(options),
+  };
+  const ref = { namespace: options.namespace ?? loadContext(options).namespace ?? 'default', name };
+  const { conclusion, images, notes } = await explainPod(ref, context);
+  return report(options, conclusion, {
+    json: { pod: namespacedName(ref), recreate: images.some(({ recreate }) => recreate), images, notes },
+    lines: [...images.flatMap(imageLines), ...notes.map((note) => labelled('note: ', note)), ''],
+  });
+}
+
 export async function run([reference = '']: string[], options: ExplainOptions): Promise<Answer> {
+  const pod = /^(?:pods?|po)\/([^/:@]+)$/.exec(reference)?.[1];
+  if (pod !== undefined) return runForPod(pod, options);
   const image = parseImage(reference.replace(/^docker:\/\//, ''));
   if (!image) {
     throw new Error(

@@ -21,8 +21,8 @@ export function fixLine(label: string, fix: string): Line {
   return { label: [tint('dim', label)], text: advice ? [tint('dim', advice)] : [], command };
 }
 
-export function findingLines(found: Finding, { indent = '', where = '' } = {}): Line[] {
-  const severity = denies(found) ? tint('red', 'denied') : tint('yellow', 'warning');
+export function findingLines(found: Finding, { indent = '', where = '', failing = 'denied' } = {}): Line[] {
+  const severity = denies(found) ? tint('red', failing) : tint('yellow', 'warning');
   return [
     { label: [indent], text: [where, severity, ` ${headlineOf(found)}`] },
     ...remediesOf(found).map(([label, fix]) => fixLine(`${indent}  ${label}`, fix)),

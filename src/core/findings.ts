@@ -72,6 +72,9 @@ export const CATALOGUE = {
   'pools-stopped': 'warn',
   'machines-left-behind': 'warn',
   'mirrors-pending': 'deny',
+  // explain
+  'pod-credential-missing': 'deny',
+  'pod-secret-not-listed': 'deny',
   // --verify
   'credential-refused': 'deny',
   'image-not-found': 'deny',

@@ -6,7 +6,7 @@ export interface LinkChange {
   readonly secret: string;
   readonly linked: boolean;
   /** The list is atomic, so this holds all of it and must be written with the account's resourceVersion. */
-  readonly patch: { metadata: object; imagePullSecrets: object[] };
+  readonly patch: { metadata: { annotations: object }; imagePullSecrets: { name?: string }[] };
 }
 
 export const linkedSecrets = (account: ServiceAccount | undefined): string[] =>

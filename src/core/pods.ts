@@ -1,5 +1,9 @@
 /** What a pod pulls, and which secrets it uses. */
-import type { Pod } from './objects.ts';
+import { groupBy } from './group-by.ts';
+import { linkedSecrets } from './links.ts';
+import type { Ref } from './names.ts';
+import type { Pod, ServiceAccount } from './objects.ts';
+import { sh } from './text.ts';
 
 const containersOf = ({ spec }: Pod) => [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
 const namesIn = (references: readonly ({ name?: string } | undefined)[]) =>
@@ -35,4 +39,62 @@ export function secretsReadAtStartBy(pod: Pod): string[] {
     ...pod,
     spec: { ...pod.spec, volumes: pod.spec?.volumes?.filter(({ name }) => fixed.has(name)) },
   });
+}
+
+const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff'];
+
+export interface Pull {
+  /** As the pod's spec has it. */
+  readonly reference: string;
+  readonly containers: readonly string[];
+  readonly state: 'pulled' | 'failing' | 'not tried';
+  /** The kubelet's own words, which may quote a registry. */
+  readonly message?: string;
+  readonly isNeverPulled: boolean;
+}
+
+/** What the kubelet says of each image. */
+export function pullsOf(pod: Pod): Pull[] {
+  const {
+    initContainerStatuses = [],
+    containerStatuses = [],
+    ephemeralContainerStatuses = [],
+  } = pod.status ?? {};
+  const statuses = [...initContainerStatuses, ...containerStatuses, ...ephemeralContainerStatuses];
+  const volumes = (pod.spec?.volumes ?? []).flatMap(({ name, image }) =>
+    image ? { name, image: image.reference, imagePullPolicy: image.pullPolicy } : [],
+  );
+  const users = [...containersOf(pod), ...(pod.spec?.ephemeralContainers ?? []), ...volumes];
+  return [...groupBy(users, ({ image = '' }) => image)].map(([reference, group]) => {
+    const containers = group.map(({ name = '' }) => name);
+    const own = statuses.filter(({ name = '' }) => containers.includes(name));
+    const failure = own
+      .map(({ state }) => state?.waiting)
+      .find((waiting) => PULL_FAILURES.includes(waiting?.reason ?? ''));
+    const isPulled = pod.status?.phase === 'Running' || own.some(({ imageID }) => imageID);
+    return {
+      reference,
+      containers,
+      state: failure ? 'failing' : isPulled ? 'pulled' : 'not tried',
+      message: failure?.message,
+      isNeverPulled: group.every(({ imagePullPolicy }) => imagePullPolicy === 'Never'),
+    };
+  });
+}
+
+export const accountOf = ({ metadata, spec }: Pod): Ref => ({
+  namespace: metadata.namespace ?? '',
+  name: spec?.serviceAccountName ?? 'default',
+});
+
+/** Then it had none of its account's added. */
+export const listsOwnSecrets = (pod: Pod, account: ServiceAccount | undefined): boolean =>
+  pullSecretsOf(pod).some((name) => !linkedSecrets(account).includes(name));
+
+/** Only a pod that a controller will replace is simply deleted. */
+export function recreatePod({ metadata }: Pod, client: string): string {
+  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+  return owner
+    ? `have its ${owner.kind ?? 'owner'} make it again: ${sh`${client} -n ${metadata.namespace ?? ''} delete pod ${metadata.name}`}`
+    : 'delete the pod, and create it again from its manifest. Nothing else would bring it back';
 }

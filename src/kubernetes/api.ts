@@ -1,12 +1,13 @@
 /** Kubernetes' verbs, over a connection. */
 import type { V1APIResourceList, VersionInfo } from '@kubernetes/client-node';
 import { tryRead, Unreadable } from '../core/fact.ts';
+import { groupBy } from '../core/group-by.ts';
 import { namespacedName } from '../core/names.ts';
 import { KubeObject } from '../core/objects.ts';
 import { readLines, type LineReader } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
 import type { Discovery } from '../runtime/command.ts';
-import type { Facts, Key, Scope } from '../runtime/facts.ts';
+import { isUnfiltered, type Facts, type Key, type Scope } from '../runtime/facts.ts';
 import { apiVersionOf, configMaps, pods, secrets, type Resource } from '../runtime/resources.ts';
 import { NotServed, TooLarge, type Connection, type Request } from './connection.ts';
 import { discover } from './discovery.ts';
@@ -61,8 +62,15 @@ export type WatchEvent<T> =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
   | { readonly type: 'ERROR'; readonly object: { readonly code: number } };
 
-export const scopeName = ({ resource, namespace = '*', name = '*', label: selector, type }: Scope): string =>
-  [`${resource.plural} ${namespace}/${name}`, selector, type].filter(Boolean).join(' ');
+export const scopeName = ({
+  resource,
+  namespace = '*',
+  name = '*',
+  label: selector,
+  type,
+  phase,
+}: Scope): string =>
+  [`${resource.plural} ${namespace}/${name}`, selector, type, phase].filter(Boolean).join(' ');
 
 function pathOf(resource: Resource, version: string, { namespace, name }: Partial<Key>): string {
   const root = `/${resource.group ? 'apis' : 'api'}/${apiVersionOf(resource, version)}`;
@@ -70,9 +78,20 @@ function pathOf(resource: Resource, version: string, { namespace, name }: Partia
   return `${root}${within}/${resource.plural}${name ? `/${encodeURIComponent(name)}` : ''}`;
 }
 
-function queryOf({ name, type, label: labelSelector }: Scope, more: Record<string, string>): string {
-  const fieldSelector = [name && `metadata.name=${name}`, type && `type=${type}`].filter(Boolean).join();
+function queryOf({ name, type, phase, label: labelSelector }: Scope, more: Record<string, string>): string {
+  const fieldSelector = [
+    name && `metadata.name=${name}`,
+    type && `type=${type}`,
+    phase && `status.phase=${phase}`,
+  ]
+    .filter(Boolean)
+    .join();
   return `?${new URLSearchParams({ ...(fieldSelector && { fieldSelector }), ...(labelSelector && { labelSelector }), ...more }).toString()}`;
+}
+
+function hasLabel({ label }: Scope): (object: KubeObject) => boolean {
+  const [key, value] = label?.split('=') ?? [];
+  return ({ metadata }) => key === undefined || metadata.labels?.[key] === value;
 }
 
 function parse(text: string): unknown {
@@ -271,12 +290,23 @@ export class Api {
     };
     const getOnce = <T>(resource: Resource, key: Key, ask: () => Promise<T>) =>
       once(resource, `${resource.kind} ${namespacedName(key)}`, ask);
+    /** What has been listed in all namespaces answers for each, and for any label. */
+    const everywhere = new Map<Resource, Map<string, KubeObject[]>>();
     return {
       get: (resource, key) => getOnce(resource, key, () => this.get(resource, key, timeoutMs)),
-      list: (scope) =>
+      list: <T extends KubeObject>(scope: Scope<T>) =>
         once(scope.resource, scopeName(scope), async () => {
+          const known =
+            scope.namespace && isUnfiltered({ ...scope, label: undefined }) && everywhere.get(scope.resource);
+          if (known) return (known.get(scope.namespace ?? '') ?? []).filter(hasLabel(scope)) as T[];
           const { items } = await this.list(scope, timeoutMs);
           for (const item of items) void getOnce(scope.resource, item.metadata, () => Promise.resolve(item));
+          if (isUnfiltered(scope) && !scope.namespace) {
+            everywhere.set(
+              scope.resource,
+              groupBy(items, ({ metadata }) => metadata.namespace ?? ''),
+            );
+          }
           return items;
         }),
     };

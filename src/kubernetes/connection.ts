@@ -37,6 +37,7 @@ export class HungUp extends ApiError {}
 export class ImpersonationRefused extends ApiError {}
 
 const LONGEST_RETRY_DELAY_MS = 10_000;
+const NEW_FOR_MS = 5000;
 /**
  * Each named copy has its own watch, so watches share HTTP/2 connections: at most this many each, below the API
  * server's limit of 100. No pings, since a watch's own time limit notices silence.
@@ -59,7 +60,15 @@ function errorFrom(status: number, text: string, retryAfter: unknown): ApiError 
   const webhook = /webhook "([a-z\d.-]{1,253})"/.exec(message)?.[1];
   const summary = `${status} ${/^\w+$/.exec(reason ?? '')?.[0] ?? 'error'}${webhook ? ` from the webhook ${webhook}` : ''}`;
   const denial = / denied (?:the )?request:? ([^]{1,10000})/.exec(message)?.[1];
-  if (denial) return new Denied(summary, status, denial);
+  const policy = /ValidatingAdmissionPolicy '([a-z\d.-]{1,253})'/.exec(message)?.[1];
+  if (denial) {
+    return new Denied(
+      summary,
+      status,
+      denial,
+      webhook ? `The webhook ${webhook}` : `The admission policy ${policy ?? ''}`,
+    );
+  }
   const Kind = status === 404 && !details?.name ? NotServed : ApiError;
   return new Kind(summary, status, Number(retryAfter) * 1000 || 0);
 }
@@ -89,6 +98,8 @@ interface Dispatchers {
   readonly requests: Dispatcher;
   /** Apart, so that a request never queues behind a watch's events. */
   readonly streams: Dispatcher;
+  /** When they first brought a reply. */
+  repliedAt?: number;
 }
 
 export class Connection {
@@ -174,7 +185,9 @@ export class Connection {
     const failed = (error: unknown): never => {
       if (abort.signal.aborted) {
         // Where one connection has gone silent, the idle ones beside it probably have too.
-        if (dispatchers === this.#dispatchers) this.#redial(dispatchers.tls);
+        // Connections that were new a moment ago are only slow, and replacing them again would add to that.
+        const isNew = Date.now() - (dispatchers.repliedAt ?? 0) < NEW_FOR_MS;
+        if (dispatchers === this.#dispatchers && !isNew) this.#redial(dispatchers.tls);
         throw new ApiError('no reply from the API server in time', 0);
       }
       const { code = 'a broken reply' } = error as { code?: string };
@@ -187,6 +200,7 @@ export class Connection {
     const timer = setTimeout(() => abort.abort(), timeoutMs);
     try {
       const reply = await send().catch(failed);
+      dispatchers.repliedAt ??= Date.now();
       for (const header of [reply.headers.warning ?? []].flat()) request.onWarning?.(warningIn(header));
       if (typeof reply.headers.date === 'string') request.onDate?.(Date.parse(reply.headers.date));
       if (reply.statusCode < 300) return await read(reply.body, failed);

@@ -30,6 +30,7 @@ interface Dropped {
 export interface Context {
   /** Undefined in a pod. */
   readonly name?: string;
+  readonly namespace?: string;
   readonly server: URL;
   readonly cluster: Cluster & Dropped['cluster'];
   readonly user: User & Dropped['user'];
@@ -106,5 +107,6 @@ export function loadContext(choice: ClusterChoice): Context {
   const server =
     cluster && URL.parse(cluster.server.includes('://') ? cluster.server : `http://${cluster.server}`);
   if (!server) throw new Unreadable(`the kubeconfig has no server's URL for the context "${name ?? ''}"`);
-  return { name, server, cluster, user: config.getCurrentUser() ?? { name: '' } };
+  const namespace = config.getContextObject(config.currentContext)?.namespace;
+  return { name, namespace, server, cluster, user: config.getCurrentUser() ?? { name: '' } };
 }

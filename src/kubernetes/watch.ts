@@ -13,6 +13,8 @@ const LONGEST_RETRY_MS = 2000;
 const FORBIDDEN_RETRY_MS = 3000;
 const CRD_POLL_MS = 3000;
 const MOST_RESUMPTIONS = 3;
+/** A watch that has run this long was working, however quiet it was. */
+const WORKING_MS = 1000;
 /** How far from its time a watch may end, and still count as having run its course. */
 const ON_TIME_MS = 900;
 /** After a pause, a watch counts as caught up once it has been quiet for a moment, or after a second. */
@@ -116,6 +118,7 @@ export class Watch<T extends KubeObject = KubeObject> {
    */
   async #follow(listedAt: string): Promise<void> {
     let resourceVersion = listedAt;
+    let hangUps = 0;
     const onEvent = (event: WatchEvent<T>) => {
       if (event.type === 'ERROR') {
         throw new ApiError(`the watch ended with ${event.object.code}`, event.object.code);
@@ -123,7 +126,7 @@ export class Watch<T extends KubeObject = KubeObject> {
       const { type, object } = event;
       this.resourceVersion = resourceVersion = object.metadata.resourceVersion ?? resourceVersion;
       this.heardAt = Date.now();
-      this.#failures = 0;
+      this.#failures = hangUps = 0;
       if (type === 'BOOKMARK') return;
       if (type === 'DELETED') this.objects.delete(namespacedName(object.metadata));
       else this.objects.set(namespacedName(object.metadata), object);
@@ -139,7 +142,8 @@ export class Watch<T extends KubeObject = KubeObject> {
         await this.api.watch(this.scope, resourceVersion, seconds, onEvent, this.#request.signal);
       } catch (error) {
         const isOurDoing = this.#request.signal.aborted;
-        if (!isOurDoing && (!(error instanceof HungUp) || ++this.#failures > MOST_RESUMPTIONS)) throw error;
+        if (error instanceof HungUp && Date.now() - startedAt > WORKING_MS) this.#failures = hangUps = 0;
+        if (!isOurDoing && (!(error instanceof HungUp) || ++hangUps > MOST_RESUMPTIONS)) throw error;
         listAt = Math.min(listAt, Date.now() + periodMs);
         await (isOurDoing ? this.#paused : this.inTurn(() => sleep(retryDelay(1, error, LONGEST_RETRY_MS))));
         continue;
@@ -151,7 +155,7 @@ export class Watch<T extends KubeObject = KubeObject> {
       }
       if (Math.abs(lastedMs - seconds * 1000) > ON_TIME_MS) listAt = Math.min(listAt, Date.now() + periodMs);
       this.heardAt = Date.now();
-      this.#failures = 0;
+      this.#failures = hangUps = 0;
     }
   }
 

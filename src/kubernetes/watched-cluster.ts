@@ -2,7 +2,7 @@ import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { READ_TIMEOUT_MS } from '../runtime/admission.ts';
 import type { Cluster, WatchOptions } from '../runtime/cluster.ts';
-import type { Facts, Key, Scope } from '../runtime/facts.ts';
+import { isUnfiltered, type Facts, type Key, type Scope } from '../runtime/facts.ts';
 import { limiter } from '../runtime/limiter.ts';
 import type { Resource } from '../runtime/resources.ts';
 import { scopeName, type Api } from './api.ts';
@@ -12,6 +12,8 @@ import { Watch, type WatchEvents } from './watch.ts';
 interface Registration {
   readonly watch: Watch;
   readonly listeners: Set<Listener>;
+  /** For a watch on all of a kind in every namespace: the keys of each namespace's objects. */
+  readonly byNamespace?: Map<string, Set<string>>;
 }
 
 interface WatchObserver {
@@ -114,8 +116,14 @@ export class WatchedCluster implements Cluster {
 
   #register(scope: Scope): Registration {
     const listeners = new Set<Listener>();
+    const isWide = scope.resource.namespaced && !scope.namespace && isUnfiltered(scope);
+    const byNamespace = isWide ? new Map<string, Set<string>>() : undefined;
     const events: WatchEvents<KubeObject> = {
       changed: (object, gone) => {
+        const { namespace = '' } = object.metadata;
+        const keys = byNamespace?.getOrInsert(namespace, new Set());
+        keys?.[gone ? 'delete' : 'add'](namespacedName(object.metadata));
+        if (keys?.size === 0) byNamespace?.delete(namespace);
         this.#view = undefined;
         for (const listener of listeners) listener.deliver(object, gone);
       },
@@ -129,7 +137,7 @@ export class WatchedCluster implements Cluster {
     const watch = new Watch(this.api, scope, this.watchSeconds, events, this.#listing);
     const key = indexKey(scope.resource, scope.namespace, scope.name);
     this.#index.set(key, [...(this.#index.get(key) ?? []), watch]);
-    const registration = { watch, listeners };
+    const registration = { watch, listeners, byNamespace };
     this.#registered.set(scopeName(scope), registration);
     if (this.#firstLists) this.#start(watch);
     return registration;
@@ -166,6 +174,13 @@ export class WatchedCluster implements Cluster {
   }
 
   async #list<T extends KubeObject>(scope: Scope<T>): Promise<readonly T[]> {
+    const wide = scope.namespace
+      ? this.#registered.get(scopeName({ ...scope, namespace: undefined }))
+      : undefined;
+    if (wide?.byNamespace && !wide.watch.failure) {
+      const keys = wide.byNamespace.get(scope.namespace ?? '') ?? [];
+      return [...keys].flatMap((key) => wide.watch.objects.get(key) ?? []) as T[];
+    }
     const watch = this.#registered.get(scopeName(scope))?.watch;
     await watch?.caughtUp;
     return watch && !watch.failure

@@ -32,6 +32,13 @@ export interface Rule<T extends KubeObject = KubeObject> {
   onAdmitted?(write: Write<T>, arrivedAt: number): Promise<Effects>;
 }
 
+/** Changes one kind of object as it is written. */
+export interface Mutator<T extends KubeObject = KubeObject> {
+  readonly resource: Resource<T>;
+  /** The fields to set, by their JSON pointers. */
+  mutate(write: Write<T>): Promise<Record<string, unknown> | undefined>;
+}
+
 export type OnAdmitted<T extends KubeObject> = NonNullable<Rule<T>['onAdmitted']>;
 
 /** We answer within 3 s of a review's arrival. The rest is for the answer's way back. */

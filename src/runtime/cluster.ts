@@ -18,7 +18,13 @@ export class ApiError extends Unreadable {
 export class Denied extends ApiError {
   readonly #reason: string;
 
-  constructor(message: string, status: number, reason: string) {
+  constructor(
+    message: string,
+    status: number,
+    reason: string,
+    /** Such as "The webhook a.example.com". */
+    readonly by: string,
+  ) {
     super(message, status);
     this.#reason = reason;
   }

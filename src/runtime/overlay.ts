@@ -1,6 +1,6 @@
 import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
-import type { Facts, Key, Scope } from './facts.ts';
+import { isUnfiltered, type Facts, type Key, type Scope } from './facts.ts';
 import type { Resource } from './resources.ts';
 
 /** The same facts, as if these objects were stored. They go by `namespace/name`, and one that is undefined is absent. */
@@ -18,9 +18,7 @@ export function withObjects<T extends KubeObject>(
       const stored = await facts.list(scope);
       if (scope.resource.kind !== resource.kind) return stored;
       const listed = new Set(stored.map(({ metadata }) => namespacedName(metadata)));
-      const isWhole = [scope.namespace, scope.name, scope.label, scope.type].every(
-        (each) => each === undefined,
-      );
+      const isWhole = scope.namespace === undefined && isUnfiltered(scope);
       const laidOver = [...objects].flatMap(([name, object]) =>
         object && (isWhole || listed.has(name)) ? [object] : [],
       );

@@ -31,7 +31,9 @@ interface RecordChange<T> {
   readonly onlyIf?: (records: Records<T>) => boolean;
 }
 
-interface Waiting<T> extends RecordChange<T> {
+interface Waiting<T> {
+  /** Returns why it made no change, if it made none. */
+  readonly edit: (records: Map<string, T>) => ApiError | undefined;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
 }
@@ -73,10 +75,22 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
   }
 
   /** Fails with 409 unless the stored record is still `from`. So a change to the same record confirms it. */
-  update(runtime: Runtime, change: RecordChange<T>): Promise<void> {
+  update(runtime: Runtime, { key, from, to, onlyIf }: RecordChange<T>): Promise<void> {
+    return this.edit(runtime, (records) => {
+      if (!sameRecord(records.get(key), from) || onlyIf?.(records) === false) {
+        return new ApiError(`the record of ${key} has changed`, 409);
+      }
+      if (!to) records.delete(key);
+      else if (!sameRecord(from, to)) records.set(key, to);
+      return undefined;
+    });
+  }
+
+  /** `edit` is given the stored records, and again if they have changed before they could be written. */
+  edit(runtime: Runtime, edit: Waiting<T>['edit']): Promise<void> {
     return new Promise((resolve, reject) => {
       const batch = this.#batches(runtime.cluster);
-      batch.waiting.push({ ...change, resolve, reject });
+      batch.waiting.push({ edit, resolve, reject });
       if (!batch.writing) void this.#writeBatches(runtime);
     });
   }
@@ -97,16 +111,13 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
   async #write(runtime: Runtime, changes: readonly Waiting<T>[], attempt = 1): Promise<void> {
     const { cluster, namespace } = runtime;
     const state = await readState(cluster.live(), namespace);
-    const records = new Map(this.in(state));
-    const accepted = new Set<Waiting<T>>();
-    for (const change of changes) {
-      const { key, from, to, onlyIf } = change;
-      if (!sameRecord(records.get(key), from) || onlyIf?.(records) === false) continue;
-      accepted.add(change);
-      if (to) records.set(key, to);
-      else records.delete(key);
-    }
-    if ([...accepted].some(({ from, to }) => !sameRecord(from, to))) {
+    const stored = this.in(state);
+    const records = new Map(stored);
+    const refusals = changes.map(({ edit }) => edit(records));
+    if (
+      records.size !== stored.size ||
+      records.entries().some(([key, record]) => stored.get(key) !== record)
+    ) {
       try {
         await cluster.patch(secrets, state.secret, { data: this.#pack(records) });
       } catch (error) {
@@ -116,9 +127,9 @@ export class RecordTable<S extends TSchema, T extends object = Static<S> & objec
         return this.#write(runtime, changes, attempt + 1);
       }
     }
-    for (const change of changes) {
-      if (accepted.has(change)) change.resolve();
-      else change.reject(new ApiError(`the record of ${change.key} has changed`, 409));
+    for (const [index, { resolve, reject }] of changes.entries()) {
+      if (refusals[index]) reject(refusals[index]);
+      else resolve();
     }
   }
 

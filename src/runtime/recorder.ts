@@ -37,6 +37,11 @@ export const ACTIONS = {
   'pool-rolled': 'Normal',
   'roll-stalled': 'Warning',
   'roll-done': 'Normal',
+  'pool-stale': 'Warning',
+  'admission-off': 'Warning',
+  'sync-denied': 'Warning',
+  'write-refused': 'Warning',
+  'credential-expiring': 'Warning',
   'record-unreadable': 'Warning',
   'record-repaired': 'Warning',
   'key-created': 'Normal',
@@ -57,11 +62,37 @@ export interface Recorder {
   emit(action: Action, message: string, dedupKey?: string, details?: Details): void;
 }
 
+/** The dedupKey for a trouble that lasts, since the API server keeps an Event for only an hour. */
+export const hourly = (): string => new Date().toISOString().slice(0, 13);
+
 export type RecorderFor = (resource: Resource, object: KubeObject) => Recorder;
 
-/** What the features count for the metrics. */
-export interface Gauges {
-  readonly staleDependents: Set<string>;
-  readonly failingConfigs: Set<string>;
-  readonly stalledRolls: Set<string>;
+/** What the features count, each with its metric's name and help. */
+export const GAUGES = {
+  staleDependents: ['stale_dependents', 'Dependents that do not hold what the stored pull secret says.'],
+  failingConfigs: ['failing_machineosconfigs', 'Stored MachineOSConfigs that would be denied now.'],
+  stalledRolls: ['stalled_rolls', 'Rolls of Cluster API pools that make no progress.'],
+  stalePools: ['stale_pools', 'MachineConfigPools that have not finished taking the stored credentials.'],
+  missingWebhooks: [
+    'missing_webhook_configurations',
+    "Those of pullguard's webhook configurations that are gone.",
+  ],
+  deniedWriters: [
+    'denied_syncs',
+    'Objects of which pullguard has been denying a repeated or automated update.',
+  ],
+  refusedWrites: ['refused_writes', 'Restarts and rolls whose writes the API server refuses.'],
+  expiringCredentials: ['expiring_credentials', 'Tokens that have expired, or soon will.'],
+} as const;
+
+/** Each holds the names of what it counts. */
+export type Gauges = Readonly<Record<keyof typeof GAUGES, Set<string>>>;
+
+export const newGauges = (): Gauges =>
+  Object.fromEntries(Object.keys(GAUGES).map((key) => [key, new Set<string>()])) as Gauges;
+
+/** For a gauge that is counted whole each time. */
+export function setGauge(gauge: Set<string>, names: readonly string[]): void {
+  gauge.clear();
+  for (const name of names) gauge.add(name);
 }

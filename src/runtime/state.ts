@@ -109,3 +109,6 @@ export function keepRecord<S extends TSchema>(
     else last = found;
   });
 }
+
+export const thawState = (namespace: string): string =>
+  `delete it, and a running replica puts it back as it was, but mutable: ${sh`oc -n ${namespace} delete secret ${NAME}`}`;

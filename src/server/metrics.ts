@@ -1,7 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Verdict } from '../core/verdict.ts';
 import type { Watch } from '../kubernetes/watch.ts';
-import type { Gauges } from '../runtime/recorder.ts';
+import { GAUGES, type Gauges } from '../runtime/recorder.ts';
 
 interface Readings {
   readonly gauges: Gauges;
@@ -30,18 +30,10 @@ export class Metrics {
   });
 
   constructor(readings: Readings) {
-    const { staleDependents, failingConfigs, stalledRolls } = readings.gauges;
-    this.#gauge(
-      'stale_dependents',
-      'Dependents that do not hold what the stored pull secret says.',
-      (gauge) => gauge.set(staleDependents.size),
-    );
-    this.#gauge('failing_machineosconfigs', 'Stored MachineOSConfigs that would be denied now.', (gauge) =>
-      gauge.set(failingConfigs.size),
-    );
-    this.#gauge('stalled_rolls', 'Rolls of Cluster API pools that make no progress.', (gauge) =>
-      gauge.set(stalledRolls.size),
-    );
+    for (const key of Object.keys(GAUGES) as (keyof Gauges)[]) {
+      const [name, help] = GAUGES[key];
+      this.#gauge(name, help, (gauge) => gauge.set(readings.gauges[key].size));
+    }
     this.#gauge(
       'values_not_applied',
       'Whether the installed values hold a change that this replica does not act on.',

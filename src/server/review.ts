@@ -93,13 +93,7 @@ export function answer({ uid }: ReviewRequest, decision: Decision): string {
   });
 }
 
-export function annotated(
-  { uid }: ReviewRequest,
-  { metadata }: KubeObject,
-  annotations: Record<string, string>,
-): string {
-  const patch = [
-    { op: 'add', path: '/metadata/annotations', value: { ...metadata.annotations, ...annotations } },
-  ];
+export function patched({ uid }: ReviewRequest, fields: Record<string, unknown>): string {
+  const patch = Object.entries(fields).map(([path, value]) => ({ op: 'add', path, value }));
   return reply({ uid, allowed: true, patchType: 'JSONPatch', patch: toBase64(JSON.stringify(patch)) });
 }

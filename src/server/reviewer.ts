@@ -8,15 +8,14 @@ import { SELF_TEST_LABEL } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import { shorten } from '../core/text.ts';
 import type { Decision, Write } from '../core/verdict.ts';
-import type { BareMetalFeature } from '../features/bare-metal/feature.ts';
 import type { OnAdmittedWrite } from '../features/history/feature.ts';
-import { admit, ANSWER_BY_MS, type Rule } from '../runtime/admission.ts';
+import { admit, ANSWER_BY_MS, type Mutator, type Rule } from '../runtime/admission.ts';
 import type { Cluster } from '../runtime/cluster.ts';
 import { withTimeout } from '../runtime/limiter.ts';
-import { hosts, secrets, type Resource } from '../runtime/resources.ts';
+import { secrets, type Resource } from '../runtime/resources.ts';
 import type { Log } from './log.ts';
 import type { Metrics } from './metrics.ts';
-import { admitted, annotated, answer, codesOf, writeIn, type ReviewRequest } from './review.ts';
+import { admitted, answer, codesOf, patched, writeIn, type ReviewRequest } from './review.ts';
 
 type Outcome = Awaited<ReturnType<typeof admit>>;
 
@@ -45,11 +44,12 @@ const registriesIn = ({ before, after }: Write) =>
 export class Reviewer {
   constructor(
     private readonly rules: readonly Rule[],
-    private readonly stamp: BareMetalFeature['stamp'] | undefined,
+    private readonly mutators: readonly Mutator[],
     private readonly cluster: Cluster,
     private readonly log: Log,
     private readonly metrics: Metrics,
     private readonly onAdmitted?: OnAdmittedWrite,
+    private readonly onDenied?: OnAdmittedWrite,
   ) {}
 
   async validate(request: ReviewRequest, arrivedAt: number): Promise<string> {
@@ -93,20 +93,21 @@ export class Reviewer {
     return answer(request, decision);
   }
 
-  /** The decision on the same write follows in `validate`, and its audit line has the stamp. */
   async mutate(request: ReviewRequest, arrivedAt: number): Promise<string> {
-    const write = isAbout(request, hosts) ? tryParse(() => writeIn(request, hosts)) : undefined;
-    if (!this.stamp || write instanceof Unreadable || !write?.after) return admitted(request);
-    const stamping = this.stamp(write).catch((error: unknown) => this.#logFailure(error));
-    const annotations = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), stamping);
-    return annotations ? annotated(request, write.after, annotations) : admitted(request);
+    const mutator = this.mutators.find(({ resource }) => isAbout(request, resource));
+    const write = mutator && tryParse(() => writeIn(request, mutator.resource));
+    if (!write || write instanceof Unreadable) return admitted(request);
+    const mutating = mutator.mutate(write).catch((error: unknown) => this.#logFailure(error));
+    const fields = await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), mutating);
+    return fields ? patched(request, fields) : admitted(request);
   }
 
   async #decide(resource: Resource, rules: Rule[], write: Write, arrivedAt: number): Promise<Outcome> {
     try {
       const outcome = await admit(rules, write, this.cluster, arrivedAt);
-      if (outcome && outcome.verdict !== 'denied' && this.onAdmitted) {
-        await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), this.onAdmitted(resource, write, outcome));
+      const observer = outcome?.verdict === 'denied' ? this.onDenied : this.onAdmitted;
+      if (outcome && observer) {
+        await withTimeout(arrivedAt + ANSWER_BY_MS - Date.now(), observer(resource, write, outcome));
       }
       return outcome;
     } catch (error) {

@@ -6,8 +6,10 @@ import type { Identity } from '../core/certificates.ts';
 import { messageOf } from '../core/text.ts';
 import { guardsHosts, guardsMachineOSConfigs, sourceOf } from '../core/values/settings.ts';
 import { rulesFor } from '../features/admission/rules.ts';
+import { alertsFeature } from '../features/alerts/feature.ts';
 import { bareMetalFeature } from '../features/bare-metal/feature.ts';
 import { dependentsFeature } from '../features/dependents/feature.ts';
+import { linkNewAccounts } from '../features/dependents/new-accounts.ts';
 import { historyFeature } from '../features/history/feature.ts';
 import { machineOSConfigFeature } from '../features/machine-os-config/feature.ts';
 import { machinePoolsFeature } from '../features/machine-pools/feature.ts';
@@ -16,10 +18,11 @@ import { Api } from '../kubernetes/api.ts';
 import { Connection } from '../kubernetes/connection.ts';
 import type { ClusterChoice } from '../kubernetes/kubeconfig.ts';
 import { WatchedCluster } from '../kubernetes/watched-cluster.ts';
-import { ANSWER_BY_MS } from '../runtime/admission.ts';
+import { ANSWER_BY_MS, type Mutator } from '../runtime/admission.ts';
 import { isConflictOrNotFound } from '../runtime/cluster.ts';
 import { withTimeout } from '../runtime/limiter.ts';
 import { watchPlatform } from '../runtime/platform-facts.ts';
+import { newGauges } from '../runtime/recorder.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { keepState } from '../runtime/state.ts';
 import { WorkQueue, type Task } from '../runtime/work-queue.ts';
@@ -68,11 +71,7 @@ async function connect(options: ServeOptions, log: Log): Promise<Runtime & { clu
       log.error({ watch, stack }, "pullguard failed on a watch's event, and will try again");
     },
   });
-  const gauges = {
-    staleDependents: new Set<string>(),
-    failingConfigs: new Set<string>(),
-    stalledRolls: new Set<string>(),
-  };
+  const gauges = newGauges();
   const recorderFor = createRecorder(log, cluster, queue);
   return { settings, namespace: options.namespace, cluster, queue, recorderFor, gauges };
 }
@@ -91,7 +90,9 @@ function addFeatures(runtime: Runtime, values: LiveValues, installed: boolean) {
   const rules = rulesFor(settings, { fanOut: pullSecret.fanOut, prepareBoot: bareMetal?.prepareBoot });
   const source = sourceOf(settings);
   const onAdmitted = source && historyFeature(runtime, source);
-  return { rules, onAdmitted, stamp: bareMetal?.stamp, ensureState, firstLook: bareMetal?.firstLook };
+  const mutators: Mutator[] = [linkNewAccounts(runtime, values), ...(bareMetal ? [bareMetal.stamp] : [])];
+  const onDenied = alertsFeature(runtime, values, installed);
+  return { rules, onAdmitted, onDenied, mutators, ensureState, firstLook: bareMetal?.firstLook };
 }
 
 /** Tries twice, in case the other replica got there first. The queue has the task too, and does not give up. */
@@ -108,7 +109,11 @@ export async function serve(options: ServeOptions): Promise<void> {
   const runtime = await connect(options, log);
   const { settings, cluster, queue, gauges } = runtime;
   const values = new LiveValues(runtime);
-  const { rules, onAdmitted, stamp, ensureState, firstLook } = addFeatures(runtime, values, installed);
+  const { rules, onAdmitted, onDenied, mutators, ensureState, firstLook } = addFeatures(
+    runtime,
+    values,
+    installed,
+  );
 
   let identity: Identity | undefined;
   const metrics = new Metrics({
@@ -117,7 +122,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     certificateExpiry: () => identity?.expiresAt,
     valuesNotApplied: () => values.isBehind,
   });
-  const webhook = webhookServer(new Reviewer(rules, stamp, cluster, log, metrics, onAdmitted));
+  const webhook = webhookServer(new Reviewer(rules, mutators, cluster, log, metrics, onAdmitted, onDenied));
   const useIdentity = (next: Identity) => {
     identity = next;
     webhook.useCertificate(next);

@@ -42,7 +42,12 @@ test.each([
   ['merges with infra/registry', plain(entry({ mergeWith: [source] }))],
   [
     'cannot use a namespaceSelector with the name registry',
-    plain(entry({ name: 'registry', namespaces: undefined, namespaceSelector: { matchLabels: { a: 'b' } } })),
+    {
+      ...plain(
+        entry({ name: 'registry', namespaces: undefined, namespaceSelector: { matchLabels: { a: 'b' } } }),
+      ),
+      admissionPolicy: { enabled: false },
+    },
   ],
 ])('Helm and the server both refuse: %s', async (reason, values) => {
   expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(reason) });

@@ -167,9 +167,11 @@ test.each([
 });
 
 test('every alert says what to do, about a metric that exists', async () => {
-  const source = readFileSync(new URL('../../src/server/metrics.ts', import.meta.url), 'utf8');
+  const source = ['server/metrics', 'runtime/recorder']
+    .map((file) => readFileSync(new URL(`../../src/${file}.ts`, import.meta.url), 'utf8'))
+    .join();
   const { rules } = (await render(EVERYTHING))('PrometheusRule').spec.groups[0];
-  expect(rules).toHaveLength(7);
+  expect(rules).toHaveLength(11);
   for (const { expr, annotations } of rules) {
     expect(annotations.description).toMatch(/Run|Look|Delete/);
     for (const [, metric] of expr.matchAll(/pullguard_(\w+)/g)) expect(source).toContain(`'${metric}'`);
@@ -249,4 +251,37 @@ test('every object has the standard labels, and the selector stays as it was rel
   expect(chart('Deployment').spec.selector).toEqual({
     matchLabels: { 'app.kubernetes.io/name': 'pullguard' },
   });
+});
+
+describe('the webhook for new accounts', () => {
+  const entry = (more) => ({ name: 'regcred', registries: ['*'], ...more });
+  const namespaceSelector = { matchLabels: { team: 'yes' } };
+  const hooksFor = async (...dependents) =>
+    (await render({ dependents }))('MutatingWebhookConfiguration').webhooks.filter(({ name }) =>
+      name.startsWith('accounts'),
+    );
+
+  test('exists only for the namespaces of entries that link, and fails open', async () => {
+    const silent = entry({ name: 'other', namespaces: ['other'] });
+    expect(await hooksFor(silent)).toEqual([]);
+    const named = entry({ name: 'named', namespaces: ['ci'], serviceAccounts: ['default'] });
+    expect(await hooksFor(silent, named, entry({ namespaceSelector, serviceAccounts: ['*'] }))).toMatchObject(
+      [
+        { failurePolicy: 'Ignore', namespaceSelector: { matchExpressions: [{ values: ['ci'] }] } },
+        { failurePolicy: 'Ignore', namespaceSelector },
+      ],
+    );
+  });
+});
+
+test("a selector for the source's name is refused without the admission policy", async () => {
+  const dependents = [
+    { name: 'pull-secret', registries: ['*'], namespaceSelector: { matchLabels: { a: 'b' } } },
+  ];
+  const values = { dependents, admissionPolicy: { enabled: false } };
+  const reason = 'which only the admission policy prevents';
+  expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(reason) });
+  expect(() => parseValues(asText(values), 'values')).toThrow(reason);
+  expect((await template({ dependents }, '1.29.0')).stderr).toContain(reason);
+  expect(await template({ dependents }, '1.30.0')).toMatchObject({ code: 0 });
 });

@@ -1,6 +1,8 @@
 import { entriesIn, parseAuthFile } from '../../src/core/credentials/auth-file.ts';
 import { problemFindings } from '../../src/features/dependents/core/problems.ts';
-import { narrow, render } from '../../src/features/dependents/core/render.ts';
+import { narrow } from '../../src/features/dependents/core/narrow.ts';
+import { takeTurn, waitFor } from '../../src/features/dependents/core/turns.ts';
+import { render } from '../../src/features/dependents/core/render.ts';
 import { selects } from '../../src/core/selector.ts';
 import { summarise } from '../../src/core/findings.ts';
 import { GLOBAL_SECRET } from '../../src/core/names.ts';
@@ -15,6 +17,14 @@ test.each([
   ['keys below stay, and siblings go', { 'quay.io/acme/app': 'app:x', 'quay.io/acme2': 'other:x' }, ['quay.io/acme'], { 'quay.io/acme/app': 'app' }],
   ['another port is another registry', { 'quay.io:443': 'port:x' }, ['quay.io'], {}],
   ["Docker Hub's old key counts", { 'https://index.docker.io/v1/': 'hub:x' }, ['docker.io/acme'], { 'docker.io/acme': 'hub' }],
+  ["a path after a scheme is no sibling's", { 'https://host.test/billing': 'billing:x', 'https://host.test/shop': 'shop:x' }, ['host.test/shop'], { 'host.test/shop': 'shop' }],
+  ['nor is it where there is no other', { 'https://host.test/billing': 'billing:x' }, ['host.test/shop'], {}],
+  ['it wins over the host', { 'host.test': 'host:x', 'https://host.test/shop/': 'shop:x' }, ['host.test/shop/web'], { 'host.test/shop/web': 'shop' }],
+  ['the whole host gets both', { 'https://host.test/billing': 'billing:x', 'https://host.test/shop': 'shop:x' }, ['host.test'], { 'host.test': 'billing', 'host.test/shop': 'shop' }],
+  ["the API's version is no path", { 'https://host.test/v2': 'host:x' }, ['host.test/shop'], { 'host.test/shop': 'host' }],
+  ['a wildcard is narrowed to the host', { '*.jfrog.test': 'any:x', '*.jfrog.test/shop': 'shop:x' }, ['acme.jfrog.test'], { 'acme.jfrog.test': 'any', 'acme.jfrog.test/shop': 'shop' }],
+  ['the host itself wins over a wildcard', { '*.jfrog.test': 'any:x', 'acme.jfrog.test': 'acme:x' }, ['acme.jfrog.test'], { 'acme.jfrog.test': 'acme' }],
+  ['half a segment is a sibling, though the kubelet would try it', { 'quay.io/shop': 'shop:x' }, ['quay.io/shop-admin'], {}],
 ])('%s', (_, logins, prefixes, expected) => {
   const kept = narrow(entriesIn(parseAuthFile(authFile(logins))), prefixes);
   expect(Object.fromEntries([...kept].map(([key, { credential }]) => [key, credential.username]))).toEqual(expected);
@@ -106,4 +116,16 @@ test("thousands of problems fit in the API server's 4 KiB of warnings, the rare 
   expect(warnings.join().match(/team-\d+/g).length + Number(/and (\d+) more/.exec(warnings.at(-1))[1])).toBe(
     5000,
   );
+});
+
+test('twenty restarts go at once and the rest in their turns, which serve once and lapse', () => {
+  const turns = new Map();
+  const take = (key, after, now) => (
+    takeTurn(turns, key, after, 60, now),
+    waitFor(turns.get(key), after, now)
+  );
+  const waits = Array.from({ length: 23 }, (_, index) => take(`w${index}`, 0, 1e6));
+  expect(waits).toEqual([...Array(20).fill(0), 1000, 2000, 3000]);
+  expect([take('w22', 0, 1e6 + 500), take('w0', 1, 1e6 + 500)]).toEqual([2500, 3500]);
+  expect([waitFor(turns.get('w22'), 0, 2e6), take('w22', 0, 2e6), turns.size]).toEqual([undefined, 0, 1]);
 });

@@ -1,6 +1,11 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { Connection } from '../../src/kubernetes/connection.ts';
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, KEY, namespace, secret } from '../support/fixtures.js';
-import { must, sampleCluster, useLab } from '../support/lab.js';
+import { must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { folderWith } from '../support/programs.js';
 
 // More watches than one HTTP/2 connection carries.
 const TEAMS = Array.from({ length: 100 }, (_, index) => `team-${index}`);
@@ -39,6 +44,35 @@ describe('over HTTP/2', () => {
       expect(cluster.log({ msg: 'A watch is failing' })).toEqual([]);
     },
   );
+
+  test('a quiet watch outlasts any number of cuts', async () => {
+    for (let cuts = 0; cuts < 6; cuts++) {
+      proxy.cutConnections();
+      await sleep(2000);
+    }
+    expect(cluster.log({ msg: 'A watch is failing' })).toEqual([]);
+  });
+});
+
+test('requests that time out one after another do not each replace the connections that work', async () => {
+  let connections = 0;
+  const server = createServer((request, reply) => request.url === '/quick' && reply.end('{}'));
+  await once(server.on('connection', () => connections++).listen(0, '127.0.0.1'), 'listening');
+  const config = {
+    'current-context': 'a',
+    contexts: [{ name: 'a', context: { cluster: 'a' } }],
+    clusters: [{ name: 'a', cluster: { server: `http://127.0.0.1:${server.address().port}` } }],
+  };
+  const connection = await Connection.open({
+    kubeconfig: join(folderWith({ config: JSON.stringify(config) }), 'config'),
+  });
+  const get = (path, timeoutMs) => connection.text({ method: 'GET', path, timeoutMs });
+  for (let round = 0; round < 5; round++) {
+    await Promise.all(Array.from({ length: 10 }, () => get('/quick', 5000)));
+    await expect(get('/slow', 50)).rejects.toThrow('no reply');
+  }
+  server.close().closeAllConnections();
+  expect(connections).toBeLessThan(25);
 });
 
 describe('behind a proxy that speaks only HTTP/1.1', () => {

@@ -1,10 +1,13 @@
 /** The project's image and chart under a real kubelet, containerd, kube-proxy, scheduler and controller manager. */
+import { stateFile } from '../../lab/node/host.ts';
 import { SHELL_IMAGE } from '../../lab/node/images.ts';
 import { PRIVATE_REGISTRY, setPassword } from '../../lab/node/registry.ts';
 import { base64, KEY, MACHINE_API, namespace, object, secret } from '../support/fixtures.js';
 import { must, steadily } from '../support/lab.js';
+import { pullguard } from '../support/programs.js';
 import { inTime, REPLICAS, useNode } from './cluster.js';
 
+const TEAM = { team: 'yes' };
 const APP_REGISTRY = 'app.example.com';
 setPassword('stand-in', 'never-rotated');
 const standInLogin = (name) => secret(`${name}/stand-in`, { [PRIVATE_REGISTRY]: 'stand-in:never-rotated' });
@@ -14,6 +17,12 @@ const cluster = useNode({
   values: {
     dependents: [
       { name: 'regcred', namespaces: ['ci'], registries: ['*'], serviceAccounts: ['default'] },
+      {
+        name: 'team-pull',
+        namespaceSelector: { matchLabels: TEAM },
+        registries: ['*'],
+        serviceAccounts: ['*'],
+      },
       {
         name: 'app',
         namespaces: ['ci'],
@@ -111,6 +120,87 @@ describe('when the registry revokes the old password as soon as a rotation retur
     }
   });
 });
+
+const pulling = (image = SHELL_IMAGE) => ({
+  restartPolicy: 'Never',
+  containers: [{ name: 'app', image, imagePullPolicy: 'Always', command: ['sleep', '0'] }],
+});
+
+test("a new namespace's first pod pulls, twenty times of twenty", async () => {
+  setPassword('tenant', (await cluster.rotate(PRIVATE_REGISTRY, 'tenant')).password);
+  const teams = Array.from({ length: 20 }, (_, index) => `team-${index}`);
+  const job = (team) =>
+    object('batch/v1', 'Job', `${team}/first`, { spec: { backoffLimit: 0, template: { spec: pulling() } } });
+  for (const team of teams) {
+    must(await cluster.admin.create(namespace(team, TEAM)));
+    must(await cluster.admin.create(job(team)));
+  }
+  for (const team of teams) {
+    await inTime(async () => expect((await cluster.read(job(team))).status.succeeded).toBe(1));
+  }
+}, 240_000);
+
+test('explain pod agrees with the kubelet', async () => {
+  const [login, host] = ['stand-in:never-rotated', PRIVATE_REGISTRY];
+  const auth = base64(login);
+  const oddLogin = 'odd:never-rotated';
+  setPassword(...oddLogin.split(':'));
+  const cases = {
+    plain: [{ [host]: login }],
+    scheme: [{ [`https://${host}/v2/`]: login }],
+    path: [{ [`http://${host}/apps`]: login }],
+    'other-path': [{ [`https://${host}/billing`]: login }],
+    'half-segment': [{ [`${host}/ap`]: login }],
+    wildcard: [{ '127.0.*.1:5000': login }],
+    'wildcard-over-dots': [{ '*.1:5000': login }],
+    'no-port': [{ '127.0.0.1': login }],
+    tag: [{ [SHELL_IMAGE]: login }],
+    fields: [{ [host]: { username: 'stand-in', password: 'never-rotated' } }],
+    unpadded: [{ [host]: { auth: base64(oddLogin).replace(/=+$/, '') } }],
+    token: [{ [host]: { identitytoken: 'never-rotated' } }],
+    'bad-neighbour': [{ [host]: login, 'a.test': { auth: '!' } }],
+    'no-colon': [{ [host]: login, 'a.test': { auth: base64('word') } }],
+    'no-wrapper': [JSON.stringify({ [host]: { auth } })],
+    opaque: [{ [host]: login }, { type: 'Opaque' }],
+    'wrapped-dockercfg': [
+      {},
+      {
+        type: 'kubernetes.io/dockercfg',
+        data: { '.dockercfg': base64(JSON.stringify({ auths: { [host]: { auth } } })) },
+      },
+    ],
+    missing: [],
+  };
+  must(await cluster.admin.create(namespace('explained')));
+  await inTime(() => cluster.read(object('v1', 'ServiceAccount', 'explained/default')));
+  const pod = (name, spec) =>
+    object('v1', 'Pod', `explained/${name}`, {
+      spec: { ...pulling(), imagePullSecrets: [{ name }], ...spec },
+    });
+  const values = stateFile('plain.json', { openshift: false });
+  const flags = ['-n', 'explained', '--values', values, '--kubeconfig', cluster.kubeconfig];
+  const [predicted, seen] = [{}, {}];
+  for (const [name, [content, more]] of Object.entries(cases)) {
+    if (content) must(await cluster.admin.create(secret(`explained/${name}`, content, more)));
+    // Held back from the node, so that the verdict cannot come from the pod's status.
+    must(await cluster.admin.create(pod(name, { schedulingGates: [{ name: 'example.com/wait' }] })));
+    predicted[name] = (await pullguard(['explain', `pod/${name}`, ...flags])).code === 0;
+    must(await cluster.admin.patch(pod(name), { spec: { schedulingGates: null } }));
+  }
+  for (const name of Object.keys(cases)) {
+    await inTime(async () => {
+      const [{ imageID, state }] = (await cluster.read(pod(name))).status.containerStatuses;
+      expect(imageID || state.waiting.reason).toMatch(/sha256|ErrImagePull|ImagePullBackOff/);
+      seen[name] = Boolean(imageID);
+    });
+    expect([name, (await pullguard(['explain', `pod/${name}`, ...flags])).code]).toEqual([
+      name,
+      seen[name] ? 0 : 1,
+    ]);
+  }
+  expect(predicted).toEqual(seen);
+  must(await cluster.admin.delete(namespace('explained')));
+}, 240_000);
 
 test("the pod runs under an arbitrary UID, with a read-only root and the kubelet's token", async () => {
   // As OpenShift's admission would.

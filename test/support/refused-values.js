@@ -21,7 +21,8 @@ export const REFUSED = [
   [[selecting(expression('team', 'NotIn', ['a']))], 'empty or only negative'],
   [[selecting(expression('team', 'DoesNotExist'))], 'empty or only negative'],
   [[selecting(expression('kubernetes.io/metadata.name', 'Exists'))], 'empty or only negative'],
-  [[{ ...team('a'), name: 'pull-secret' }], 'cannot use a namespaceSelector with the name pull-secret'],
+  [[{ ...team('a'), name: 'global-pull-secret-copy' }], "would grant writing OpenShift's own secret"],
+  [[entry({ serviceAccounts: ['*', 'default'] })], 'lists "*" beside other serviceAccounts'],
   [[entry({ namespaces: undefined })], 'needs either namespaces or namespaceSelector'],
   [[{ ...team('a'), namespaces: ['ci'] }], 'needs either namespaces or namespaceSelector'],
   [[entry({ registries: ['*', 'quay.io'] })], 'lists "*" beside other registries'],
@@ -37,5 +38,6 @@ export const ACCEPTED = [
   [team('a'), entry({ name: 'other' }), selecting({ matchLabels: { team: 'a' } }, { name: 'third' })],
   [selecting(expression('team', 'Exists'))],
   [entry({ name: 'pull-secret' })],
+  [entry({ serviceAccounts: ['*'] })],
   [entry({ registries: undefined, mergeWith: [{ namespace: 'ci', name: 'token' }] })],
 ];

@@ -3,8 +3,7 @@ Everything that pullguard may do, as JSON: the rules for each namespace, and und
 docs/security.md gives the reason for each.
 */}}
 {{- define "pullguard.grants" -}}
-{{- /* The ClusterRoleBinding is made even if it grants nothing, since it tells the commands where pullguard is. */}}
-{{- $grants := dict "*" list }}
+{{- $grants := dict }}
 {{- $read := "get list watch" }}
 {{- $keep := "get list watch create patch" }}
 {{- $own := .Release.Namespace }}
@@ -14,9 +13,7 @@ docs/security.md gives the reason for each.
 {{- include "pullguard.grant" (list $grants $own "" "events" "create" "") }}
 {{- include "pullguard.grant" (list $grants $own "" "secrets" $keep "pullguard-state") }}
 {{- include "pullguard.grant" (list $grants $own "" "secrets" ($selfManaged | ternary $keep $read) (include "pullguard.tlsSecret" .)) }}
-{{- if $selfManaged }}
-  {{- include "pullguard.grant" (list $grants "*" "admissionregistration.k8s.io" "validatingwebhookconfigurations mutatingwebhookconfigurations" "get list watch patch" "pullguard") }}
-{{- end }}
+{{- include "pullguard.grant" (list $grants "*" "admissionregistration.k8s.io" "validatingwebhookconfigurations mutatingwebhookconfigurations" ($selfManaged | ternary (print $read " patch") $read) "pullguard") }}
 
 {{- $source := include "pullguard.source" . | fromJson }}
 {{- with $source }}
@@ -34,6 +31,7 @@ docs/security.md gives the reason for each.
   {{- include "pullguard.grant" (list $grants "*" "config.openshift.io" "imagedigestmirrorsets imagetagmirrorsets" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "operator.openshift.io" "imagecontentsourcepolicies" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigpools" $read "") }}
+  {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigs" (.Values.bareMetal.enabled | ternary $read "get") "") }}
 {{- end }}
 
 {{- if and .Values.openshift .Values.machineOSConfig.enabled }}
@@ -49,7 +47,6 @@ docs/security.md gives the reason for each.
   {{- $machineApi := "openshift-machine-api" }}
   {{- include "pullguard.grant" (list $grants "*" "metal3.io" "baremetalhosts provisionings" $read "") }}
   {{- include "pullguard.grant" (list $grants "*" "" "nodes" $read "") }}
-  {{- include "pullguard.grant" (list $grants "*" "machineconfiguration.openshift.io" "machineconfigs" $read "") }}
   {{- include "pullguard.grant" (list $grants $machineApi "" "secrets" $keep "pull-secret") }}
   {{- include "pullguard.grant" (list $grants $machineApi "" "secrets" "get" "") }}
   {{- include "pullguard.grant" (list $grants $machineApi "" "pods" "list watch delete" "") }}
@@ -60,7 +57,7 @@ docs/security.md gives the reason for each.
   {{- range $namespace := $entry.namespaces | default (list "*") }}
     {{- include "pullguard.grant" (list $grants $namespace "" "secrets" (eq $namespace "*" | ternary (print $keep " delete") $keep) $entry.name) }}
     {{- range $entry.serviceAccounts }}
-      {{- include "pullguard.grant" (list $grants $namespace "" "serviceaccounts" "get list watch patch" .) }}
+      {{- include "pullguard.grant" (list $grants $namespace "" "serviceaccounts" "get list watch patch" (trimAll "*" .)) }}
     {{- end }}
     {{- range $entry.restart }}
       {{- include "pullguard.grant" (list $grants $namespace "apps" (print (lower .kind) "s") "get list watch patch" .name) }}

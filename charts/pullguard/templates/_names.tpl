@@ -28,5 +28,10 @@ What the server reads when it starts, so that a change needs new pods. It follow
 Values of other kinds restart the pods through their own fields.
 */}}
 {{- define "pullguard.serverValues" -}}
-{{ pick .Values "openshift" "pullSecret" "machineOSConfig" "bareMetal" "anonymousRegistries" "machinePools" "tls" "watchSeconds" "drainSeconds" | toJson }}
+{{ pick .Values "openshift" "pullSecret" "machineOSConfig" "bareMetal" "anonymousRegistries" "machinePools" "restartsPerMinute" "tls" "watchSeconds" "drainSeconds" | toJson }}
+{{- end }}
+
+{{/* "true" where the ValidatingAdmissionPolicy is made. `helm upgrade --reuse-values` leaves out values that the installed chart did not have. */}}
+{{- define "pullguard.hasPolicy" -}}
+{{- if and (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) (dig "enabled" true (.Values.admissionPolicy | default dict)) }}true{{ end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* What a schema cannot say about the values. src/features/dependents/core/declarations.ts refuses the same, and one test covers both. */}}
+{{/* What a schema cannot say about the values. src/core/values/refusals.ts refuses the same, and one test covers both. */}}
 {{- define "pullguard.refusals" -}}
 {{- if and .Values.openshift .Values.pullSecret.source }}{{ fail "pullSecret.source is only for openshift: false" }}{{ end }}
 {{- $all := .Values.dependents | default list }}
@@ -13,8 +13,6 @@
   {{- $_ := set $reserved "openshift-machine-api/pull-secret" "overlaps the built-in copy" }}
   {{- $_ := set $reserved "openshift-machine-config-operator/global-pull-secret-copy" "overlaps a copy that OpenShift keeps" }}
 {{- end }}
-{{- $reservedNames := list }}
-{{- range $target, $_ := $reserved }}{{ $reservedNames = append $reservedNames (base $target) }}{{ end }}
 
 {{- /* The first entry that writes each namespace/name. Selectors are few, so only they are compared one by one. */}}
 {{- $writers := dict }}
@@ -41,8 +39,10 @@
   {{- end }}
 
   {{- if $selects }}
-    {{- if has $entry.name $reservedNames }}
-      {{- $reasons = append $reasons (printf "cannot use a namespaceSelector with the name %s: that would grant writing %s" $entry.name ($.Values.openshift | ternary "OpenShift's own secret" "the source")) }}
+    {{- if and $.Values.openshift (eq $entry.name "global-pull-secret-copy") }}
+      {{- $reasons = append $reasons "cannot use a namespaceSelector with the name global-pull-secret-copy: that would grant writing OpenShift's own secret" }}
+    {{- else if and (eq $entry.name ($source.name | default "")) (not (include "pullguard.hasPolicy" $)) }}
+      {{- $reasons = append $reasons (printf "cannot use a namespaceSelector with the name %s: that would grant writing the source, which only the admission policy prevents. That needs Kubernetes 1.30 or later, and admissionPolicy.enabled" $entry.name) }}
     {{- end }}
     {{- $asksForALabel := not (empty $selector.matchLabels) }}
     {{- range $selector.matchExpressions }}
@@ -53,6 +53,7 @@
     {{- end }}
   {{- end }}
   {{- if and (has "*" ($entry.registries | default list)) (gt (len $entry.registries) 1) }}{{ $reasons = append $reasons "lists \"*\" beside other registries" }}{{ end }}
+  {{- if and (has "*" ($entry.serviceAccounts | default list)) (gt (len $entry.serviceAccounts) 1) }}{{ $reasons = append $reasons "lists \"*\" beside other serviceAccounts" }}{{ end }}
 
   {{- $overlapped := list }}
   {{- range $entry.namespaces }}

@@ -2,9 +2,9 @@
 RBAC says which objects pullguard may write. This says what it may write there, so that a stolen token is worth less.
 It does not depend on `dependents`, so old and new replicas both pass it throughout an upgrade.
 */}}
-{{- $isServed := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
-{{- /* `helm upgrade --reuse-values` leaves out values that the installed chart did not have. */}}
-{{- if and $isServed (dig "enabled" true (.Values.admissionPolicy | default dict)) }}
+{{- if include "pullguard.hasPolicy" . }}
+{{- $source := include "pullguard.source" . | fromJson }}
+{{- $isSource := empty $source | ternary "false" (printf "request.namespace == '%s' && request.name == '%s'" $source.namespace $source.name) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -34,7 +34,7 @@ spec:
     # Only for speed: a rotation updates thousands of such copies, and each would pass every validation below.
     - name: is-not-an-update-of-a-plain-copy
       expression: >-
-        !(request.kind.kind == 'Secret' && request.operation == 'UPDATE'
+        !(request.kind.kind == 'Secret' && request.operation == 'UPDATE' && !({{ $isSource }})
         && [dyn(object), dyn(oldObject)].all(s,
         s.type in ['kubernetes.io/dockerconfigjson', 'kubernetes.io/dockercfg'] && size(s.data) == 1
         && !has(s.immutable) && !has(s.metadata.finalizers) && !has(s.metadata.ownerReferences)
@@ -65,6 +65,10 @@ spec:
         {{ include "pullguard.celChanged" "metadata.annotations" }}
         .filter(k, k != 'deprecated.daemonset.template.generation')
   validations:
+    # RBAC allows it where a selector's copies have the source's name.
+    - message: pullguard may not write the source
+      reason: Forbidden
+      expression: {{ printf "variables.kind != 'Secret' || !(%s)" $isSource | quote }}
     - message: pullguard may write only registry secrets and its own
       reason: Forbidden
       expression: >-

@@ -50,6 +50,34 @@ spec:
           annotations:
             summary: The roll of a Cluster API pool makes no progress, and the other pools of its cluster wait for it.
             description: Run "{{ $cli }} pullguard status", which names the pool and says how to mend it, retry or go on.
+        - alert: PullguardPoolStale
+          expr: max(pullguard_stale_pools) > 0
+          for: 30m
+          labels: { severity: warning }
+          annotations:
+            summary: A MachineConfigPool has not taken the stored pull secret.
+            description: Run "{{ $cli }} pullguard status", which names the pool and what stops it. Do not revoke the old credential until it is current.
+        - alert: PullguardAdmissionOff
+          expr: max(pullguard_missing_webhook_configurations) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A webhook configuration of pullguard is gone, so writes are not checked and rotations are not synchronous.
+            description: Run "{{ $cli }} pullguard status", which prints the Helm command that puts it back.
+        - alert: PullguardWritesDenied
+          expr: max(pullguard_denied_syncs) > 0 or max(pullguard_refused_writes) > 0
+          for: 10m
+          labels: { severity: warning }
+          annotations:
+            summary: A change cannot get through. pullguard denies a controller's updates, or a restart or a roll is refused.
+            description: Run "{{ $cli }} get events -A --field-selector source=pullguard,type=Warning". SyncDenied and WriteRefused give the reason and the fix.
+        - alert: PullguardCredentialExpiring
+          expr: max(pullguard_expiring_credentials) > 0
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: A registry token has expired, or is about to, and nothing has renewed it.
+            description: Run "{{ $cli }} get events -A --field-selector reason=CredentialExpiring", which names the secret and the registry.
         - alert: PullguardWatchSilent
           expr: max by (pod, resource) (pullguard_watch_age_seconds) > 180
           for: 5m

@@ -86,13 +86,29 @@ webhooks:
     objectSelector:
       matchExpressions:
         - { key: pullguard.dev/self-test, operator: Exists }
-{{- if and .Values.openshift .Values.bareMetal.enabled }}
+{{- end }}
+{{- /* The namespaces in which accounts are linked, by the name of their webhook. */}}
+{{- $linking := dict }}
+{{- $named := list }}
+{{- range $index, $entry := .Values.dependents }}
+  {{- if and $entry.serviceAccounts $entry.namespaces }}
+    {{- $named = concat $named $entry.namespaces }}
+  {{- else if $entry.serviceAccounts }}
+    {{- $_ := set $linking (printf "accounts-%d" $index) $entry.namespaceSelector }}
+  {{- end }}
+{{- end }}
+{{- with $named }}
+  {{- $_ := set $linking "accounts" (dict "matchExpressions" (list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .))) }}
+{{- end }}
+{{- $stampsHosts := and .Values.openshift .Values.bareMetal.enabled }}
+{{- if or $stampsHosts $linking }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "pullguard.webhookMetadata" . | nindent 2 }}
 webhooks:
+  {{- if $stampsHosts }}
   - name: host-stamp.pullguard.dev
     {{- include "pullguard.callsUs" (list . "/mutate") | nindent 4 }}
     failurePolicy: Ignore
@@ -100,5 +116,15 @@ webhooks:
     rules:
       - { apiGroups: [metal3.io], apiVersions: [v1alpha1], resources: [baremetalhosts], operations: [CREATE, UPDATE], scope: Namespaced }
     {{- include "pullguard.notInfraEnv" . | nindent 4 }}
-{{- end }}
+  {{- end }}
+  {{- range $name, $selector := $linking }}
+  - name: {{ $name }}.pullguard.dev
+    {{- include "pullguard.callsUs" (list $ "/mutate") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts], operations: [CREATE], scope: Namespaced }
+    namespaceSelector:
+      {{- toYaml $selector | nindent 6 }}
+  {{- end }}
 {{- end }}

@@ -182,8 +182,14 @@ export function serialise(entries: Entries, format: Format): string {
 export const sameCredential = (a: Credential | undefined, b: Credential | undefined): boolean =>
   a?.username === b?.username && a?.password === b?.password;
 
-/** What a kubelet logs in with. Unlike the nodes' own tools, it also reads `username` and `password`. */
-export function loginOf({ credential, fields }: Entry): Credential | undefined {
+/** What a kubelet logs in with. Unlike the nodes' own tools, it also reads `username` and `password`, and an unpadded `auth`. */
+export function loginOf({ credential, flaw, fields }: Entry): Credential | undefined {
+  if (flaw) {
+    const auth = fields.get('auth')?.replace(/[\r\n]/g, '') ?? '';
+    return auth.endsWith('=')
+      ? undefined
+      : decodeAuth(auth.padEnd(Math.ceil(auth.length / 4) * 4, '=')).credential;
+  }
   const [username, password] = [fields.get('username'), fields.get('password')];
   if (credential || fields.get('auth') || !username || !password) return credential;
   return { username, password, auth: toBase64(`${username}:${password}`) };

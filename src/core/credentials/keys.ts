@@ -1,6 +1,7 @@
 /** The keys of an auth file, as names of registries. People also paste passwords and tokens there. */
 
-const HOST = /^(https?:\/\/)?(localhost|[\w*-]{1,63}(\.[\w*-]{1,63})+|[\w-]+(?=:\d))(:\d{1,5})?(?=\/|$)/i;
+const HOST =
+  /^(https?:\/\/)?(localhost|[\w*-]{1,63}(\.[\w*-]{1,63})+|[\w-]+(?=:\d)|\[[\da-f:]{2,39}\])(:\d{1,5})?(?=\/|$)/i;
 const PATH_SEGMENT = /^[a-z\d._-]*$/;
 
 /** The telemetry token shares the global pull secret, and is for no registry. */

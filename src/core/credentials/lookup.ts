@@ -39,7 +39,7 @@ export const keysWithin = (entries: Entries, key: string): string[] =>
     )
     .map(([other]) => other);
 
-const withoutPort = (name: string): string => name.replace(/^([^/]*):\d+(?=\/|$)/, '$1');
+export const withoutPort = (name: string): string => name.replace(/^([^/]*):\d+(?=\/|$)/, '$1');
 
 const NEAR_MISSES: readonly [(key: string, repository: string) => boolean, string][] = [
   [(key, repo) => key.endsWith('/') && isWithin(repo, key.slice(0, -1)), 'has a trailing slash'],

@@ -4,7 +4,7 @@ import { requirementsOf } from '../selector.ts';
 import { sourceOf, type Dependent, type Settings } from './settings.ts';
 
 /** The secrets that no entry may write or merge with, and why. */
-function reservedBy(settings: Settings): [Ref, string][] {
+export function reservedBy(settings: Settings): [Ref, string][] {
   const source = sourceOf(settings);
   const reserved: [Ref, string][] = source ? [[source, 'targets the source']] : [];
   if (settings.openshift) {
@@ -38,6 +38,14 @@ function mayOverlap(a: Dependent, b: Dependent): boolean {
   );
 }
 
+/** A selector's ClusterRole is for its name in every namespace. Only the chart knows whether the cluster serves policies. */
+function whyGrantsTooMuch(name: string, settings: Settings): string | undefined {
+  if (settings.openshift && name === GLOBAL_SECRET_COPY) return "OpenShift's own secret";
+  return name === sourceOf(settings)?.name && settings.admissionPolicy?.enabled === false
+    ? 'the source, which only the admission policy prevents. That needs Kubernetes 1.30 or later, and admissionPolicy.enabled'
+    : undefined;
+}
+
 function* refusalsOf(dependent: Dependent, index: number, settings: Settings): Generator<string> {
   const [all, reserved] = [settings.dependents, reservedBy(settings)];
   const { name, namespaces, namespaceSelector: selector, registries, mergeWith } = dependent;
@@ -47,14 +55,18 @@ function* refusalsOf(dependent: Dependent, index: number, settings: Settings): G
   for (const [ref, reason] of reserved) {
     if (names(dependent, ref)) yield `${reason}, ${namespacedName(ref)}`;
   }
-  if (selector && reserved.some(([ref]) => ref.name === name)) {
-    const what = settings.openshift ? "OpenShift's own secret" : 'the source';
-    yield `cannot use a namespaceSelector with the name ${name}: that would grant writing ${what}`;
+  const granted = selector && whyGrantsTooMuch(name, settings);
+  if (granted) {
+    yield `cannot use a namespaceSelector with the name ${name}: that would grant writing ${granted}`;
   }
   if (selector && !asksForALabel(selector)) {
     yield "has a namespaceSelector that is empty or only negative, so any tenant's new project would match";
   }
-  if (registries.includes('*') && registries.length > 1) yield 'lists "*" beside other registries';
+  for (const field of ['registries', 'serviceAccounts'] as const) {
+    if (dependent[field].includes('*') && dependent[field].length > 1) {
+      yield `lists "*" beside other ${field}`;
+    }
+  }
   const earlier = all.slice(0, index).findIndex((other) => mayOverlap(other, dependent));
   if (earlier >= 0) yield `overlaps dependents[${earlier}]`;
   for (const ref of mergeWith) {

@@ -38,8 +38,9 @@ const text = (description: string) => Type.String({ description });
 const flag = (description: string, byDefault?: boolean) => Type.Boolean({ default: byDefault, description });
 const anyObject = (description: string) => Type.Object({}, { description });
 
+const OBJECT_NAME = '[a-z0-9]([a-z0-9.-]*[a-z0-9])?';
 const name = (description?: string) =>
-  Type.String({ maxLength: 253, pattern: '^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$', description });
+  Type.String({ maxLength: 253, pattern: `^${OBJECT_NAME}$`, description });
 const namespace = (description?: string) =>
   Type.String({ maxLength: 63, pattern: '^[a-z0-9]([a-z0-9-]*[a-z0-9])?$', description });
 const secretRef = (description?: string) =>
@@ -95,10 +96,13 @@ const dependent = object({
     description: 'More Secrets (namespace, name), which are added whole. An entry needs this or registries.',
   }),
   adopt: flag('Write to a Secret that pullguard did not create.', false),
-  serviceAccounts: setOf(name(), {
-    default: [],
-    description: 'ServiceAccounts that get the Secret as an image pull secret.',
-  }),
+  serviceAccounts: setOf(
+    { ...name(), pattern: `^(\\*|${OBJECT_NAME})$` },
+    {
+      default: [],
+      description: 'ServiceAccounts that get the Secret as an image pull secret. A single * is all of them.',
+    },
+  ),
   restart: setOf(
     object({
       kind: oneOf(['Deployment', 'StatefulSet', 'DaemonSet'], { description: "The workload's kind." }),
@@ -160,6 +164,12 @@ export const ServerValues = object({
     }),
   }),
   dependents: Type.Array(dependent, { default: [], description: 'More Secrets that follow the source.' }),
+  restartsPerMinute: Type.Integer({
+    minimum: 1,
+    maximum: 60000,
+    default: 60,
+    description: "How many of the dependents' workloads are restarted in a minute, after the first twenty.",
+  }),
   tls: section("The webhook's certificate.", {
     mode: oneOf(['self-managed', 'service-ca', 'cert-manager'], {
       default: 'self-managed',

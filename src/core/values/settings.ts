@@ -17,6 +17,8 @@ export type WorkloadKind = Dependent['restart'][number]['kind'];
 /** The Helm values that the program reads, with their defaults filled in. */
 export interface Settings extends Omit<Parsed, 'dependents'> {
   readonly dependents: readonly Dependent[];
+  /** Only in a file of the user's. */
+  readonly admissionPolicy?: { readonly enabled?: boolean };
 }
 
 export const guardsHosts = ({ openshift, bareMetal }: Settings): boolean => openshift && bareMetal.enabled;
@@ -35,3 +37,6 @@ export function isSource({ metadata }: KubeObject, settings: Settings): boolean 
 
 export const isMergedWith = (secret: Parameters<typeof sameRef>[0], { dependents }: Settings): boolean =>
   dependents.some(({ mergeWith }) => mergeWith.some((ref) => sameRef(secret, ref)));
+
+/** For the commands that are printed. */
+export const clientFor = ({ openshift }: Settings): string => (openshift ? 'oc' : 'kubectl');

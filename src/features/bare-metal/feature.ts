@@ -1,12 +1,13 @@
 import { orNothing } from '../../core/fact.ts';
-import { ANNOTATION, GLOBAL_SECRET, MACHINE_API_COPY } from '../../core/names.ts';
+import { ANNOTATION, GLOBAL_SECRET, IMAGE_SERVICE, MACHINE_API_COPY } from '../../core/names.ts';
 import { annotation, type Host, type Secret } from '../../core/objects.ts';
 import type { Write } from '../../core/verdict.ts';
+import type { Mutator } from '../../runtime/admission.ts';
 import { watchPlatform } from '../../runtime/platform-facts.ts';
-import { hosts, machineConfigPools, provisionings, secrets } from '../../runtime/resources.ts';
+import { reportingRefusals } from '../../runtime/refusals.ts';
+import { deployments, hosts, machineConfigPools, provisionings, secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { watchState } from '../../runtime/state.ts';
-import type { Task } from '../../runtime/work-queue.ts';
 import { hostStamp, prepareBoot, type BootContext } from './boot.ts';
 import { reconcileImageService } from './image-service.ts';
 import { watchNodeMirrors } from './node-mirrors.ts';
@@ -20,10 +21,16 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
   const enqueue = (delayMs?: number) => queue.add('image service', reconcile, delayMs);
   const onChange = () => enqueue();
   const followNode = watchNodeMirrors(cluster, onChange);
-  const reconcile: Task = async () => {
-    await orNothing(followNode());
-    return reconcileImageService(runtime, sightings);
-  };
+  const reconcile = reportingRefusals(
+    runtime,
+    deployments,
+    IMAGE_SERVICE,
+    'record or restart the image service',
+    async () => {
+      await orNothing(followNode());
+      return reconcileImageService(runtime, sightings);
+    },
+  );
   let copyContent: string | undefined;
 
   const onCopyChange = (copy: Secret, gone: boolean) => {
@@ -54,12 +61,18 @@ function watchImageService(runtime: Runtime): ReadonlyMap<string, string> {
 
 export function bareMetalFeature(runtime: Runtime, refreshCopy: BootContext['refreshCopy']) {
   const context = { runtime, refreshCopy, sightings: watchImageService(runtime) };
+  // The decision on the same write follows, and its audit line has the stamp.
+  const stamp: Mutator<Host> = {
+    resource: hosts,
+    async mutate(write) {
+      const added = write.after && (await hostStamp(write, runtime));
+      return added && { '/metadata/annotations': { ...write.after.metadata.annotations, ...added } };
+    },
+  };
   return {
     prepareBoot: (write: Write<Host>, arrivedAt: number) => prepareBoot(context, write, arrivedAt),
     /** To run before any repair, which would erase the evidence of what a stale copy held. */
     firstLook: () => reconcileImageService(runtime, context.sightings),
-    stamp: (write: Write<Host>) => hostStamp(write, runtime),
+    stamp,
   };
 }
-
-export type BareMetalFeature = ReturnType<typeof bareMetalFeature>;

@@ -1,6 +1,6 @@
 /** Which copies there should be, and what each should hold. */
 import { memo } from '../../core/memo.ts';
-import { sameRef, type Ref } from '../../core/names.ts';
+import type { Ref } from '../../core/names.ts';
 import { isBeingDeleted, type KubeObject, type Secret } from '../../core/objects.ts';
 import { selects } from '../../core/selector.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -15,14 +15,11 @@ export const readProvisioning = async (facts: Facts) =>
 const lacksOwner = async ({ ownedByProvisioning }: ResolvedDependent, facts: Facts) =>
   ownedByProvisioning === true && !(await readProvisioning(facts));
 
-const isSelected = (
-  { namespaceSelector, mergeWith, name }: ResolvedDependent,
-  namespace: KubeObject,
-): boolean =>
+const isSelected = ({ namespaceSelector, except }: ResolvedDependent, namespace: KubeObject): boolean =>
   namespaceSelector !== undefined &&
   !isBeingDeleted(namespace) &&
   selects(namespaceSelector, namespace.metadata.labels) &&
-  !mergeWith.some((ref) => sameRef({ namespace: namespace.metadata.name, name }, ref));
+  !except?.includes(namespace.metadata.name);
 
 export async function copiesOf(dependent: ResolvedDependent, facts: Facts): Promise<Copy[]> {
   if (await lacksOwner(dependent, facts)) return [];

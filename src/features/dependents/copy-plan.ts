@@ -10,7 +10,7 @@ import { secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { copyAt, isNamespaceGone, renderWith } from './copies.ts';
 import { contentFor, excessKeys } from './core/broken-inputs.ts';
 import { isObstacle, stateOf, weCreated, type Copy, type CopyState } from './core/copy.ts';
-import { candidatesAt, type ResolvedDependent } from './core/entry.ts';
+import { candidatesAt, EVERY_ACCOUNT, includesAccount, type ResolvedDependent } from './core/entry.ts';
 import { pendingStamp } from './core/pending-write.ts';
 import type { Problem } from './core/problems.ts';
 import { encode, type Rendering } from './core/render.ts';
@@ -43,9 +43,10 @@ async function planLinks(
   wanted: boolean,
   facts: Facts,
 ): Promise<LinkChange[]> {
-  const found = await Promise.all(
-    accounts.map((name) => facts.get(serviceAccounts, { namespace: ref.namespace, name })),
-  );
+  const { namespace } = ref;
+  const found = await (accounts.includes(EVERY_ACCOUNT)
+    ? facts.list({ resource: serviceAccounts, namespace })
+    : Promise.all(accounts.map((name) => facts.get(serviceAccounts, { namespace, name }))));
   return found.flatMap((account) => (account && linkChange(account, ref.name, wanted)) ?? []);
 }
 
@@ -62,7 +63,9 @@ async function planRemoval(
   const accounts = [...new Set(selecting.flatMap((dependent) => dependent.serviceAccounts))];
   const plan = { seen, links: await planLinks(ref, accounts, false, facts), problems: [] };
   if (!seen || !weCreated(seen)) return plan;
-  if (notedLinks(seen).every((account) => accounts.includes(account))) return { ...plan, action: 'remove' };
+  if (notedLinks(seen).every((account) => includesAccount(accounts, account))) {
+    return { ...plan, action: 'remove' };
+  }
 
   // We may no longer unlink an account that has left the values. So the secret stays, without its credentials.
   const toWrite = encode([], formatOf(seen) ?? 'dockerconfigjson');

@@ -1,8 +1,8 @@
 /** Keeps one copy at a time equal to what the stored source says. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { dataKeyOf } from '../../core/credentials/auth-file.ts';
-import { namespacedName, type Ref } from '../../core/names.ts';
-import type { Secret } from '../../core/objects.ts';
+import { ANNOTATION, namespacedName, type Ref } from '../../core/names.ts';
+import { annotation, type Secret } from '../../core/objects.ts';
 import { isConflictOrNotFound } from '../../runtime/cluster.ts';
 import type { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
@@ -40,6 +40,8 @@ export class CopyReconciler {
   #nextFacts?: Promise<Facts>;
   /** Named copies whose namespace is gone. Its Role went with it, so no watch tells when it is back. */
   readonly #withoutNamespace = new Set<string>();
+  /** The stamp of the fan-out that was last undone in each copy. */
+  readonly #undone = new Map<string, string>();
 
   constructor(
     private readonly runtime: Runtime,
@@ -96,6 +98,7 @@ export class CopyReconciler {
   #forget(ref: Ref): number | undefined {
     const name = namespacedName(ref);
     this.contention.forget(name);
+    this.#undone.delete(name);
     this.reporter.forget(ref);
     this.#withoutNamespace.delete(name);
     const isNamed = candidatesAt(ref, this.values.current().dependents).some(({ namespaces }) => namespaces);
@@ -148,6 +151,14 @@ export class CopyReconciler {
     }
   }
 
+  /** Undoing our own fan-out is no fight. A tool that puts an export back brings the same stamp each time. */
+  #isOwnWrite(ref: Ref, seen: Secret | undefined): boolean {
+    const stamp = annotation(seen, ANNOTATION.pendingWrite);
+    if (stamp === undefined || stamp === this.#undone.get(namespacedName(ref))) return false;
+    this.#undone.set(namespacedName(ref), stamp);
+    return true;
+  }
+
   /** Live reads that start after this call, shared so that a thousand repairs do not each fetch the source. */
   #sharedLiveFacts(): Promise<Facts> {
     this.#nextFacts ??= sleep(BATCH_MS).then(() => {
@@ -168,7 +179,7 @@ export class CopyReconciler {
 
     if (writes) {
       await writeCopy(cluster, copy, seen, toWrite);
-      noteRepair();
+      if (!this.#isOwnWrite(ref, seen)) noteRepair();
       const message = `${seen ? 'Rewrote' : 'Created'} it from the stored pull secret`;
       recorder.log(seen ? 'dependent-repaired' : 'dependent-created', message, { revision });
     } else if (copy && seen && links.length > 0) {

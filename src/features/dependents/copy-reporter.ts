@@ -12,7 +12,7 @@ import { describeProblem, ROLE_LOST, type Problem } from './core/problems.ts';
 
 const PASSING_FAILURES = 3;
 /** Helm writes the values before the Roles that they need. */
-const ROLES_FOLLOW_WITHIN_MS = 10_000;
+const rolesFollowWithinMs = (namespaces: number) => 10_000 + 50 * namespaces;
 
 export class CopyReporter {
   /** Moves with every change of the source, so that a lasting problem is announced once for each. */
@@ -21,8 +21,8 @@ export class CopyReporter {
 
   constructor(private readonly runtime: Runtime) {}
 
-  expectNewRoles(): void {
-    this.#rolesDueAt = performance.now() + ROLES_FOLLOW_WITHIN_MS;
+  expectNewRoles(namespaces: number): void {
+    this.#rolesDueAt = performance.now() + rolesFollowWithinMs(namespaces);
   }
 
   outcome(ref: Ref, { seen, copy, state, waitMs, problems }: CopyPlan): void {
@@ -41,7 +41,8 @@ export class CopyReporter {
   async failure(ref: Ref, seen: Secret | undefined, error: unknown, failures: number): Promise<void> {
     const { cluster, gauges, namespace } = this.runtime;
     gauges.staleDependents.add(namespacedName(ref));
-    if (failedWith(error, 403) && performance.now() < this.#rolesDueAt) return;
+    // So many requests are refused meanwhile that some also time out.
+    if (failedWith(error, 0, 403) && performance.now() < this.#rolesDueAt) return;
     // A write may be refused by a quota or a webhook, but a read only for want of the right.
     if (failedWith(error, 403) && failedWith(await tryRead(cluster.live().get(secrets, ref)), 403)) {
       const values = await orNothing(cluster.cached().get(configMaps, { namespace, name: PULLGUARD }));

@@ -13,9 +13,10 @@ import type { Runtime } from '../../runtime/runtime.ts';
 import type { CopyPlan } from './copy-plan.ts';
 import { CopyReconciler, type Values } from './copy-reconciler.ts';
 import { CopyReporter } from './copy-reporter.ts';
+import { placesOf } from './core/entry.ts';
 import { pendingStamp, PendingWrites } from './core/pending-write.ts';
 import { FanOut } from './fan-out.ts';
-import { WORKLOAD_RECORDS } from './restart-facts.ts';
+import { RESTART_TURNS, WORKLOAD_RECORDS } from './restart-facts.ts';
 import { Scheduler } from './scheduler.ts';
 import { WatchPause } from './watch-pause.ts';
 import { DependentWatches } from './watches.ts';
@@ -42,7 +43,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
   const pendingWrites = new PendingWrites();
   const [bySize, byNumber] = [sizeLimiter(), limiter(MOST_FAN_OUT_WRITES)];
   const fanOutWrites: SizeLimiter = (bytes, write) => bySize(bytes, () => byNumber(write));
-  const pause = new WatchPause(cluster);
+  const pause = new WatchPause(cluster, pendingWrites);
   const reporter = new CopyReporter(runtime);
   const reconciler = new CopyReconciler(runtime, values, contention, pendingWrites, reporter);
   const schedule = new Scheduler(runtime, values, reconciler);
@@ -67,8 +68,9 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
     },
     copy(ref, secret) {
       // A fan-out's own writes need no look until the source is stored, or their time is up.
-      const graceMs = pendingWrites.graceLeft(pendingStamp(secret, last?.stored), performance.now());
-      if (graceMs > 0) pause.heard(ref.name);
+      const stamp = pendingStamp(secret, last?.stored);
+      const graceMs = pendingWrites.graceLeft(stamp, performance.now());
+      if (stamp && graceMs > 0) pause.heard(ref.name, stamp);
       schedule.copy(ref, graceMs || undefined);
     },
     workload(ref, copy) {
@@ -80,6 +82,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
   });
   // With no record, a workload's own annotation says what it holds.
   WORKLOAD_RECORDS.keep(runtime);
+  RESTART_TURNS.keep(runtime);
   watches.update(values.current());
   schedule.everything();
   schedule.connections();
@@ -90,7 +93,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
     refreshMachineApiCopy: (facts, dryRun) => reconciler.refresh(MACHINE_API_COPY, facts, dryRun),
     valuesChanged() {
       contention.startAfresh();
-      reporter.expectNewRoles();
+      reporter.expectNewRoles(placesOf(values.current().dependents).length);
       watches.update(values.current());
       schedule.everything();
       // A stale copy that has left the values leaves the metric too.

@@ -8,7 +8,7 @@ import type { Runtime } from '../../runtime/runtime.ts';
 import type { Task } from '../../runtime/work-queue.ts';
 import { copyAt, isNamespaceGone } from './copies.ts';
 import type { Copy } from './core/copy.ts';
-import type { ResolvedDependent } from './core/entry.ts';
+import { EVERY_ACCOUNT, type ResolvedDependent } from './core/entry.ts';
 import { createAccount } from './core/problems.ts';
 
 /** A new namespace gets its accounts and workloads a moment after its copy. */
@@ -29,9 +29,11 @@ export async function missingTargets(copy: Copy, settings: Settings, facts: Fact
     return { resource, ref, finding: finding('dependent-not-found', message, { fixes }) };
   };
   const targets = [
-    ...dependent.serviceAccounts.map((name) =>
-      target(serviceAccounts, name, 'serviceAccounts', [createAccount(settings, { namespace, name })]),
-    ),
+    ...dependent.serviceAccounts
+      .filter((name) => name !== EVERY_ACCOUNT)
+      .map((name) =>
+        target(serviceAccounts, name, 'serviceAccounts', [createAccount(settings, { namespace, name })]),
+      ),
     ...dependent.restart.map(({ kind, name }) => target(workloads[kind], name, 'restart', [])),
   ];
   const found = await Promise.all(targets.map(({ resource, ref }) => facts.get(resource, ref)));

@@ -1,7 +1,8 @@
 /** Gathers what the restart plan needs for one workload, for the reconciler and for previews. */
 import { namespacedName, type Ref } from '../../core/names.ts';
 import { isBeingDeleted, type Workload } from '../../core/objects.ts';
-import type { Dependent, WorkloadKind } from '../../core/values/settings.ts';
+import { plural } from '../../core/text.ts';
+import type { Dependent, Settings, WorkloadKind } from '../../core/values/settings.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { RecordTable } from '../../runtime/record-table.ts';
@@ -12,12 +13,15 @@ import { planCopy } from './copy-plan.ts';
 import { isObstacle, type Copy } from './core/copy.ts';
 import { encode, isReadable } from './core/render.ts';
 import { planRestart, WorkloadRecord, type CopyFacts, type RestartFacts } from './core/restart-plan.ts';
+import { AT_ONCE, Turn } from './core/turns.ts';
 
 export interface WorkloadRef extends Ref {
   readonly kind: WorkloadKind;
 }
 
 export const WORKLOAD_RECORDS = new RecordTable('workloads.json.gz', WorkloadRecord);
+
+export const RESTART_TURNS = new RecordTable('restart-turns.json.gz', Turn);
 
 export const workloadKey = (ref: WorkloadRef): string => `${ref.kind} ${namespacedName(ref)}`;
 
@@ -102,22 +106,30 @@ async function previewRestart(ref: WorkloadRef, context: RestartContext, stored:
   return [{ workload: workloadKey(ref), when: waitsFor ? 'when it is resumed' : unpaused }];
 }
 
-/** The workloads that would restart if `proposed` were stored, and when. */
-export async function previewRestarts(
-  context: RestartContext,
-  stored: Facts,
-  proposed: Facts,
-): Promise<RestartPreview[]> {
+export async function listedWorkloads(
+  dependents: readonly Dependent[],
+  facts: Facts,
+): Promise<WorkloadRef[]> {
   const refs = new Map<string, WorkloadRef>();
-  for (const dependent of context.dependents.filter(({ restart }) => restart.length > 0)) {
-    for (const { namespace } of await copiesOf(dependent, proposed)) {
+  for (const dependent of dependents.filter(({ restart }) => restart.length > 0)) {
+    for (const { namespace } of await copiesOf(dependent, facts)) {
       for (const each of dependent.restart) {
         refs.set(workloadKey({ namespace, ...each }), { namespace, ...each });
       }
     }
   }
-  const previews = await mapLimited([...refs.values()], (ref) =>
-    previewRestart(ref, context, stored, proposed),
-  );
-  return previews.flat();
+  return [...refs.values()];
+}
+
+/** The workloads that would restart if `proposed` were stored, and when. */
+export async function previewRestarts(
+  context: RestartContext & { readonly settings: Settings },
+  stored: Facts,
+  proposed: Facts,
+): Promise<RestartPreview[]> {
+  const refs = await listedWorkloads(context.dependents, proposed);
+  const previews = (await mapLimited(refs, (ref) => previewRestart(ref, context, stored, proposed))).flat();
+  const minutes = Math.ceil((previews.length - AT_ONCE) / context.settings.restartsPerMinute);
+  const paced = `in its turn, within ${plural(minutes, 'minute')}`;
+  return previews.map((each) => (minutes > 0 && each.when === 'at once' ? { ...each, when: paced } : each));
 }

@@ -18,9 +18,11 @@ import {
   publish,
   type WorkloadRecord,
 } from './core/restart-plan.ts';
+import { takeTurn, Turn, waitFor } from './core/turns.ts';
 import {
   copiesListing,
   readRestartFacts,
+  RESTART_TURNS,
   updatesOnDelete,
   WORKLOAD_RECORDS,
   workloadKey,
@@ -44,7 +46,21 @@ async function plan(runtime: Runtime, ref: WorkloadRef, dependents: readonly Dep
   const pauseMs = isPublished ? 0 : annotationFights(cluster).pauseLeft(workloadKey(ref), Date.now());
   const publishes = workload !== undefined && !isPublished && pauseMs === 0;
   const writes = publishes || step.restart !== undefined || !sameRecord(found.record, record);
-  return { ...step, workload, before: found.record, publishes, pauseMs, writes };
+  const waitMs = step.restart
+    ? waitFor(RESTART_TURNS.in(state).get(workloadKey(ref)), record?.restartedAt ?? 0, Date.now())
+    : 0;
+  return { ...step, workload, before: found.record, publishes, pauseMs, waitMs, writes: writes && !waitMs };
+}
+
+/** Returns how long it is until then. */
+async function reserveTurn(runtime: Runtime, key: string, after: number): Promise<number> {
+  let turn: Turn | undefined;
+  await RESTART_TURNS.edit(runtime, (turns) => {
+    takeTurn(turns, key, after, runtime.settings.restartsPerMinute, Date.now());
+    turn = turns.get(key);
+    return undefined;
+  });
+  return waitFor(turn, after, Date.now()) ?? 0;
 }
 
 const annotationsFor = (record: WorkloadRecord) => ({
@@ -82,18 +98,31 @@ export async function reconcileWorkload(
   dependents: readonly Dependent[],
 ): Promise<number | undefined> {
   const { cluster, queue } = runtime;
-  const [key, resource] = [workloadKey(ref), workloads[ref.kind]];
+  const key = workloadKey(ref);
   const planFrom = (facts: Facts) => plan(runtime, ref, dependents, facts);
   const step = await confirmed(cluster, planFrom, ({ writes }) => writes);
-  const { workload, before, record, restart } = step;
+  const { before, record } = step;
 
+  const waitMs = step.waitMs ?? (await reserveTurn(runtime, key, record?.restartedAt ?? 0));
+  if (waitMs > 0) return waitMs;
   if (step.delayMs) await sleep(step.delayMs);
   if (step.writes) await WORKLOAD_RECORDS.update(runtime, { key, from: before, to: record });
   if (record && !before) {
     queue.add('workload records', () => sweepRecords(runtime, dependents), SWEEP_DELAY_MS);
   }
-  if (!workload || !record) return undefined;
+  return changeWorkload(runtime, ref, step);
+}
 
+/** Once its record is stored. */
+async function changeWorkload(
+  runtime: Runtime,
+  ref: WorkloadRef,
+  step: Awaited<ReturnType<typeof plan>>,
+): Promise<number | undefined> {
+  const { cluster } = runtime;
+  const { workload, before, record, restart } = step;
+  if (!workload || !record) return undefined;
+  const [key, resource] = [workloadKey(ref), workloads[ref.kind]];
   const recorder = runtime.recorderFor(resource, workload);
   // Whichever replica sees the restart says the same, so there is one Event.
   const emitRestart = (from: WorkloadRecord, to: WorkloadRecord) =>

@@ -1,7 +1,8 @@
 import { factOr, tryRead } from '../../core/fact.ts';
 import { namespacedName, type Ref } from '../../core/names.ts';
 import { CONCURRENCY } from '../../runtime/limiter.ts';
-import { secrets } from '../../runtime/resources.ts';
+import { reportingRefusals } from '../../runtime/refusals.ts';
+import { secrets, workloads } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { anyOrder, type Task } from '../../runtime/work-queue.ts';
 import { copiesOf } from './copies.ts';
@@ -71,7 +72,13 @@ export class Scheduler {
   }
 
   workload(ref: WorkloadRef, delayMs?: number): void {
-    const task: Task = () => reconcileWorkload(this.runtime, ref, this.#dependents);
+    const task = reportingRefusals(
+      this.runtime,
+      workloads[ref.kind],
+      ref,
+      'record or restart this workload',
+      () => reconcileWorkload(this.runtime, ref, this.#dependents),
+    );
     this.#addIn(ref.namespace, `${ref.kind} ${namespacedName(ref)}`, task, delayMs);
   }
 

@@ -5,7 +5,7 @@ import { linkedSecrets } from '../../core/links.ts';
 import { memo } from '../../core/memo.ts';
 import { MANAGED_BY, namespacedName, PULLGUARD, refOf, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import type { Settings } from '../../core/values/settings.ts';
+import { isSource, type Settings } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { restoreRelease } from '../../runtime/installation.ts';
@@ -15,7 +15,7 @@ import { roleBindings, roles, secrets, serviceAccounts } from '../../runtime/res
 import { copiesOf, copyAt, isNamespaceGone } from './copies.ts';
 import { planCopy, type CopyPlan } from './copy-plan.ts';
 import { weCreated, type Copy } from './core/copy.ts';
-import { dependentsOf } from './core/entry.ts';
+import { dependentsOf, includesAccount } from './core/entry.ts';
 import { deleteCopy, describeProblem, ROLE_LOST } from './core/problems.ts';
 import { missingTargets } from './missing-targets.ts';
 
@@ -56,7 +56,7 @@ async function tooWide(copy: Copy, { seen, state, problems }: CopyPlan, { settin
   const mayDelete = weCreated(seen) || state === 'immutable' || state === 'wrong-type';
   // Only the links that come back with the copy.
   const accounts = (await accountsLinking(copy, facts)).filter((name) =>
-    copy.dependent.serviceAccounts.includes(name),
+    includesAccount(copy.dependent.serviceAccounts, name),
   );
   const fixes = mayDelete ? [deleteCopy(settings, copy, accounts)] : [];
   return [finding('dependent-too-wide', `${namespacedName(copy)} ${describeProblem(problem)}`, { fixes })];
@@ -106,7 +106,9 @@ export const dependentsStatus: Section = {
     if (dependents.length === 0) return { rows: [] };
     // One request for all of our own copies, which the reads below then find answered.
     const listing = tryRead(facts.list(OUR_SECRETS));
-    const [withoutRole] = await Promise.all([namespacesWithoutRole(context), listing]);
+    const linksWidely = dependents.some((each) => each.namespaceSelector && each.serviceAccounts.length > 0);
+    const accounts = linksWidely ? tryRead(facts.list({ resource: serviceAccounts })) : undefined;
+    const [withoutRole] = await Promise.all([namespacesWithoutRole(context), listing, accounts]);
     const copies = await Promise.all(dependents.map((dependent) => copiesOf(dependent, facts)));
     const found = await mapLimited(copies.flat(), (copy) => describeCopy(copy, withoutRole, context));
     const json = { dependents: found.map((copy) => ({ ...copy, wouldChange: undefined })) };
@@ -135,7 +137,10 @@ export const leftBehindStatus: Section = {
   async read(context) {
     const { settings, facts, installation } = context;
     // The fix deletes, so no copy is listed that the installed values keep, or may.
-    const ours = installation.notChecked.length > 0 ? [] : (await facts.list(OUR_SECRETS)).filter(weCreated);
+    const ours =
+      installation.notChecked.length > 0
+        ? []
+        : (await facts.list(OUR_SECRETS)).filter((each) => weCreated(each) && !isSource(each, settings));
     const described = await mapLimited(ours, async (secret) => {
       const isKeptBy = (values: Settings) => copyAt(refOf(secret), dependentsOf(values), facts);
       if (await isKeptBy(settings)) return [];

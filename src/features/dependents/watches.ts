@@ -11,7 +11,7 @@ import {
   workloads,
   type Resource,
 } from '../../runtime/resources.ts';
-import type { Declared, ResolvedDependent } from './core/entry.ts';
+import { EVERY_ACCOUNT, type Declared, type ResolvedDependent } from './core/entry.ts';
 import type { WorkloadRef } from './restart-facts.ts';
 
 /** They are given names and never entries, since a watch outlasts a change of the entry that asked for it. */
@@ -39,7 +39,7 @@ function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wan
     // A watch that fails or recovers is how the loss or the return of a Role shows.
     const onHealthChange = namespace ? () => on.copy({ namespace, name }) : everyCopy;
     // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
-    const named = (resource: Resource, target: string, onChange: Wanted['onChange']): Wanted => ({
+    const named = (resource: Resource, target: string | undefined, onChange: Wanted['onChange']): Wanted => ({
       purpose: `target ${name}`,
       scope: { resource, namespace, name: target },
       onChange,
@@ -47,7 +47,9 @@ function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wan
     });
     yield named(secrets, name, (secret) => on.copy(copyOf(secret), secret));
     for (const account of dependent.serviceAccounts) {
-      yield named(serviceAccounts, account, (object) => on.copy(copyOf(object)));
+      yield named(serviceAccounts, account === EVERY_ACCOUNT ? undefined : account, (object) =>
+        on.copy(copyOf(object)),
+      );
     }
     for (const { kind, name: target } of dependent.restart) {
       yield named(workloads[kind], target, (object) =>

@@ -10,23 +10,22 @@ import {
 } from '../../core/coverage/coverage.ts';
 import { credentialSourceOf, type CredentialSource } from '../../core/coverage/credential-source.ts';
 import { entriesOfAll } from '../../core/coverage/requirement.ts';
-import { entriesOf, entryFor, loginOf } from '../../core/credentials/auth-file.ts';
-import { hasExpired } from '../../core/credentials/expiry.ts';
+import { entryFor } from '../../core/credentials/auth-file.ts';
 import { showKey } from '../../core/credentials/keys.ts';
-import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
-import type { Match } from '../../core/credentials/lookup.ts';
 import { firstUnreadable, Unreadable } from '../../core/fact.ts';
+import { summarise } from '../../core/findings.ts';
 import { endpointsOf, type Access, type Image } from '../../core/images.ts';
-import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
+import { GLOBAL_SECRET } from '../../core/names.ts';
 import { routesOf } from '../../core/platform.ts';
 import { someOf } from '../../core/text.ts';
 import { requireSource, type CommandContext } from '../../runtime/command.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { machineConfigPools, secrets } from '../../runtime/resources.ts';
 import { readNodeSources } from '../machine-os-config/facts.ts';
-import { loginsIn } from '../search/old-credentials.ts';
+import { ignoredByKubelets } from '../pull-secret/core/content.ts';
 import { succeeded, type Verification, type VerifyingContext } from '../verify/verifier.ts';
-import { explainLookup, type Explanation } from './keys.ts';
+import { explainLookup, type Explanation, type KeyIn } from './keys.ts';
+import { keyOf, nearMissesIn, offersIn } from './kubelet.ts';
 
 export interface Step extends Explanation, Pick<Endpoint, 'repository' | 'isMirror' | 'state'> {
   readonly verified?: Verification;
@@ -55,7 +54,7 @@ async function sourcesFor(image: Image, pool: string | undefined, { settings, fa
   return { sources: [global], notes: [note] };
 }
 
-async function lookUpOnOpenShift(
+export async function lookUpOnOpenShift(
   image: Image,
   pool: string | undefined,
   context: CommandContext,
@@ -87,32 +86,28 @@ async function lookUpOnOpenShift(
 
 /** Only a kubelet pulls there. It tries every entry that matches, so none is shadowed. */
 async function lookUpOnKubernetes(image: Image, context: CommandContext): Promise<Lookup> {
-  const [{ repository }, source] = [image, requireSource(context)];
-  const secret = await context.facts.get(secrets, source);
-  const isExpired = ({ entry }: Match) => loginsIn(entry).every((login) => hasExpired(login, Date.now()));
-  const [first, ...others] = kubeletLookUp(entriesOf(secret), repository).sort(
-    (a, b) => Number(isExpired(a)) - Number(isExpired(b)),
-  );
-  const credential = first && loginOf(first.entry);
-  const winner = first && { key: showKey(first.key), secret: namespacedName(source) };
+  const [{ repository }, ref, { settings }] = [image, requireSource(context), context];
+  const source = credentialSourceOf(ref, await context.facts.get(secrets, ref));
+  const [wrongType] = source.secret ? ignoredByKubelets(source.secret) : [];
+  const hasCopies = settings.dependents.some(({ registries }) => registries.length > 0);
+  const offers = wrongType && !hasCopies ? [] : offersIn([source], repository);
+  const [first, ...others] = offers.sort((a, b) => Number(a.isExpired) - Number(b.isExpired));
+  const credential = first?.credential;
   const entries = new Map(credential ? [[repository, entryFor(credential)]] : []);
   const more = others.map(({ key }) => showKey(key));
-  const endpoint = { repository, isMirror: false, key: first?.key, credential };
+  const state = stateOf(repository, credential, { anonymous: settings.anonymousRegistries, now: Date.now() });
+  const nearMisses = first ? [] : nearMissesIn([source], repository);
+  const explanation = { winner: first && keyOf(first), shadowed: [], nearMisses };
+  const holdsFor = wrongType
+    ? 'only for a pod that names a copy'
+    : 'for a pod that names the source, or a copy of it,';
   return {
-    sources: [{ ...credentialSourceOf(source, secret), entries }],
+    sources: [{ ...source, entries }],
     access: pullAccess(image),
-    endpoints: [
-      {
-        ...endpoint,
-        state: stateOf(repository, credential, {
-          anonymous: context.settings.anonymousRegistries,
-          now: Date.now(),
-        }),
-        explanation: { winner, shadowed: [], nearMisses: [] },
-      },
-    ],
+    endpoints: [{ repository, isMirror: false, key: first?.key, credential, state, explanation }],
     notes: [
-      'this holds for a pod that names the source, or a copy of it, as an image pull secret',
+      ...(wrongType ? [summarise(wrongType)] : []),
+      ...(wrongType && !hasCopies ? [] : [`this holds ${holdsFor} as an image pull secret`]),
       ...(more.length > 0 ? [`if that is refused, the kubelet also tries ${someOf(more, 5)}`] : []),
     ],
   };
@@ -125,8 +120,12 @@ function describePull({ repository, winner, state, verified }: Step): string {
   return `A node ${verified ? 'can' : 'would'} pull it from ${repository} ${how}.`;
 }
 
-function whyNoPull(steps: readonly Step[]): string {
+/** `forPods` is what a kubelet finds in the same file, where a node's own tools find nothing. */
+function whyNoPull(steps: readonly Step[], forPods: KeyIn | undefined): string {
   if (steps.length === 0) return 'A node cannot pull it: it is blocked, and no mirror serves it.';
+  if (forPods) {
+    return `A pod gets the key "${forPods.key}" of secret ${forPods.secret} for it, since the kubelet reads that by its own rules. The node's own tools, which pull the OS and build images, have no credential for it.`;
+  }
   return steps.some(({ verified }) => verified)
     ? 'A node cannot pull it: no registry serves it.'
     : 'A node has no credential for it, so it can pull it only if it is public.';
@@ -149,8 +148,15 @@ export async function explainImage(image: Image, pool: string | undefined, conte
   // One place that serves it is enough.
   const served = steps.find((step) => (step.verified ? succeeded(step.verified) : works(step)));
   const isOpenQuestion = steps.some(({ verified }) => verified?.verdict === 'no verdict');
+  const isOpenToPods =
+    context.settings.openshift &&
+    pool === undefined &&
+    steps.some(({ isMirror, state }) => !isMirror && state === 'none');
+  const offer = isOpenToPods
+    ? offersIn(sources, image.repository).find(({ isExpired }) => !isExpired)
+    : undefined;
   const conclusion = conclude(served ? [] : [{ health: isOpenQuestion ? 'unknown' : 'failing' }], {
-    no: () => whyNoPull(steps),
+    no: () => whyNoPull(steps, offer && keyOf(offer)),
     cannotTell: () => 'Cannot tell, since a registry gave no verdict.',
     yes: served ? describePull(served) : '',
   });

@@ -6,6 +6,7 @@ import { GLOBAL_SECRET, MCO_NAMESPACE, NODE_PULL_SECRET } from '../../core/names
 import { StoredRecord } from '../../core/stored-record.ts';
 import type { Facts, Scope } from '../../runtime/facts.ts';
 import { watchPlatform } from '../../runtime/platform-facts.ts';
+import { setGauge } from '../../runtime/recorder.ts';
 import { machineOSConfigs, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { keepRecord, readState } from '../../runtime/state.ts';
@@ -43,8 +44,10 @@ async function rejudge(runtime: Runtime): Promise<number> {
   const { cluster, recorderFor, gauges } = runtime;
   const planFrom = (facts: Facts) => plan(runtime, facts);
   const { state, failing, changes, outdated } = await confirmed(cluster, planFrom, (found) => found.outdated);
-  gauges.failingConfigs.clear();
-  for (const { uid } of failing) gauges.failingConfigs.add(uid);
+  setGauge(
+    gauges.failingConfigs,
+    failing.map(({ uid }) => uid),
+  );
   if (!outdated) return RECHECK_MS;
 
   const data = CODES_BY_UID.asData(Object.fromEntries(failing.map(({ uid, is }) => [uid, is])));

@@ -1,5 +1,5 @@
 /** Whether the Machines of each MachineDeployment and control plane have the current content. Cluster API does not look. */
-import { factOr, firstUnreadable, Unreadable } from '../../core/fact.ts';
+import { factOr, firstUnreadable, orNothing, Unreadable } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { Machine, MachineGroup } from '../../core/objects.ts';
@@ -7,7 +7,12 @@ import { plural, someOf } from '../../core/text.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Section } from '../../runtime/report.ts';
-import { kubeadmControlPlanes, machineDeployments, type Resource } from '../../runtime/resources.ts';
+import {
+  capiMachines,
+  kubeadmControlPlanes,
+  machineDeployments,
+  type Resource,
+} from '../../runtime/resources.ts';
 import { MissingContent } from './core/files.ts';
 import {
   clusterNameOf,
@@ -17,8 +22,8 @@ import {
   supersededOf,
   topologyPatch,
 } from './core/machine-group.ts';
-import { isOptedIn, isPaused } from './core/pool.ts';
 import { joinNotes, POOL_HEALTH, type PoolStatus } from './core/pool-status.ts';
+import { isOptedIn, isPaused } from './core/pool.ts';
 import { readCluster } from './facts.ts';
 import { MACHINE_DEPLOYMENT } from './machine-deployment.ts';
 import { findOutdated, OtherProvider, readContent, readMembers } from './machine-group.ts';
@@ -105,6 +110,8 @@ async function describe(group: MachineGroup, context: CommandContext): Promise<P
 
 /** All that take content from a Secret, wherever they are, and those that opted in. */
 export const describeGroups = memo(async (context: CommandContext): Promise<GroupStatus[]> => {
+  // One request for all Machines, since each list by label costs the API server as much.
+  await orNothing(context.facts.list({ resource: capiMachines }));
   const ofKind = async (resource: Resource<MachineGroup>) =>
     mapLimited(await context.facts.list({ resource }), async (group) => ({
       resource,

@@ -10,11 +10,12 @@ import { isConflictOrNotFound, isTransient } from '../../runtime/cluster.ts';
 import { Contention } from '../../runtime/contention.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import type { Records } from '../../runtime/record-table.ts';
+import { reportingRefusals } from '../../runtime/refusals.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
-import { isOptedIn } from './core/pool.ts';
 import { annotationsOf, isStalled, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
+import { isOptedIn } from './core/pool.ts';
 import { planRoll } from './core/roll-plan.ts';
 import { afterRefusal } from './core/stall.ts';
 import type { PoolEvent, Step } from './core/step.ts';
@@ -82,7 +83,11 @@ export class PoolReconciler {
   }
 
   enqueue(delayMs?: number): void {
-    this.runtime.queue.add(`pool ${this.#key}`, () => this.#reconcile(), delayMs);
+    const { runtime, kind, ref } = this;
+    const task = reportingRefusals(runtime, kind.resource, ref, 'record or roll this pool', () =>
+      this.#reconcile(),
+    );
+    runtime.queue.add(`pool ${this.#key}`, task, delayMs);
   }
 
   stop(): void {

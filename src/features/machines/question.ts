@@ -53,6 +53,9 @@ export interface Fault {
 const withoutReleaseRegistry = (entries: Entries) =>
   new Map([...entries].filter(([key]) => !isReleaseRegistry(key)));
 
+export const hasStoredLogins = (rendered: Entries, stored: Entries): boolean =>
+  haveSameLogins(withoutReleaseRegistry(rendered), withoutReleaseRegistry(stored));
+
 function retiredIn(config: MachineConfig, retired: readonly OldCredential[]): Fault | undefined {
   const holding = [...contentsOf(config)]
     .map(([path, content]) => ({ path, held: credentialsInText(content, retired) }))
@@ -67,8 +70,7 @@ const credentialFaults = memo(({ stored, retired }: Question) =>
     // One without a readable pull secret answers neither question.
     const entries = entriesRenderedIn(config);
     if (retired) return retiredIn(config, retired);
-    const isSame = haveSameLogins(withoutReleaseRegistry(entries), withoutReleaseRegistry(stored));
-    return isSame ? undefined : { of: 'credentials', credentials: [], files: [] };
+    return hasStoredLogins(entries, stored) ? undefined : { of: 'credentials', credentials: [], files: [] };
   }),
 );
 

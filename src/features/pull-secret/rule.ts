@@ -88,7 +88,7 @@ async function judgeOnOpenShift(settings: Settings, facts: Facts, write: Change)
 
 /** For a secret that only kubelets read. We do not know which images they pull. */
 export function judgeForKubelets(ref: Ref, { before, after }: Pick<Change, 'before' | 'after'>): Finding[] {
-  const query = { ref, before, after, acceptsEmptyObject: true, now: Date.now() };
+  const query = { ref, before, after, acceptsEmptyObject: true, onlyKubelets: true, now: Date.now() };
   const syntax = judgeSyntax(query);
   return syntax.some(isAboutWholeFile) ? syntax : [...syntax, ...judgeEntries(query)];
 }

@@ -11,7 +11,7 @@ import { healthOf, type Row, type Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { storedModels } from '../machine-os-config/facts.ts';
 import type { VerifyingContext } from '../verify/verifier.ts';
-import { isAboutWholeFile, judgeEntries, judgeSyntax } from './core/content.ts';
+import { ignoredByKubelets, isAboutWholeFile, judgeEntries, judgeSyntax } from './core/content.ts';
 import { decodesGlobalStrictly, platformRequirements } from './core/openshift.ts';
 
 async function judgeSource({ settings, facts, verifier }: VerifyingContext, ref: Ref) {
@@ -28,12 +28,14 @@ async function judgeSource({ settings, facts, verifier }: VerifyingContext, ref:
     ref,
     after: secret,
     acceptsEmptyObject: !platform || releaseIn(platform).acceptsEmptyObject,
+    onlyKubelets: !platform,
     now: Date.now(),
   };
   const syntax = judgeSyntax(query);
   if (syntax.some(isAboutWholeFile)) return { findings: syntax };
   if (!platform) {
-    return { findings: [...syntax, ...judgeEntries(query), ...((await verifier?.secret(secret, [])) ?? [])] };
+    const verified = (await verifier?.secret(secret, [])) ?? [];
+    return { findings: [...syntax, ...ignoredByKubelets(secret), ...judgeEntries(query), ...verified] };
   }
 
   const images = platformRequirements(secret, platform);

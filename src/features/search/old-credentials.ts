@@ -42,7 +42,7 @@ export function secretIn(password: string): string {
   return (key?.private_key ?? password).trim();
 }
 
-/** A kubelet also takes an `auth` that lacks its padding. */
+/** However badly it is encoded, since a revocation ends it all the same. */
 export function loginInAuth({ credential, flaw, fields }: Entry): Credential | undefined {
   if (!flaw) return credential;
   const [, username, password = ''] =

@@ -18,7 +18,9 @@ import { machineOSConfigs, provisionings } from '../../runtime/resources.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import { imageServiceStatus } from '../bare-metal/status.ts';
 import { WORKLOAD_RECORDS } from '../dependents/restart-facts.ts';
+import { restartsStatus } from '../dependents/restart-status.ts';
 import { dependentsStatus, leftBehindStatus } from '../dependents/status.ts';
+import { stuckPodsStatus } from '../dependents/stuck-pods.ts';
 import { machineOSConfigsStatus, nodeDeliveryStatus } from '../machine-os-config/status.ts';
 import { machineGroupsStatus } from '../machine-pools/group-status.ts';
 import { machinePoolsStatus } from '../machine-pools/status.ts';
@@ -51,7 +53,7 @@ const scopeStatus: Section = {
   title: 'Not looked at',
   async read(context) {
     const { settings, facts, notChecked } = context;
-    // No section reads the workloads' records, and nothing is restarted without them.
+    // Nothing is restarted or rolled without the records.
     const records = await tryRead(readStateOrBlank(context).then((state) => WORKLOAD_RECORDS.in(state)));
     const rows = notChecked.map((what) => unknownRow(what));
     if (records instanceof Unreadable) rows.push(unknownRow(`secret pullguard-state: ${records.message}`));
@@ -75,6 +77,8 @@ const sectionsFor = (upgradeTo: string | undefined): Section<VerifyingContext>[]
   machineConfigPoolsStatus,
   machinesStatus,
   dependentsStatus,
+  stuckPodsStatus,
+  restartsStatus,
   nodeDeliveryStatus,
   imageServiceStatus,
   machineOSConfigsStatus,

@@ -1,14 +1,18 @@
 import { identityIn, isTrustedBy, tlsSecretName, type Identity } from '../../core/certificates.ts';
 import { fromBase64 } from '../../core/encoding.ts';
-import { PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
+import { orNothing } from '../../core/fact.ts';
+import { namespacedName, PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
 import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
 import { sh } from '../../core/text.ts';
-import { guardsHosts, sourceOf } from '../../core/values/settings.ts';
+import { sourceOf } from '../../core/values/settings.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { CommandContext, UserApi } from '../../runtime/command.ts';
 import { restoreRelease, WEBHOOKS, type Installation } from '../../runtime/installation.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
+import { readStateOrBlank, thawState } from '../../runtime/state.ts';
+import { missingWebhooks } from '../alerts/admission-off.ts';
+import { declaredBy } from '../dependents/core/entry.ts';
 
 const UNREGISTERED = 'its webhook configuration is missing, so admission is off';
 
@@ -67,7 +71,7 @@ async function readHealth({ api, facts, installation }: CommandContext) {
   const source = sourceOf(settings);
   const reached =
     source && validating && readyReplicas > 0 ? await isReached(api, source, validating) : undefined;
-  const isUnregistered = (source !== undefined && !validating) || (guardsHosts(settings) && !mutating);
+  const isUnregistered = (await missingWebhooks(declaredBy(settings), facts)).length > 0;
   const problems = [
     readyReplicas === 0 && 'no replica is ready',
     deployment && whyRolloutIsUnfinished(deployment),
@@ -110,6 +114,16 @@ function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Ins
   return { health: 'note', state: 'ready', name, detail };
 }
 
+async function immutableState(context: CommandContext): Promise<Row[]> {
+  const { secret } = (await orNothing(readStateOrBlank(context))) ?? {};
+  if (!secret?.immutable) return [];
+  const detail = 'nothing can be recorded, so nothing is restarted or rolled';
+  const fix = `${context.installation.whyIdle ? 'once a replica is ready, ' : ''}${thawState(context.installation.namespace)}`;
+  return [
+    { health: 'failing', state: 'immutable', name: `secret ${namespacedName(secret.metadata)}`, detail, fix },
+  ];
+}
+
 export const webhookStatus: Section = {
   title: 'Webhook',
   async read(context) {
@@ -120,6 +134,9 @@ export const webhookStatus: Section = {
       return { rows: [{ health: 'note', state, name: 'pullguard is not installed' }], json: { webhook } };
     }
     const webhook = await readHealth(context);
-    return { rows: [rowOf(webhook, context.installation)], json: { webhook } };
+    return {
+      rows: [rowOf(webhook, context.installation), ...(await immutableState(context))],
+      json: { webhook },
+    };
   },
 };

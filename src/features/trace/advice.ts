@@ -8,6 +8,7 @@ import {
   type Entry,
 } from '../../core/credentials/auth-file.ts';
 import { isShowable, showKey } from '../../core/credentials/keys.ts';
+import { pathOfKey } from '../../core/credentials/kubelet-lookup.ts';
 import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
 import { factOr, Unreadable, type Fact } from '../../core/fact.ts';
 import { MCO_NAMESPACE, namespacedName, PULLER_ACCOUNT, sameRef } from '../../core/names.ts';
@@ -34,7 +35,13 @@ function adoption(secret: Secret, source: Entries, held: readonly OldCredential[
   const format = formatOf(secret);
   const isSupplied = ([key, entry]: [string, Entry]) => {
     const match = isShowable(key) && !key.includes('*') ? lookUp(source, normaliseKey(key)) : undefined;
-    if (!match?.entry.credential) return false;
+    // After a scheme, a path would be lost, and the copy would get all of the host.
+    if (
+      !match?.entry.credential ||
+      [key, match.key].some((each) => pathOfKey(each) !== pathOfKey(normaliseKey(each)))
+    ) {
+      return false;
+    }
     const succeeds = heldIn(entry, held).some((old) => normaliseKey(old.key) === normaliseKey(match.key));
     return succeeds || sameCredential(loginOf(entry), match.entry.credential);
   };

@@ -34,11 +34,13 @@ import { machinesOf, type Holder, type TraceContext } from './holder.ts';
 import { Ignores, type Ignore } from './ignore.ts';
 import { machineGroupsTrace, machinePoolsTrace, machinesTrace, nodesTrace } from './machines.ts';
 import { objectsTrace, secretsTrace } from './objects.ts';
+import { restartsTrace } from './restarts.ts';
 import { whoWrote } from './revert.ts';
 
 const SECTIONS = [
   secretsTrace,
   objectsTrace,
+  restartsTrace,
   nodesTrace,
   imageServiceTrace,
   machinesTrace,

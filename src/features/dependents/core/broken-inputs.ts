@@ -9,12 +9,13 @@ import {
   type Entries,
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
-import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
+import { normaliseKey } from '../../../core/credentials/lookup.ts';
 import { fromBase64 } from '../../../core/encoding.ts';
 import { isWithin } from '../../../core/images.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/values/settings.ts';
 import { contentIn } from './copy.ts';
+import { narrow } from './narrow.ts';
 import { encode, isReadable, type Rendering } from './render.ts';
 
 const entriesHeldBy = (dependent: Dependent, copy: Secret | undefined): Entries =>
@@ -24,7 +25,7 @@ const entriesHeldBy = (dependent: Dependent, copy: Secret | undefined): Entries 
 
 /** A copy does not say where each entry came from. The user name tells, since it outlasts a rotation. */
 function cameFrom(input: Entries, key: string, entry: Entry): boolean {
-  const theirs = input.get(key) ?? lookUp(input, key)?.entry;
+  const theirs = input.get(key) ?? narrow(input, [key]).get(key);
   return theirs !== undefined && loginOf(theirs)?.username === loginOf(entry)?.username;
 }
 

@@ -2,11 +2,14 @@
 import { groupBy } from '../../../core/group-by.ts';
 import { memo } from '../../../core/memo.ts';
 import { GLOBAL_SECRET, MACHINE_API_COPY, type Ref } from '../../../core/names.ts';
+import { reservedBy } from '../../../core/values/refusals.ts';
 import { guardsHosts, sourceOf, type Dependent, type Settings } from '../../../core/values/settings.ts';
 
 export interface ResolvedDependent extends Dependent {
   /** Absent if it consists of `mergeWith` alone. */
   readonly source?: Ref;
+  /** The namespaces in which its name is the source's, or another secret's that a selector must leave alone. */
+  readonly except?: readonly string[];
   /** Its copy exists only where a Provisioning does, which owns it. */
   readonly ownedByProvisioning?: boolean;
   /** Machines boot from it, so it never waits behind other copies. */
@@ -29,9 +32,13 @@ const MACHINE_API_DEPENDENT: ResolvedDependent = {
 
 export const dependentsOf = memo((settings: Settings): readonly ResolvedDependent[] => [
   ...(guardsHosts(settings) ? [MACHINE_API_DEPENDENT] : []),
-  ...settings.dependents.map((entry) =>
-    entry.registries.length > 0 ? { ...entry, source: sourceOf(settings) } : entry,
-  ),
+  ...settings.dependents.map((entry) => ({
+    ...entry,
+    source: entry.registries.length > 0 ? sourceOf(settings) : undefined,
+    except: [...reservedBy(settings).map(([ref]) => ref), ...entry.mergeWith]
+      .filter(({ name }) => name === entry.name)
+      .map(({ namespace }) => namespace),
+  })),
 ]);
 
 /** What the values ask for. It changes while a replica runs. */
@@ -71,7 +78,14 @@ export const candidatesIn = (
 ): ResolvedDependent[] =>
   [namespace, ANY_NAMESPACE]
     .flatMap((key) => indexOf(dependents).get(key) ?? [])
-    .map(({ dependent }) => dependent);
+    .map(({ dependent }) => dependent)
+    .filter(({ except }) => !except?.includes(namespace));
 
 export const candidatesAt = (ref: Ref, dependents: readonly ResolvedDependent[]): ResolvedDependent[] =>
   candidatesIn(ref.namespace, dependents).filter(({ name }) => name === ref.name);
+
+/** In `serviceAccounts`. */
+export const EVERY_ACCOUNT = '*';
+
+export const includesAccount = (accounts: readonly string[], name: string): boolean =>
+  accounts.includes(name) || accounts.includes(EVERY_ACCOUNT);

@@ -3,7 +3,7 @@ import { finding, type Finding } from '../../../core/findings.ts';
 import { groupBy } from '../../../core/group-by.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
 import { sh } from '../../../core/text.ts';
-import type { Settings } from '../../../core/values/settings.ts';
+import { clientFor, type Settings } from '../../../core/values/settings.ts';
 
 /** Each has the finding code `dependent-<trouble>`. */
 const TROUBLES = {
@@ -66,8 +66,7 @@ export function problemFindings(problems: readonly CopyProblem[]): Finding[] {
   return lines.map(({ trouble, text }) => finding(`dependent-${trouble}`, text));
 }
 
-const clientIn = ({ openshift }: Settings, namespace: string) =>
-  sh`${openshift ? 'oc' : 'kubectl'} -n ${namespace}`;
+const clientIn = (settings: Settings, namespace: string) => sh`${clientFor(settings)} -n ${namespace}`;
 
 /** The links go first, so that none is left to a deleted secret. */
 export function deleteCopy(

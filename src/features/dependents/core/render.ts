@@ -9,17 +9,15 @@ import {
   serialise,
   Unparseable,
   type Entries,
-  type Entry,
   type Format,
 } from '../../../core/credentials/auth-file.ts';
-import { lookUp, normaliseKey } from '../../../core/credentials/lookup.ts';
 import { whyUnusable } from '../../../core/credentials/usable.ts';
 import { toBase64 } from '../../../core/encoding.ts';
-import { isWithin } from '../../../core/images.ts';
 import { namespacedName } from '../../../core/names.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/values/settings.ts';
 import type { ResolvedDependent } from './entry.ts';
+import { narrow } from './narrow.ts';
 
 export const shapeOf = ({ format }: Dependent): { type: string; key: string } =>
   format === 'machine-api' ? { type: 'Opaque', key: FORMATS.dockerconfigjson.key } : FORMATS[format];
@@ -42,19 +40,6 @@ export const isReadable = (layer: Rendering['merged'][number]): layer is Entries
 
 export const encode = (layers: readonly Entries[], format: Format): string =>
   toBase64(serialise(merge(layers), format));
-
-/** A broader key is narrowed to the prefix asked for, keys below it stay, and the rest go. */
-export function narrow(entries: Entries, prefixes: readonly string[]): Entries {
-  const kept = new Map<string, Entry>();
-  for (const prefix of prefixes.map(normaliseKey)) {
-    const match = lookUp(entries, prefix);
-    if (match) kept.set(prefix, match.entry);
-    for (const [key, entry] of entries) {
-      if (isWithin(key, prefix)) kept.set(key, entry);
-    }
-  }
-  return kept;
-}
 
 function assemble(
   dependent: Dependent,

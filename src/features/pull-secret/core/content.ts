@@ -6,6 +6,7 @@ import {
   entriesOf,
   ENTRY_FIELDS,
   formatOf,
+  FORMATS,
   loginOf,
   sameCredential,
   Unparseable,
@@ -32,12 +33,15 @@ interface ContentQuery {
   readonly after: Secret;
   /** Whether `{}` stands for no credentials. */
   readonly acceptsEmptyObject: boolean;
+  /** No tool of the nodes reads it, and a kubelet asks less. */
+  readonly onlyKubelets?: boolean;
   readonly now: number;
 }
 
 /** The kubelet gives up on the whole file over one such entry. */
-function whyMalformed({ flaw, otherFields }: Entry): string | undefined {
-  if (flaw) return `has an "auth" that ${flaw}`;
+export function whyMalformed(entry: Entry, onlyKubelets = false): string | undefined {
+  const { flaw, otherFields } = entry;
+  if (flaw && !(onlyKubelets && loginOf(entry))) return `has an "auth" that ${flaw}`;
   const mistyped = otherFields.find((name) => ENTRY_FIELDS.includes(name));
   return mistyped && `has a "${mistyped}" that is not a string`;
 }
@@ -50,7 +54,7 @@ function wrapperFix(ref: Ref, secret: Secret, { entries }: AuthFile): Fix {
   return isMisspelt ? editAuthFile(ref, secret, { filter: '{auths: .[]}' }) : CORRECT_THE_FILE;
 }
 
-function parseProblems(secret: Secret, { ref, acceptsEmptyObject }: ContentQuery): Finding[] {
+function parseProblems(secret: Secret, { ref, acceptsEmptyObject, onlyKubelets }: ContentQuery): Finding[] {
   const name = namespacedName(ref);
   const problem = (reason: string, fix: Fix, registry?: string) =>
     finding('secret-unparseable', `nodes could not parse ${name}: ${reason}`, {
@@ -73,18 +77,15 @@ function parseProblems(secret: Secret, { ref, acceptsEmptyObject }: ContentQuery
       ),
     ];
   }
-  return malformedIn(file).map(([key, reason]) => {
+  return malformedIn(file).flatMap(([key, entry]) => {
+    const reason = whyMalformed(entry, onlyKubelets);
+    if (!reason) return [];
     const fix = isShowable(key) ? addCredential(ref, secret, key) : 'remove that entry, and write it again';
     return problem(`the entry "${showKey(key)}" ${reason}`, fix, showKey(key));
   });
 }
 
-const malformedIn = memo(({ entries }: AuthFile) =>
-  [...entries].flatMap(([key, entry]) => {
-    const reason = whyMalformed(entry);
-    return reason ? [[key, reason] as const] : [];
-  }),
-);
+const malformedIn = memo(({ entries }: AuthFile) => [...entries].filter(([, entry]) => whyMalformed(entry)));
 
 /** Nodes get no further than the file's outline. Any other problem is with one entry. */
 export const isAboutWholeFile = ({ code, registry }: Finding): boolean =>
@@ -186,4 +187,13 @@ export function strayKeys({ ref, before, after }: Pick<ContentQuery, 'ref' | 'be
   if (added.length === 0) return [];
   const message = `nodes read only ${wanted}, not ${someOf(added.map(showDataKey), 3)}; use --from-file=${wanted}=FILE`;
   return [finding('stray-key', message, { field: 'data', secret: namespacedName(ref) })];
+}
+
+/** Copies can be made from it all the same. */
+export function ignoredByKubelets(source: Secret): Finding[] {
+  if (formatOf(source)) return [];
+  const secret = namespacedName(source.metadata);
+  const message = `secret ${secret} has the type ${source.type ?? 'Opaque'}, so the kubelet ignores it for a pod that names it`;
+  const fixes = [`create it again with the type ${FORMATS.dockerconfigjson.type}`];
+  return [finding('secret-wrong-type', message, { secret, fixes })].map(asWarning);
 }

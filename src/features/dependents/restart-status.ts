@@ -1,0 +1,95 @@
+/** The workloads whose pods still have what a copy used to hold. */
+import { tryRead } from '../../core/fact.ts';
+import { groupBy } from '../../core/group-by.ts';
+import type { KubeObject } from '../../core/objects.ts';
+import { plural, sh, someOf } from '../../core/text.ts';
+import { clientFor } from '../../core/values/settings.ts';
+import type { CommandContext } from '../../runtime/command.ts';
+import { mapLimited } from '../../runtime/limiter.ts';
+import type { Row, Section } from '../../runtime/report.ts';
+import { secrets, workloads } from '../../runtime/resources.ts';
+import { readStateOrBlank } from '../../runtime/state.ts';
+import { dependentsOf } from './core/entry.ts';
+import { planRestart } from './core/restart-plan.ts';
+import { waitFor } from './core/turns.ts';
+import {
+  listedWorkloads,
+  readRestartFacts,
+  RESTART_TURNS,
+  workloadKey,
+  type WorkloadRef,
+} from './restart-facts.ts';
+
+export interface OwedRestart extends WorkloadRef {
+  readonly state: 'waiting' | 'overdue' | 'paused';
+  readonly secondsLeft?: number;
+}
+
+export async function readOwedRestarts(context: CommandContext): Promise<OwedRestart[]> {
+  const { settings, facts, installation } = context;
+  const dependents = dependentsOf(settings);
+  const refs = installation.state === 'absent' ? [] : await listedWorkloads(dependents, facts);
+  if (refs.length === 0) return [];
+  // A request for each name, which the reads below then find answered.
+  const selecting = dependents.filter(
+    ({ namespaceSelector, restart }) => namespaceSelector && restart.length > 0,
+  );
+  const scopes = selecting.flatMap(({ name, restart }) => [
+    { resource: secrets, name },
+    ...restart.map((each) => ({ resource: workloads[each.kind], name: each.name })),
+  ]);
+  await Promise.all(scopes.map((scope) => tryRead(facts.list<KubeObject>(scope))));
+  const state = await readStateOrBlank(context);
+  const owed = await mapLimited(refs, async (ref): Promise<OwedRestart[]> => {
+    const found = await readRestartFacts(ref, { dependents, state }, facts);
+    const { restart, record, waitsFor } = planRestart(found);
+    if (waitsFor === 'resume') return [{ ...ref, state: 'paused' }];
+    if (!restart) return [];
+    const waitMs = waitFor(
+      RESTART_TURNS.in(state).get(workloadKey(ref)),
+      record?.restartedAt ?? 0,
+      Date.now(),
+    );
+    return [
+      waitMs
+        ? { ...ref, state: 'waiting', secondsLeft: Math.ceil(waitMs / 1000) }
+        : { ...ref, state: 'overdue' },
+    ];
+  });
+  return owed.flat();
+}
+
+/** One for each state. */
+export function restartRows(owed: readonly OwedRestart[], { settings, installation }: CommandContext): Row[] {
+  return [...groupBy(owed, ({ state }) => state).values()].map((group): Row => {
+    const [{ state, namespace }] = group;
+    const row = { state, name: `${plural(group.length, 'workload')} (${someOf(group.map(workloadKey), 3)})` };
+    if (state === 'paused') return { ...row, health: 'note', detail: 'each is restarted when it is resumed' };
+    if (installation.whyIdle) {
+      return { ...row, health: 'failing', detail: `pullguard ${installation.whyIdle}, so none is restarted` };
+    }
+    if (state === 'waiting') {
+      const seconds = Math.max(...group.map(({ secondsLeft = 0 }) => secondsLeft));
+      return {
+        ...row,
+        health: 'failing',
+        detail: `${settings.restartsPerMinute} are restarted a minute, and the last in ${seconds} s`,
+      };
+    }
+    const fix = `if that lasts, see what refuses it: ${sh`${clientFor(settings)} -n ${namespace} get events --field-selector reason=WriteRefused`}`;
+    return {
+      ...row,
+      health: 'failing',
+      detail: 'the restart for a changed copy is due, and has not been made',
+      fix,
+    };
+  });
+}
+
+export const restartsStatus: Section = {
+  title: 'Restarts',
+  async read(context) {
+    const owed = await readOwedRestarts(context);
+    return { rows: restartRows(owed, context), json: { restarts: owed } };
+  },
+};
