@@ -41,7 +41,8 @@ export function secretsReadAtStartBy(pod: Pod): string[] {
   });
 }
 
-const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff'];
+/** For a pull secret that it cannot decode, the kubelet gives Go's error as the reason. */
+const PULL_FAILURE = /^(ErrImage|ImagePullBackOff|RegistryUnavailable|SignatureValidationFailed)| /;
 
 export interface Pull {
   /** As the pod's spec has it. */
@@ -70,13 +71,13 @@ export function pullsOf(pod: Pod): Pull[] {
     const own = statuses.filter(({ name = '' }) => containers.includes(name));
     const failure = own
       .map(({ state }) => state?.waiting)
-      .find((waiting) => PULL_FAILURES.includes(waiting?.reason ?? ''));
+      .find((waiting) => PULL_FAILURE.test(waiting?.reason ?? ''));
     const isPulled = pod.status?.phase === 'Running' || own.some(({ imageID }) => imageID);
     return {
       reference,
       containers,
       state: failure ? 'failing' : isPulled ? 'pulled' : 'not tried',
-      message: failure?.message,
+      message: failure?.message ?? failure?.reason,
       isNeverPulled: group.every(({ imagePullPolicy }) => imagePullPolicy === 'Never'),
     };
   });

@@ -38,6 +38,8 @@ interface Try extends Step {
 const UNSEEN =
   "pullguard cannot see a node's credential provider, its own auth files and runtime settings, or the images that it has already";
 
+const HEALTH = { pulled: 'ok', failing: 'failing', 'not tried': 'unknown' } as const;
+
 const tryOf = (repository: string, offer: Offer): Try => ({
   repository,
   isMirror: false,
@@ -186,7 +188,7 @@ async function explainPull(pod: Pod, pull: Pull, context: VerifyingContext): Pro
   if (!image) return { ...bare, health: 'failing', why: 'is not the name of an image' };
   if (isNeverPulled) {
     const why = 'is never pulled, since its imagePullPolicy is Never, so the node has to have it';
-    return { ...bare, notes: [`it ${why}`], health: state === 'pulled' ? 'ok' : 'unknown', why };
+    return { ...bare, notes: [`it ${why}`], health: HEALTH[state], why };
   }
   const secrets = await readPodSecrets(pod, hostOf(image.repository), context);
   const found = await readTries(image, secrets, context);
