@@ -58,6 +58,9 @@ spec:
             # V8 would size its young generation for the node's memory, not for our work.
             - name: NODE_OPTIONS
               value: --max-semi-space-size=2
+            # glibc would keep a pool of memory for each of V8's threads.
+            - name: MALLOC_ARENA_MAX
+              value: "1"
           ports:
             - { name: webhook, containerPort: 9443 }
             - { name: metrics, containerPort: 9090 }
