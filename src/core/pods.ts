@@ -92,10 +92,13 @@ export const accountOf = ({ metadata, spec }: Pod): Ref => ({
 export const listsOwnSecrets = (pod: Pod, account: ServiceAccount | undefined): boolean =>
   pullSecretsOf(pod).some((name) => !linkedSecrets(account).includes(name));
 
-/** Only a pod that a controller will replace is simply deleted. */
+const REPLACE_THEIR_PODS = ['ReplicaSet', 'ReplicationController', 'StatefulSet', 'DaemonSet'];
+
+/** A Job, like most other owners, counts a deleted pod as failed, and may not make another. */
 export function recreatePod({ metadata }: Pod, client: string): string {
-  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  return owner
-    ? `have its ${owner.kind ?? 'owner'} make it again: ${sh`${client} -n ${metadata.namespace ?? ''} delete pod ${metadata.name}`}`
-    : 'delete the pod, and create it again from its manifest. Nothing else would bring it back';
+  const { kind, name } = metadata.ownerReferences?.find(({ controller }) => controller) ?? {};
+  if (!kind) return 'delete the pod, and create it again from its manifest. Nothing else would bring it back';
+  return REPLACE_THEIR_PODS.includes(kind)
+    ? `have its ${kind} make it again: ${sh`${client} -n ${metadata.namespace ?? ''} delete pod ${metadata.name}`}`
+    : `delete ${kind} ${name ?? ''}, and create it again. It would count a deleted pod as failed`;
 }

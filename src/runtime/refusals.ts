@@ -1,5 +1,5 @@
 import { orNothing } from '../core/fact.ts';
-import { namespacedName, type Ref } from '../core/names.ts';
+import { namespacedName, PULLGUARD, type Ref } from '../core/names.ts';
 import { messageOf } from '../core/text.ts';
 import { Denied, failedWith } from './cluster.ts';
 import { hourly } from './recorder.ts';
@@ -15,6 +15,9 @@ async function adviceFor(error: unknown, { cluster, namespace }: Runtime): Promi
   const state = await orNothing(readState(cluster.cached(), namespace));
   if (state?.secret.immutable) {
     return `Secret ${namespacedName(state.secret.metadata)} is immutable. Fix: ${thawState(namespace)}`;
+  }
+  if (error instanceof Denied && error.by === `The admission policy ${PULLGUARD}`) {
+    return `Its own admission policy denies what a mutating webhook has added to its write. Fix: have that webhook leave out the ServiceAccount ${namespace}/pullguard`;
   }
   return error instanceof Denied
     ? `${error.by} denies it. Fix: have that admit the ServiceAccount ${namespace}/pullguard`

@@ -79,6 +79,10 @@ const webhooks = (kind: string) =>
 export const validatingWebhooks = webhooks('ValidatingWebhookConfiguration');
 export const mutatingWebhooks = webhooks('MutatingWebhookConfiguration');
 
+export const admissionPolicies = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'].map(
+  (kind) => builtIn(kind, 'admissionregistration.k8s.io', clusterScoped),
+);
+
 const CONFIG = 'config.openshift.io';
 export const clusterVersions = clusterScoped('ClusterVersion', CONFIG, objects.ClusterVersion);
 export const clusterOperators = clusterScoped('ClusterOperator', CONFIG, objects.KubeObject);

@@ -8,7 +8,7 @@ import { SELF_TEST_LABEL } from '../core/names.ts';
 import type { Secret } from '../core/objects.ts';
 import { shorten } from '../core/text.ts';
 import type { Decision, Write } from '../core/verdict.ts';
-import type { OnAdmittedWrite } from '../features/history/feature.ts';
+import type { OnDecided } from '../features/history/feature.ts';
 import { admit, ANSWER_BY_MS, type Mutator, type Rule } from '../runtime/admission.ts';
 import type { Cluster } from '../runtime/cluster.ts';
 import { withTimeout } from '../runtime/limiter.ts';
@@ -48,8 +48,8 @@ export class Reviewer {
     private readonly cluster: Cluster,
     private readonly log: Log,
     private readonly metrics: Metrics,
-    private readonly onAdmitted?: OnAdmittedWrite,
-    private readonly onDenied?: OnAdmittedWrite,
+    private readonly onAdmitted?: OnDecided,
+    private readonly onDenied?: OnDecided,
   ) {}
 
   async validate(request: ReviewRequest, arrivedAt: number): Promise<string> {

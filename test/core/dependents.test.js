@@ -25,6 +25,10 @@ test.each([
   ['a wildcard is narrowed to the host', { '*.jfrog.test': 'any:x', '*.jfrog.test/shop': 'shop:x' }, ['acme.jfrog.test'], { 'acme.jfrog.test': 'any', 'acme.jfrog.test/shop': 'shop' }],
   ['the host itself wins over a wildcard', { '*.jfrog.test': 'any:x', 'acme.jfrog.test': 'acme:x' }, ['acme.jfrog.test'], { 'acme.jfrog.test': 'acme' }],
   ['half a segment is a sibling, though the kubelet would try it', { 'quay.io/shop': 'shop:x' }, ['quay.io/shop-admin'], {}],
+  ['unless it ends as a prefix does', { 'quay.io/shop-': 'shop:x' }, ['quay.io/shop-admin'], { 'quay.io/shop-admin': 'shop' }],
+  ['an empty entry hides nothing from a pod', { 'a.ex.test': {}, '*.ex.test': 'any:x' }, ['a.ex.test'], { 'a.ex.test': 'any' }],
+  ['no key is added for a login that is there', { 'h.test': 'u:x', 'https://h.test/shop': 'u:x' }, ['h.test'], { 'h.test': 'u' }],
+  ['a trailing slash stays as it is', { 'h.test/shop/': 'u:x' }, ['h.test/shop'], { 'h.test/shop/': 'u' }],
 ])('%s', (_, logins, prefixes, expected) => {
   const kept = narrow(entriesIn(parseAuthFile(authFile(logins))), prefixes);
   expect(Object.fromEntries([...kept].map(([key, { credential }]) => [key, credential.username]))).toEqual(expected);

@@ -29,7 +29,8 @@ const bootstrap = (registries) =>
   bootstrapSecret('capi/pool', cloudConfig('abcdef.0123456789abcdef', registries));
 const deployment = object('cluster.x-k8s.io/v1beta2', 'MachineDeployment', 'capi/deployment', {
   metadata: { annotations: { 'pullguard.dev/refresh-on-bootstrap-change': 'true' } },
-  spec: { ...machinePool('capi/pool').spec, selector: { matchLabels: { a: 'b' } } },
+  // Of another cluster, so that neither roll waits for the other.
+  spec: { ...machinePool('capi/pool').spec, clusterName: 'other', selector: { matchLabels: { a: 'b' } } },
 });
 const machine = object('cluster.x-k8s.io/v1beta2', 'Machine', 'capi/machine', {
   metadata: { labels: { 'cluster.x-k8s.io/deployment-name': 'deployment' } },

@@ -87,9 +87,12 @@ test.each([
 });
 
 test("it says why the account's secret was not added, and deletes only a pod that would come back", async () => {
-  const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'a', uid: '1', controller: true }];
+  const ownedBy = (kind) => ({
+    ownerReferences: [{ apiVersion: 'a/v1', kind, name: 'a', uid: '1', controller: true }],
+  });
   const cases = [
-    [{ secrets: [], metadata: { ownerReferences } }, 'was made before', `oc -n ${place} delete pod web`],
+    [{ secrets: [], metadata: ownedBy('ReplicaSet') }, 'was made before', `oc -n ${place} delete pod web`],
+    [{ secrets: [], metadata: ownedBy('Job') }, 'was made before', 'delete Job a, and create it again'],
     [{ secrets: [] }, 'was made before', 'create it again from its manifest'],
     [{}, 'lists pull secrets of its own', 'add linked to the imagePullSecrets'],
   ];
@@ -103,6 +106,17 @@ test("it says why the account's secret was not added, and deletes only a pod tha
       findings: [{ message: expect.stringContaining(why), fixes: [expect.stringContaining(fix)] }],
     });
   }
+});
+
+test('a public image with a mistyped tag is not blamed on a credential', async () => {
+  const waiting = { reason: 'ErrImagePull', message: 'docker.io/library/nginx:nope: not found' };
+  await givenPod([], { image: 'nginx:nope', secrets: [], status: { state: { waiting } } });
+  expect(await explain()).toMatchObject({
+    code: 1,
+    codes: [],
+    recreate: false,
+    why: expect.stringContaining('another cause'),
+  });
 });
 
 test("a mirror gets only the global secret, and a blocked source is not offered the pod's", async () => {

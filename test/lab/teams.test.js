@@ -83,6 +83,31 @@ describe('a ServiceAccount', () => {
     await cluster.given(namespace('foreign', { team: null }));
   });
 
+  test('that cannot be written stops no other, and does not keep a credential in its namespace', async () => {
+    const other = object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'other');
+    let locked = 'a';
+    const stop = await otherWebhook(
+      cluster,
+      ({ kind, name }) => kind.kind !== 'ServiceAccount' || name !== locked,
+    );
+    const [webhook] = (await cluster.read(other)).webhooks;
+    const rules = [{ ...webhook.rules[0], resources: ['serviceaccounts'], operations: ['UPDATE'] }];
+    must(await cluster.admin.patch(other, { webhooks: [{ ...webhook, rules }] }));
+    await cluster.given(namespace('locked'), account('locked/a'), account('locked/b'));
+    const label = () =>
+      cluster.admin.patch(account('locked/a'), { metadata: { labels: { a: `${Math.random()}` } } });
+    await eventually(async () => expect((await label()).ok).toBe(false));
+
+    await cluster.admin.apply(namespace('locked', TEAM));
+    await eventually(async () => expect(await linksOf('locked/b')).toEqual([NAME]));
+    locked = 'b';
+    await cluster.admin.apply(namespace('locked', { team: null }));
+    await eventually(async () => expect(await cluster.content(`locked/${NAME}`)).toBe('{"auths":{}}'));
+    await cluster.admin.delete(other);
+    stop();
+    await eventually(async () => expect(await cluster.content(`locked/${NAME}`)).toBeUndefined(), 15_000);
+  });
+
   test('is created while pullguard is down, and linked afterwards, as all that were there before it', async () => {
     await cluster.scale(0);
     expect(linksIn(await create(account('team-0/late')))).toEqual([]);
@@ -216,5 +241,11 @@ test('new namespaces raise no Event while their Roles are on the way, and the we
       expect((await sh(`${as} -n infra ${command}`)).stderr).toContain('may not write the source');
     }
     expect((await status()).dependents.map(({ name }) => name)).not.toContain(SOURCE);
+    await sh('oc delete validatingadmissionpolicybinding pullguard');
+    expect(await status()).toMatchObject({
+      answer: 'no',
+      reason: expect.stringContaining('admission policy is missing'),
+    });
+    await cluster.lab.install(valuesWith(SELECTED, NAMED), 'upgrade');
   },
 );

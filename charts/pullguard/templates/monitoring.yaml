@@ -66,14 +66,14 @@ spec:
             description: Run "{{ $cli }} pullguard status", which prints the Helm command that puts it back.
         - alert: PullguardWritesDenied
           expr: max(pullguard_denied_syncs) > 0 or max(pullguard_refused_writes) > 0
-          for: 10m
+          for: 15m
           labels: { severity: warning }
           annotations:
             summary: A change cannot get through. pullguard denies a controller's updates, or a restart or a roll is refused.
             description: Run "{{ $cli }} get events -A --field-selector source=pullguard,type=Warning". SyncDenied and WriteRefused give the reason and the fix.
         - alert: PullguardCredentialExpiring
           expr: max(pullguard_expiring_credentials) > 0
-          for: 5m
+          for: 15m
           labels: { severity: warning }
           annotations:
             summary: A registry token has expired, or is about to, and nothing has renewed it.

@@ -13,10 +13,14 @@ const INSTALLED_WITHIN_MS = 60_000;
 const RECHECK_MS = 30_000;
 
 /** The kinds of the configurations that the chart makes for these values, and that are gone or empty. */
-export async function missingWebhooks({ source, dependents }: Declared, facts: Facts): Promise<string[]> {
-  const mutates = dependents.some(
-    ({ format, serviceAccounts }) => format === 'machine-api' || serviceAccounts.length > 0,
-  );
+export async function missingWebhooks(
+  { source, dependents }: Declared,
+  namespace: string,
+  facts: Facts,
+): Promise<string[]> {
+  const configMap = await facts.get(configMaps, { namespace, name: PULLGUARD });
+  const mutates =
+    dependents.some(({ format }) => format === 'machine-api') || configMap?.data?.linksNewAccounts;
   const wanted = [...(source ? [validatingWebhooks] : []), ...(mutates ? [mutatingWebhooks] : [])];
   const found = await Promise.all(wanted.map((resource) => facts.get(resource, { name: PULLGUARD })));
   return wanted.filter((_, index) => !found[index]?.webhooks?.length).map(({ kind }) => kind);
@@ -30,7 +34,7 @@ export function watchAdmission(
   /** From when the absence of each kind is news. */
   const dueAt = new Map<string, number>();
   const check = async () => {
-    const read = async (facts: Facts) => missingWebhooks(await values.read(facts), facts);
+    const read = async (facts: Facts) => missingWebhooks(await values.read(facts), namespace, facts);
     const missing = await confirmed(cluster, read, ({ length }) => length > 0);
     for (const kind of dueAt.keys()) if (!missing.includes(kind)) dueAt.delete(kind);
     setGauge(gauges.missingWebhooks, missing);

@@ -7,19 +7,22 @@ import type { KubeObject } from '../../core/objects.ts';
 import { shorten } from '../../core/text.ts';
 import { hourly } from '../../runtime/recorder.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import type { OnAdmittedWrite } from '../history/feature.ts';
+import type { OnDecided } from '../history/feature.ts';
 
 /** Whoever tries this often is no person, or needs help. */
 const REPEATS = 3;
-/** Controllers back off for up to 1,000 s, and each replica hears only some of their tries. */
-const FORGET_MS = 45 * 60_000;
+/** Tries that are further apart than this are not one job's, which gives up. */
+const BURST_MS = 2 * 60_000;
+/** How long an object counts after its last denial: too briefly for the alert, or until an hourly sync comes again. */
+const AFTER_BURST_MS = 8 * 60_000;
+const FORGET_MS = 75 * 60_000;
 const RECHECK_MS = 2000;
 
 /** It moves when a write gets through, and not with labels or status. */
 const versionOf = (object: KubeObject | undefined) => contentOf(object) ?? object?.metadata.generation;
 
-export function countDeniedSyncs({ cluster, queue, gauges, recorderFor }: Runtime): OnAdmittedWrite {
-  const denials = new Map<string, number>();
+export function countDeniedSyncs({ cluster, queue, gauges, recorderFor }: Runtime): OnDecided {
+  const denials = new Map<string, { count: number; since: number }>();
 
   return async (resource, { before, after, dryRun, user }, { findings }) => {
     if (dryRun || !before || !after) return;
@@ -29,18 +32,20 @@ export function countDeniedSyncs({ cluster, queue, gauges, recorderFor }: Runtim
     if (uid === undefined || (await orNothing(read()))?.metadata.uid !== uid) return;
 
     const key = `${resource.kind} ${namespacedName(before.metadata)}`;
-    const count = (denials.get(key) ?? 0) + 1;
-    denials.set(key, count);
-    if (count >= REPEATS || user.startsWith('system:serviceaccount:')) {
+    const deniedAt = performance.now();
+    const tries = denials.getOrInsert(key, { count: 0, since: deniedAt });
+    if (++tries.count >= REPEATS || user.startsWith('system:serviceaccount:')) {
       gauges.deniedWriters.add(key);
       const why = findings.filter(denies).slice(0, 3).map(summarise).join('; ');
-      const message = `pullguard denies the updates of ${shorten(user, 200)}, so this keeps its old content: ${why}. Fix: correct it where that takes it from`;
+      const message = `pullguard denies the updates of ${shorten(user, 200)}, so this keeps its old content: ${why}. Fix: correct the manifest or the stored secret that it is synced from`;
       // Without the UID, which proves a review genuine.
       recorderFor(resource, { metadata: { namespace, name } }).emit('sync-denied', message, hourly());
     }
-    const [deniedAt, version] = [performance.now(), versionOf(before)];
+    const version = versionOf(before);
     queue.add(`denied ${key}`, async () => {
-      if (versionOf(await read()) === version && performance.now() - deniedAt < FORGET_MS) return RECHECK_MS;
+      const quietMs = performance.now() - deniedAt;
+      if (deniedAt - tries.since < BURST_MS && quietMs > AFTER_BURST_MS) gauges.deniedWriters.delete(key);
+      if (versionOf(await read()) === version && quietMs < FORGET_MS) return RECHECK_MS;
       denials.delete(key);
       gauges.deniedWriters.delete(key);
       return undefined;

@@ -1,6 +1,7 @@
 /** Keeps one copy at a time equal to what the stored source says. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { dataKeyOf } from '../../core/credentials/auth-file.ts';
+import { contentOf, dataKeyOf, formatOf } from '../../core/credentials/auth-file.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { ANNOTATION, namespacedName, type Ref } from '../../core/names.ts';
 import { annotation, type Secret } from '../../core/objects.ts';
 import { isConflictOrNotFound } from '../../runtime/cluster.ts';
@@ -15,6 +16,7 @@ import { planCopy, type CopyPlan } from './copy-plan.ts';
 import type { CopyReporter } from './copy-reporter.ts';
 import { candidatesAt, type Declared } from './core/entry.ts';
 import type { PendingWrites } from './core/pending-write.ts';
+import { encode } from './core/render.ts';
 import { failedForGoneNamespace, noteLinks, writeCopy } from './write-copy.ts';
 
 const BATCH_MS = 10;
@@ -168,6 +170,17 @@ export class CopyReconciler {
     return this.#nextFacts;
   }
 
+  async #withdraw(copy: Secret, isLinked: boolean): Promise<void> {
+    const { cluster, recorderFor } = this.runtime;
+    const empty = encode([], formatOf(copy) ?? 'dockerconfigjson');
+    if (isLinked && contentOf(copy) === empty) return;
+    await (isLinked
+      ? cluster.patch(secrets, copy, { data: { [dataKeyOf(copy)]: empty } })
+      : cluster.delete(secrets, copy));
+    const how = isLinked ? '. Emptied it, since a ServiceAccount may still link it' : '';
+    recorderFor(secrets, copy).log('dependent-removed', `Its namespace no longer matches${how}`);
+  }
+
   /** A link never dangles: it is made after its secret, and removed before it. */
   async #carryOut(ref: Ref, step: Step): Promise<Step> {
     const { cluster, recorderFor } = this.runtime;
@@ -185,20 +198,18 @@ export class CopyReconciler {
     } else if (copy && seen && links.length > 0) {
       await noteLinks(cluster, copy, seen);
     }
+    // One account that cannot be written stops no other.
+    const failures: Unreadable[] = [];
     for (const change of links) {
-      await changeLink(this.runtime, change);
-      noteRepair(change.account.metadata.name);
+      const failure = await tryRead(changeLink(this.runtime, change));
+      if (failure instanceof Unreadable) failures.push(failure);
+      else noteRepair(change.account.metadata.name);
     }
-    if (action === 'remove' && seen) {
-      await cluster.delete(secrets, seen);
-      recorder.log('dependent-removed', 'Its namespace no longer matches');
-    } else if (action === 'empty' && seen) {
-      await cluster.patch(secrets, seen, { data: { [dataKeyOf(seen)]: toWrite } });
-      noteRepair();
-      const message =
-        'Its namespace no longer matches. Emptied it, since a ServiceAccount that left the values may link it';
-      recorder.log('dependent-removed', message);
+    if (seen && (action === 'remove' || action === 'empty')) {
+      await this.#withdraw(seen, action === 'empty' || failures.length > 0);
+      if (action === 'empty') noteRepair();
     }
+    if (failures[0]) throw failures[0];
     if (!writes) return step;
     const problems = step.problems.filter(({ trouble }) => trouble !== 'too-wide');
     return { ...step, state: 'fresh', problems };

@@ -3,7 +3,7 @@ import { tryRead } from '../../core/fact.ts';
 import { groupBy } from '../../core/group-by.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { plural, sh, someOf } from '../../core/text.ts';
-import { clientFor } from '../../core/values/settings.ts';
+import { clientFor, type Dependent } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Row, Section } from '../../runtime/report.ts';
@@ -25,10 +25,15 @@ export interface OwedRestart extends WorkloadRef {
   readonly secondsLeft?: number;
 }
 
-export async function readOwedRestarts(context: CommandContext): Promise<OwedRestart[]> {
+/** `matters` picks the entries whose workloads are asked about. */
+export async function readOwedRestarts(
+  context: CommandContext,
+  matters: (entry: Dependent) => boolean = () => true,
+): Promise<OwedRestart[]> {
   const { settings, facts, installation } = context;
   const dependents = dependentsOf(settings);
-  const refs = installation.state === 'absent' ? [] : await listedWorkloads(dependents, facts);
+  const refs =
+    installation.state === 'absent' ? [] : await listedWorkloads(dependents.filter(matters), facts);
   if (refs.length === 0) return [];
   // A request for each name, which the reads below then find answered.
   const selecting = dependents.filter(

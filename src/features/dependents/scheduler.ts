@@ -9,7 +9,7 @@ import { copiesOf } from './copies.ts';
 import type { CopyReconciler, Values } from './copy-reconciler.ts';
 import { candidatesAt } from './core/entry.ts';
 import { reportMissingTargets } from './missing-targets.ts';
-import type { WorkloadRef } from './restart-facts.ts';
+import { workloadKey, type WorkloadRef } from './restart-facts.ts';
 import { reconcileWorkload } from './restarts.ts';
 import { failedForGoneNamespace } from './write-copy.ts';
 
@@ -72,28 +72,33 @@ export class Scheduler {
   }
 
   workload(ref: WorkloadRef, delayMs?: number): void {
-    const task = reportingRefusals(
-      this.runtime,
+    const { runtime } = this;
+    const task = this.#unlessGone(ref.namespace, () => reconcileWorkload(runtime, ref, this.#dependents));
+    const reporting = reportingRefusals(
+      runtime,
       workloads[ref.kind],
       ref,
       'record or restart this workload',
-      () => reconcileWorkload(this.runtime, ref, this.#dependents),
+      task,
     );
-    this.#addIn(ref.namespace, `${ref.kind} ${namespacedName(ref)}`, task, delayMs);
+    runtime.queue.add(workloadKey(ref), reporting, delayMs);
   }
 
   targets(ref: Ref, delayMs?: number): void {
     const task = reportMissingTargets(this.runtime, ref, () => this.#dependents);
-    this.#addIn(ref.namespace, `targets of ${namespacedName(ref)}`, task, delayMs);
+    this.runtime.queue.add(
+      `targets of ${namespacedName(ref)}`,
+      this.#unlessGone(ref.namespace, task),
+      delayMs,
+    );
   }
 
   /** The task is not retried once its namespace is gone. */
-  #addIn(namespace: string, key: string, task: Task, delayMs?: number): void {
-    const { cluster, queue } = this.runtime;
-    const unlessGone = async (error: unknown) => {
-      if (await failedForGoneNamespace(error, namespace, cluster)) return undefined;
-      throw error;
-    };
-    queue.add(key, (failures) => task(failures).catch(unlessGone), delayMs);
+  #unlessGone(namespace: string, task: Task): Task {
+    return (failures) =>
+      task(failures).catch(async (error: unknown) => {
+        if (await failedForGoneNamespace(error, namespace, this.runtime.cluster)) return undefined;
+        throw error;
+      });
   }
 }

@@ -45,7 +45,11 @@ async function describe(pod: Pod, { settings, facts }: CommandContext): Promise<
         },
       ];
     }
-    const detail = `it cannot pull: it was made before ServiceAccount ${ref.name} linked ${copy.name}, and so never gets it`;
+    const unless =
+      pullSecretsOf(pod).length > 0
+        ? `. If its template lists pull secrets, add ${copy.name} there instead`
+        : '';
+    const detail = `it cannot pull: it was made before ServiceAccount ${ref.name} linked ${copy.name}, and so never gets it${unless}`;
     const once = linkedSecrets(account).includes(copy.name) ? '' : 'once the link is made, ';
     return [
       { health: 'failing', state: 'stuck', name, detail, fix: once + recreatePod(pod, clientFor(settings)) },

@@ -1,5 +1,6 @@
 /** What to do for an image that a pod has no working credential for. */
-import { isManaged } from '../../core/coverage/credential-source.ts';
+import { isManaged, type CredentialSource } from '../../core/coverage/credential-source.ts';
+import { formatOf } from '../../core/credentials/auth-file.ts';
 import { pathOfKey } from '../../core/credentials/kubelet-lookup.ts';
 import { finding, type Finding } from '../../core/findings.ts';
 import { createSecret } from '../../core/fixes/commands.ts';
@@ -74,7 +75,12 @@ export async function remedyFor(
       : { findings: [notListed(pod, secrets, spare, registry, client)], recreate: true };
   if (unlisted && linkedSecrets(account).includes(spare ?? '')) return unlisted;
   // Their own findings say what to do.
-  if (own.some(({ state }) => state !== 'readable')) return { findings: [], recreate: false };
+  if (own.some(({ state }) => state !== 'readable')) {
+    // Only an Opaque secret is made again with the right type. For any other, the pod has to name another.
+    const mustNameAnother = ({ secret }: CredentialSource) =>
+      secret && !formatOf(secret) && (secret.type ?? 'Opaque') !== 'Opaque';
+    return { findings: [], recreate: own.some(mustNameAnother) };
+  }
 
   const near = own.find((source) => nearMissesIn([source], repository).length > 0);
   if (unlisted && !near) return unlisted;

@@ -40,6 +40,12 @@ const UNSEEN =
 
 const HEALTH = { pulled: 'ok', failing: 'failing', 'not tried': 'unknown' } as const;
 
+/** The kubelet's message shows that the registry did not ask for a credential. */
+const hasOtherCause = ({ message = '' }: Pull) =>
+  /not found|manifest unknown|no such host|timeout|connection refused|x509|no match for platform/i.test(
+    message,
+  ) && !/\b40[13]\b|authoriz|authenticat|denied/i.test(message);
+
 const tryOf = (repository: string, offer: Offer): Try => ({
   repository,
   isMirror: false,
@@ -121,7 +127,10 @@ async function faultOf({ offer, verified, repository }: Try, context: VerifyingC
   const details = {
     secret,
     registry,
-    fixes: isShowable(offer.key) ? [await fixFor(offer.source, offer.key, context)] : [],
+    // Nobody can log in to a wildcard.
+    fixes: isShowable(offer.key)
+      ? [await fixFor(offer.source, offer.key.includes('*') ? repository : offer.key, context)]
+      : [],
   };
   return offer.isExpired
     ? [
@@ -157,6 +166,12 @@ function judge(pull: Pull, tries: readonly Try[], isBlind: boolean, isStopped: b
   }
   if (tries.some(({ verified }) => verified?.verdict === 'no verdict')) {
     return { health: 'unknown', why: 'got no verdict from a registry' };
+  }
+  if (hasOtherCause(pull)) {
+    return {
+      health: 'failing',
+      why: "fails for another cause than a credential, as the kubelet's message says",
+    };
   }
   if (tries.some((each) => works(each) && !each.verified)) {
     const why = 'has a credential, and yet the kubelet fails. --verify asks the registry why';
@@ -204,6 +219,7 @@ async function explainPull(pod: Pod, pull: Pull, context: VerifyingContext): Pro
   // The account's own secret may be the one that works.
   const lacks =
     verdict.health !== 'ok' &&
+    !hasOtherCause(pull) &&
     !tries.some((each) => (each.verified ? each.verified.verdict !== 'refused' : works(each)));
   const remedy =
     lacks && tries.some(({ isMirror }) => !isMirror)
@@ -220,7 +236,7 @@ async function explainPull(pod: Pod, pull: Pull, context: VerifyingContext): Pro
     tries: tries.map((each) => ({ ...each, offer: undefined })),
     notes: found.notes,
     findings: verdict.health === 'failing' ? findings : findings.map(asWarning),
-    recreate: extra.length > 0 && remedy?.recreate === true,
+    recreate: (extra.length > 0 || faults.length === 0) && remedy?.recreate === true,
   };
 }
 
@@ -236,7 +252,7 @@ export async function explainPod(
   const first = ([{ image, why = '' }]: [ImageReport, ...ImageReport[]]) => `${image} ${why}`;
   const next = images.some(({ recreate }) => recreate)
     ? 'The pod has to be recreated, since its list of pull secrets cannot change.'
-    : 'The pod need not be recreated for a secret that is mended: the kubelet tries again within five minutes.';
+    : 'The pod need not be recreated once that is mended: the kubelet tries again within five minutes.';
   const conclusion = conclude(images, {
     no: (failing) => `The pod cannot pull: ${first(failing)}. ${next}`,
     cannotTell: (unknown) => `Cannot tell whether the pod can pull: ${first(unknown)}.`,

@@ -65,7 +65,7 @@ function historyWriter({ cluster, queue, namespace }: Runtime): (change: History
   };
 }
 
-export type OnAdmittedWrite = (
+export type OnDecided = (
   resource: Resource,
   write: Write,
   decision: Decision & Partial<Pick<Effects, 'details'>>,
@@ -138,7 +138,7 @@ async function confirmOverride(
   });
 }
 
-export function historyFeature(runtime: Runtime, source: Ref): OnAdmittedWrite {
+export function historyFeature(runtime: Runtime, source: Ref): OnDecided {
   const write = historyWriter(runtime);
   const noteReview = followSource(runtime, source, write);
   return async (resource, admitted, { verdict, details }) => {

@@ -4,17 +4,30 @@ import { orNothing } from '../../core/fact.ts';
 import { namespacedName, PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
 import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
 import { sh } from '../../core/text.ts';
-import { sourceOf } from '../../core/values/settings.ts';
+import { sourceOf, type Settings } from '../../core/values/settings.ts';
 import { failedWith } from '../../runtime/cluster.ts';
 import type { CommandContext, UserApi } from '../../runtime/command.ts';
+import type { Facts } from '../../runtime/facts.ts';
 import { restoreRelease, WEBHOOKS, type Installation } from '../../runtime/installation.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
-import { secrets } from '../../runtime/resources.ts';
+import { admissionPolicies, secrets } from '../../runtime/resources.ts';
 import { readStateOrBlank, thawState } from '../../runtime/state.ts';
 import { missingWebhooks } from '../alerts/admission-off.ts';
 import { declaredBy } from '../dependents/core/entry.ts';
 
 const UNREGISTERED = 'its webhook configuration is missing, so admission is off';
+const UNGUARDED = 'its admission policy is missing, and nothing else keeps it from writing the source';
+
+/** A selector's ClusterRole covers every secret of its name. */
+async function isSourceUnguarded(settings: Settings, facts: Facts): Promise<boolean> {
+  const isCovered = settings.dependents.some(
+    ({ name, namespaceSelector }) => namespaceSelector && name === sourceOf(settings)?.name,
+  );
+  const found = isCovered
+    ? admissionPolicies.map((resource) => facts.get(resource, { name: PULLGUARD }))
+    : [];
+  return (await Promise.all(found)).includes(undefined);
+}
 
 /** Until it is done, replicas with older values may be the ones that answer. */
 function whyRolloutIsUnfinished({ metadata, spec, status = {} }: Deployment): string | undefined {
@@ -71,12 +84,13 @@ async function readHealth({ api, facts, installation }: CommandContext) {
   const source = sourceOf(settings);
   const reached =
     source && validating && readyReplicas > 0 ? await isReached(api, source, validating) : undefined;
-  const isUnregistered = (await missingWebhooks(declaredBy(settings), facts)).length > 0;
+  const isUnregistered = (await missingWebhooks(declaredBy(settings), namespace, facts)).length > 0;
   const problems = [
     readyReplicas === 0 && 'no replica is ready',
     deployment && whyRolloutIsUnfinished(deployment),
     reached === false && 'the API server does not reach it, so writes are admitted unchecked',
     isUnregistered && UNREGISTERED,
+    (await isSourceUnguarded(settings, facts)) && UNGUARDED,
     whyCertificateFails(identity, [validating, mutating]),
   ];
   return {
@@ -103,9 +117,10 @@ function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Ins
   const until = certificateExpires ? `, certificate until ${certificateExpires.slice(0, 10)}` : '';
   const name = `${readyReplicas}/${replicas} replicas ready${until}`;
   if (problems.length > 0) {
-    const fix = problems.includes(UNREGISTERED)
-      ? restoreRelease(installation)
-      : `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
+    const fix =
+      problems.includes(UNREGISTERED) || problems.includes(UNGUARDED)
+        ? restoreRelease(installation)
+        : `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
     return { health: 'failing', state: 'failing', name, detail: problems.join(', '), fix };
   }
   if (reached) return { health: 'ok', state: 'ok', name, detail: 'it answered a dry run' };
