@@ -42,7 +42,8 @@ export function secretsReadAtStartBy(pod: Pod): string[] {
 }
 
 /** For a pull secret that it cannot decode, the kubelet gives Go's error as the reason. */
-const PULL_FAILURE = /^(ErrImage|ImagePullBackOff|RegistryUnavailable|SignatureValidationFailed)| /;
+const PULL_FAILURE =
+  /^(ErrImage|ImagePullBackOff|ImageInspectError|RegistryUnavailable|SignatureValidationFailed)| /;
 
 export interface Pull {
   /** As the pod's spec has it. */

@@ -62,15 +62,8 @@ export type WatchEvent<T> =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
   | { readonly type: 'ERROR'; readonly object: { readonly code: number } };
 
-export const scopeName = ({
-  resource,
-  namespace = '*',
-  name = '*',
-  label: selector,
-  type,
-  phase,
-}: Scope): string =>
-  [`${resource.plural} ${namespace}/${name}`, selector, type, phase].filter(Boolean).join(' ');
+export const scopeName = ({ resource, namespace = '*', name = '*', label: selector, type }: Scope): string =>
+  [`${resource.plural} ${namespace}/${name}`, selector, type].filter(Boolean).join(' ');
 
 function pathOf(resource: Resource, version: string, { namespace, name }: Partial<Key>): string {
   const root = `/${resource.group ? 'apis' : 'api'}/${apiVersionOf(resource, version)}`;
@@ -78,14 +71,8 @@ function pathOf(resource: Resource, version: string, { namespace, name }: Partia
   return `${root}${within}/${resource.plural}${name ? `/${encodeURIComponent(name)}` : ''}`;
 }
 
-function queryOf({ name, type, phase, label: labelSelector }: Scope, more: Record<string, string>): string {
-  const fieldSelector = [
-    name && `metadata.name=${name}`,
-    type && `type=${type}`,
-    phase && `status.phase=${phase}`,
-  ]
-    .filter(Boolean)
-    .join();
+function queryOf({ name, type, label: labelSelector }: Scope, more: Record<string, string>): string {
+  const fieldSelector = [name && `metadata.name=${name}`, type && `type=${type}`].filter(Boolean).join();
   return `?${new URLSearchParams({ ...(fieldSelector && { fieldSelector }), ...(labelSelector && { labelSelector }), ...more }).toString()}`;
 }
 

@@ -13,13 +13,10 @@ export interface Scope<T extends KubeObject = KubeObject> extends Partial<Key> {
   readonly label?: string;
   /** For secrets. */
   readonly type?: string;
-  /** For pods. */
-  readonly phase?: string;
 }
 
 /** It is narrowed by nothing, or only by a namespace. */
-export const isUnfiltered = ({ name, label, type, phase }: Scope): boolean =>
-  !(name ?? label ?? type ?? phase);
+export const isUnfiltered = ({ name, label, type }: Scope): boolean => !(name ?? label ?? type);
 
 /**
  * How every rule reads the cluster, whether from a cache, the API server or files. A kind that the cluster

@@ -142,7 +142,7 @@ test('a restart and a roll that an immutable pullguard-state stops', async () =>
     await warning('workers', 'WriteRefused', 'is immutable');
     const event = await warning('app', 'WriteRefused', 'is immutable');
     await counts('refused_writes', 2);
-    expect(await status()).toMatchObject({ answer: 'no', restarts: [{ name: 'app', state: 'overdue' }] });
+    expect(await status()).toMatchObject({ answer: 'no', restarts: [{ name: 'app', state: 'due' }] });
     await runFixIn(event);
     await counts('refused_writes', 0, 40_000);
     await eventually(() => expect(cluster.log({ action: 'pool-rolled' })).toHaveLength(1), 20_000);
@@ -170,7 +170,7 @@ test('a restart that a webhook denies', async () => {
   must(await cluster.rotate());
   await settle();
   await warning('app', 'WriteRefused', 'The webhook other.example.com denies it');
-  expect(await status()).toMatchObject({ answer: 'no', restarts: [{ state: 'overdue' }] });
+  expect(await status()).toMatchObject({ answer: 'no', restarts: [{ state: 'due' }] });
   allows = true;
   await counts('refused_writes', 0, 40_000);
   await cluster.admin.delete(other);

@@ -23,6 +23,7 @@ const cluster = useLab({
   seed: [
     ...sampleCluster().filter(({ kind }) => kind !== 'Provisioning'),
     globalSecret({ ...SAMPLE_LOGINS, '*.jfrog.example': LOGIN, 'mirror.example.com': LOGIN }),
+    mirrorSet('closed', 'closed.example.com', ['bare.example.com'], 'NeverContactSource', 'Tag'),
     mirrorSet('mirrored', 'mirrored.example.com', ['mirror.example.com'], 'NeverContactSource', 'Tag'),
   ],
 });
@@ -128,6 +129,16 @@ test("a mirror gets only the global secret, and a blocked source is not offered 
     code: 0,
     tries: [{ isMirror: true, winner: { secret: 'openshift-config/pull-secret' } }],
   });
+});
+
+test("a mirror's credential in the pod's own secret does not count", async () => {
+  await givenPod([own({ 'bare.example.com': LOGIN })], { image: 'closed.example.com/web:1' });
+  expect(await explain()).toMatchObject({ code: 1, codes: ['mirror-credential-missing'], recreate: false });
+});
+
+test('a secret that only needs mending is not given up for another', async () => {
+  await givenPod([own({ [HOST]: `robot:${jwt(-60)}` }), secret(`${place}/spare`, { [HOST]: LOGIN })]);
+  expect(await explain()).toMatchObject({ codes: ['token-expired'], recreate: false });
 });
 
 test("the kubelet reads the global secret by its own rules, and the node's tools do not", async () => {

@@ -122,7 +122,7 @@ test('status names a pod that is stuck without the link, and no pod that the lin
   const stuck = (name, image, spec) => ({
     ...object('v1', 'Pod', `team-1/${name}`, { spec: { containers: [{ name: 'app', image }], ...spec } }),
     status: {
-      phase: 'Pending',
+      phase: 'Running',
       containerStatuses: [
         {
           name: 'app',
@@ -151,6 +151,17 @@ test('status names a pod that is stuck without the link, and no pod that the lin
   await cluster.admin.delete(pods[0]);
   expect(await status()).toMatchObject({ answer: 'yes' });
   for (const pod of pods) await cluster.admin.delete(pod);
+});
+
+test('status lists an adopted secret that is no longer kept', async () => {
+  await cluster.given(namespace('adopted'), secret(`adopted/${NAME}`), namespace('adopted', TEAM));
+  await cluster.lab.install(valuesWith({ ...SELECTED, adopt: true }, NAMED), 'upgrade');
+  await eventually(async () =>
+    expect(await cluster.content(`adopted/${NAME}`)).toBe(await cluster.content(SOURCE)),
+  );
+  await cluster.given(namespace('adopted', { team: null }));
+  expect((await status()).leftBehind).toEqual([`adopted/${NAME}`]);
+  await cluster.lab.install(valuesWith(SELECTED, NAMED), 'upgrade');
 });
 
 test('restarts are paced across both replicas, and status and trace wait for them', async () => {

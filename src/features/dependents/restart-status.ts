@@ -21,7 +21,7 @@ import {
 } from './restart-facts.ts';
 
 export interface OwedRestart extends WorkloadRef {
-  readonly state: 'waiting' | 'overdue' | 'paused';
+  readonly state: 'waiting' | 'due' | 'paused';
   readonly secondsLeft?: number;
 }
 
@@ -56,9 +56,9 @@ export async function readOwedRestarts(
       Date.now(),
     );
     return [
-      waitMs
+      waitMs !== undefined && found.record?.claim === undefined
         ? { ...ref, state: 'waiting', secondsLeft: Math.ceil(waitMs / 1000) }
-        : { ...ref, state: 'overdue' },
+        : { ...ref, state: 'due' },
     ];
   });
   return owed.flat();
@@ -85,7 +85,7 @@ export function restartRows(owed: readonly OwedRestart[], { settings, installati
     return {
       ...row,
       health: 'failing',
-      detail: 'the restart for a changed copy is due, and has not been made',
+      detail: 'the restart for a changed copy is about to be made, or is refused',
       fix,
     };
   });

@@ -131,6 +131,29 @@ async function describeLeftBehind(
   return { ...row, detail, fix: deleteCopy(settings, ref, await accountsLinking(ref, facts)) };
 }
 
+/** An adopted secret is never deleted, so it outlasts its namespace's label. Only its managed fields show that we wrote it. */
+async function adoptedAndLeft({ settings, facts }: CommandContext): Promise<Row[]> {
+  const dependents = dependentsOf(settings);
+  const names = new Set(
+    dependents.flatMap(({ name, adopt, namespaceSelector }) => (adopt && namespaceSelector ? name : [])),
+  );
+  const found = await Promise.all([...names].map((name) => facts.list({ resource: secrets, name })));
+  const written = found
+    .flat()
+    .filter(
+      (secret) =>
+        !weCreated(secret) && secret.metadata.managedFields?.some(({ manager }) => manager === PULLGUARD),
+    );
+  const detail =
+    'it was adopted, and its namespace no longer matches. It keeps the credentials that it was last given';
+  const rows = await mapLimited(written, async (secret): Promise<Row[]> =>
+    (await copyAt(refOf(secret), dependents, facts))
+      ? []
+      : [{ health: 'note', state: 'unkept', name: namespacedName(secret.metadata), detail }],
+  );
+  return rows.flat();
+}
+
 /** Copies that we made and that no entry asks for any more. Without its entry, we have no right to delete one. */
 export const leftBehindStatus: Section = {
   title: 'Left behind',
@@ -149,7 +172,10 @@ export const leftBehindStatus: Section = {
         ? `stop keeping secret ${namespacedName(secret.metadata)}`
         : describeLeftBehind(secret, context);
     });
-    const rows = described.flat().filter((each) => typeof each !== 'string');
+    const rows = [
+      ...described.flat().filter((each) => typeof each !== 'string'),
+      ...(await adoptedAndLeft(context)),
+    ];
     const wouldChange = described.filter((each) => typeof each === 'string');
     return { rows, json: { leftBehind: rows.map(({ name }) => name) }, wouldChange };
   },

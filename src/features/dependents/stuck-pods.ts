@@ -1,9 +1,9 @@
 /** Pods that cannot pull, because they never got a copy that their ServiceAccount is to link. */
-import { entriesOf } from '../../core/credentials/auth-file.ts';
+import { entriesOf, loginOf, sameCredential, type Entries } from '../../core/credentials/auth-file.ts';
 import { kubeletLookUp } from '../../core/credentials/kubelet-lookup.ts';
 import { parseImage } from '../../core/images.ts';
 import { linkedSecrets } from '../../core/links.ts';
-import { namespacedName } from '../../core/names.ts';
+import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { isBeingDeleted, type Pod } from '../../core/objects.ts';
 import { accountOf, listsOwnSecrets, pullSecretsOf, pullsOf, recreatePod } from '../../core/pods.ts';
 import { clientFor } from '../../core/values/settings.ts';
@@ -11,7 +11,7 @@ import type { CommandContext } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Row, Section } from '../../runtime/report.ts';
 import { pods, secrets, serviceAccounts } from '../../runtime/resources.ts';
-import { copiesIn } from './copies.ts';
+import { copiesIn, copiesOf } from './copies.ts';
 import { dependentsOf, includesAccount } from './core/entry.ts';
 
 /** With more, one request for the whole cluster is cheaper. */
@@ -19,6 +19,13 @@ const MOST_NAMESPACES = 10;
 
 const failingImages = (pod: Pod) =>
   pullsOf(pod).flatMap(({ state, reference }) => (state === 'failing' && parseImage(reference)) || []);
+
+/** On OpenShift every pod is offered the global secret, so a link to the same credential would change nothing. */
+function addsTo(global: Entries, copy: Entries, repository: string): boolean {
+  const loginsIn = (entries: Entries) =>
+    kubeletLookUp(entries, repository).map(({ entry }) => loginOf(entry));
+  return loginsIn(copy).some((login) => !loginsIn(global).some((other) => sameCredential(login, other)));
+}
 
 async function describe(pod: Pod, { settings, facts }: CommandContext): Promise<Row[]> {
   const ref = accountOf(pod);
@@ -28,9 +35,10 @@ async function describe(pod: Pod, { settings, facts }: CommandContext): Promise<
     facts,
     (entry) => includesAccount(entry.serviceAccounts, ref.name) && !pullSecretsOf(pod).includes(entry.name),
   );
+  const global = entriesOf(settings.openshift ? await facts.get(secrets, GLOBAL_SECRET) : undefined);
   for (const copy of lacking) {
     const entries = entriesOf(await facts.get(secrets, copy));
-    if (!failingImages(pod).some(({ repository }) => kubeletLookUp(entries, repository).length > 0)) continue;
+    if (!failingImages(pod).some(({ repository }) => addsTo(global, entries, repository))) continue;
     const account = await facts.get(serviceAccounts, ref);
     const name = `pod ${namespacedName(pod.metadata)}`;
     if (listsOwnSecrets(pod, account)) {
@@ -61,13 +69,14 @@ async function describe(pod: Pod, { settings, facts }: CommandContext): Promise<
 export const stuckPodsStatus: Section = {
   title: 'Pods',
   async read(context) {
-    const linking = context.settings.dependents.filter((entry) => entry.serviceAccounts.length > 0);
-    const named = new Set(linking.flatMap(({ namespaces }) => namespaces ?? [undefined]));
+    const linking = dependentsOf(context.settings).filter((entry) => entry.serviceAccounts.length > 0);
+    const copies = await Promise.all(linking.map((entry) => copiesOf(entry, context.facts)));
+    const named = new Set(copies.flat().map(({ namespace }) => namespace));
     const stuck: Pod[] = [];
     const visit = (pod: Pod) => !isBeingDeleted(pod) && failingImages(pod).length > 0 && stuck.push(pod);
     await Promise.all(
-      (named.has(undefined) || named.size > MOST_NAMESPACES ? [undefined] : [...named]).map((namespace) =>
-        context.api.scan({ resource: pods, namespace, phase: 'Pending' }, visit),
+      (named.size > MOST_NAMESPACES ? [undefined] : [...named]).map((namespace) =>
+        context.api.scan({ resource: pods, namespace }, visit),
       ),
     );
     const rows = (await mapLimited(stuck, (pod) => describe(pod, context))).flat();

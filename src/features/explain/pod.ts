@@ -42,7 +42,7 @@ const HEALTH = { pulled: 'ok', failing: 'failing', 'not tried': 'unknown' } as c
 
 /** The kubelet's message shows that the registry did not ask for a credential. */
 const hasOtherCause = ({ message = '' }: Pull) =>
-  /not found|manifest unknown|no such host|timeout|connection refused|x509|no match for platform/i.test(
+  /not found|manifest unknown|no such host|timeout|connection refused|x509|no match for platform|inspect/i.test(
     message,
   ) && !/\b40[13]\b|authoriz|authenticat|denied/i.test(message);
 
@@ -91,6 +91,7 @@ async function readTries(image: Image, { own }: PodSecrets, context: VerifyingCo
   return {
     tries: [...mirrors, ...(endpoints && !direct ? [] : atSource)],
     notes,
+    global: sources[0],
     unseen: node instanceof Unreadable ? [notChecked('the global pull secret and the mirrors', node)] : [],
   };
 }
@@ -148,6 +149,26 @@ async function faultOf({ offer, verified, repository }: Try, context: VerifyingC
         ),
       ];
 }
+
+async function mirrorWithoutCredential(
+  tries: readonly Try[],
+  global: CredentialSource | undefined,
+  context: VerifyingContext,
+): Promise<Finding[]> {
+  const registry = tries.find(({ isMirror }) => isMirror)?.repository;
+  if (!global || registry === undefined) return [];
+  const secret = namespacedName(global.ref);
+  const message = `secret ${secret} has no credential for the mirror ${registry}, and a pod's own secrets are never sent to a mirror`;
+  return [
+    finding('mirror-credential-missing', message, {
+      secret,
+      registry,
+      fixes: [await fixFor(global, hostOf(registry), context)],
+    }),
+  ];
+}
+
+const mayWork = (each: Try) => (each.verified ? each.verified.verdict !== 'refused' : works(each));
 
 type Verdict = Pick<ImageReport, 'health' | 'why'>;
 
@@ -216,18 +237,15 @@ async function explainPull(pod: Pod, pull: Pull, context: VerifyingContext): Pro
     secrets.own.some(({ stopsAllPulls }) => stopsAllPulls),
   );
   const faults = (await Promise.all(tries.map((each) => faultOf(each, context)))).flat();
-  // The account's own secret may be the one that works.
+  // Where a credential is there and bad, mending it is the fix.
   const lacks =
-    verdict.health !== 'ok' &&
-    !hasOtherCause(pull) &&
-    !tries.some((each) => (each.verified ? each.verified.verdict !== 'refused' : works(each)));
+    verdict.health !== 'ok' && faults.length === 0 && !hasOtherCause(pull) && !tries.some(mayWork);
   const remedy =
     lacks && tries.some(({ isMirror }) => !isMirror)
       ? await remedyFor(pod, image, secrets, context)
       : undefined;
-  const extra =
-    remedy?.findings.filter(({ code }) => faults.length === 0 || code !== 'pod-credential-missing') ?? [];
-  const findings = distinct([...ofSecrets, ...faults, ...extra]);
+  const ofMirror = lacks ? await mirrorWithoutCredential(tries, found.global, context) : [];
+  const findings = distinct([...ofSecrets, ...faults, ...ofMirror, ...(remedy?.findings ?? [])]);
   const quoted = tries.flatMap(({ offer }) => offer?.source.secret ?? []);
   return {
     ...bare,
@@ -236,7 +254,7 @@ async function explainPull(pod: Pod, pull: Pull, context: VerifyingContext): Pro
     tries: tries.map((each) => ({ ...each, offer: undefined })),
     notes: found.notes,
     findings: verdict.health === 'failing' ? findings : findings.map(asWarning),
-    recreate: (extra.length > 0 || faults.length === 0) && remedy?.recreate === true,
+    recreate: remedy?.recreate === true,
   };
 }
 

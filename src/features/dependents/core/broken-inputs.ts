@@ -9,9 +9,10 @@ import {
   type Entries,
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
+import { pathOfKey } from '../../../core/credentials/kubelet-lookup.ts';
 import { normaliseKey } from '../../../core/credentials/lookup.ts';
 import { fromBase64 } from '../../../core/encoding.ts';
-import { isWithin } from '../../../core/images.ts';
+import { hostOf, isWithin } from '../../../core/images.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/values/settings.ts';
 import { contentIn } from './copy.ts';
@@ -25,7 +26,7 @@ const entriesHeldBy = (dependent: Dependent, copy: Secret | undefined): Entries 
 
 /** A copy does not say where each entry came from. The user name tells, since it outlasts a rotation. */
 function cameFrom(input: Entries, key: string, entry: Entry): boolean {
-  const theirs = input.get(key) ?? narrow(input, [key]).get(key);
+  const theirs = input.get(key) ?? narrow(input, [key.replace('https://', '')]).get(key);
   return theirs !== undefined && loginOf(theirs)?.username === loginOf(entry)?.username;
 }
 
@@ -58,7 +59,7 @@ export function excessKeys(dependent: Dependent, { fromSource, merged }: Renderi
   const prefixes = dependent.registries.map(normaliseKey);
   const mergedIn = merge(merged.filter(isReadable));
   const isAllowed = (key: string, entry: Entry) =>
-    prefixes.some((prefix) => isWithin(normaliseKey(key), prefix)) ||
+    prefixes.some((prefix) => isWithin(hostOf(normaliseKey(key)) + pathOfKey(key), prefix)) ||
     mergedIn.has(key) ||
     (!merged.every(isReadable) && !cameFrom(fromSource.all, key, entry));
   return [...entriesOf(copy)]

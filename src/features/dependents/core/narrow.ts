@@ -11,15 +11,24 @@ const scopeOf = (key: string, prefix: string) => hostOf(prefix) + pathOfKey(key)
 const covers = (scope: string, prefix: string) =>
   isWithin(prefix, scope) || (/[._-]$/.test(scope) && prefix.startsWith(scope));
 
-/** The narrowest that has a login. Among equals, the one that a node would take. */
-function entryFor(prefix: string, ofNode: Match | undefined, ofPods: readonly Match[]): Entry | undefined {
-  const covering = ({ key }: Match) => covers(scopeOf(key, prefix), prefix);
-  // A node takes `https://host/billing` for all of the host, and a sibling path must not get that.
-  const allowed =
-    ofNode && (covering(ofNode) || isWithin(scopeOf(ofNode.key, prefix), prefix)) ? [ofNode] : [];
-  const rank = (match: Match) =>
-    loginOf(match.entry) ? (covering(match) ? pathOfKey(match.key).length : -1) : -2;
-  return [...allowed, ...ofPods.filter(covering)].sort((a, b) => rank(b) - rank(a))[0]?.entry;
+const isSame = (a: Entry, b: Entry) => sameCredential(loginOf(a), loginOf(b));
+
+/** The narrowest that cover the prefix and have a login. The one that a node would take comes first. */
+function narrowestFor(prefix: string, entries: Entries, ofPods: readonly Match[]): Entry[] {
+  // A node takes `https://host/billing` for all of the host. So does a copy of the host, if that is its only key.
+  const isOnlyKey =
+    prefix === hostOf(prefix) &&
+    entries
+      .keys()
+      .filter((key) => matchesHost(key, prefix))
+      .toArray().length === 1;
+  const ofNode = lookUp(entries, prefix);
+  const covering = [...(ofNode ? [ofNode] : []), ...ofPods].filter(
+    (match) => covers(scopeOf(match.key, prefix), prefix) || (match === ofNode && isOnlyKey),
+  );
+  const rank = ({ key, entry }: Match) => (loginOf(entry) ? pathOfKey(key).length : -1);
+  const highest = Math.max(...covering.map(rank));
+  return covering.filter((match) => rank(match) === highest).map(({ entry }) => entry);
 }
 
 function narrowTo(prefix: string, entries: Entries): Entries {
@@ -27,14 +36,16 @@ function narrowTo(prefix: string, entries: Entries): Entries {
   const ofPods = [...entries]
     .filter(([key, entry]) => !isWithin(key, prefix) && matchesHost(key, prefix) && loginOf(entry))
     .map(([key, entry]) => ({ key, entry }));
-  const best = entryFor(prefix, lookUp(entries, prefix), ofPods);
-  const kept = new Map(best ? [[prefix, best]] : []);
+  const kept = new Map<string, Entry>();
+  const [first, ...equals] = narrowestFor(prefix, entries, ofPods);
+  if (first) kept.set(prefix, first);
+  // A kubelet tries every spelling of a key.
+  const second = first && equals.find((entry) => !isSame(entry, first));
+  if (second) kept.set(`https://${prefix}`, second);
   for (const [key, entry] of entries) if (isWithin(key, prefix) && key !== prefix) kept.set(key, entry);
   for (const { key, entry } of ofPods) {
     const scope = scopeOf(key, prefix);
-    const isServed = kubeletLookUp(kept, scope).some((each) =>
-      sameCredential(loginOf(each.entry), loginOf(entry)),
-    );
+    const isServed = kubeletLookUp(kept, scope).some((each) => isSame(each.entry, entry));
     if (isWithin(scope, prefix) && !kept.has(scope) && !isServed) kept.set(scope, entry);
   }
   return kept;

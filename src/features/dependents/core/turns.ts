@@ -3,7 +3,7 @@ import { Type, type Static } from '@sinclair/typebox';
 
 export const AT_ONCE = 20;
 /** A turn that was not used by then is given up, so that no outage ends in a storm. */
-const VALID_MS = 60_000;
+const VALID_MS = 5000;
 
 export const Turn = Type.Object({
   /** When the restart may go. */
