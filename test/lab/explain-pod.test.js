@@ -21,7 +21,7 @@ const IMAGE = `${HOST}/shop/web:1`;
 const cluster = useLab({
   values: null,
   seed: [
-    ...sampleCluster().filter(({ kind }) => kind !== 'Provisioning'),
+    ...sampleCluster().filter(({ kind }) => !['Provisioning', 'Secret'].includes(kind)),
     globalSecret({ ...SAMPLE_LOGINS, '*.jfrog.example': LOGIN, 'mirror.example.com': LOGIN }),
     mirrorSet('closed', 'closed.example.com', ['bare.example.com'], 'NeverContactSource', 'Tag'),
     mirrorSet('mirrored', 'mirrored.example.com', ['mirror.example.com'], 'NeverContactSource', 'Tag'),

@@ -1,12 +1,12 @@
 /** The workloads whose pods still have what a copy used to hold. */
-import { tryRead } from '../../core/fact.ts';
+import { tryRead, Unreadable } from '../../core/fact.ts';
 import { groupBy } from '../../core/group-by.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { plural, sh, someOf } from '../../core/text.ts';
 import { clientFor, type Dependent } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
-import type { Row, Section } from '../../runtime/report.ts';
+import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { secrets, workloads } from '../../runtime/resources.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import { dependentsOf } from './core/entry.ts';
@@ -16,11 +16,12 @@ import {
   listedWorkloads,
   readRestartFacts,
   RESTART_TURNS,
+  WORKLOAD_RECORDS,
   workloadKey,
   type WorkloadRef,
 } from './restart-facts.ts';
 
-export interface OwedRestart extends WorkloadRef {
+interface OwedRestart extends WorkloadRef {
   readonly state: 'waiting' | 'due' | 'paused';
   readonly secondsLeft?: number;
 }
@@ -94,6 +95,10 @@ export function restartRows(owed: readonly OwedRestart[], { settings, installati
 export const restartsStatus: Section = {
   title: 'Restarts',
   async read(context) {
+    // Even with no workload listed, since nothing could be recorded for the next.
+    const records = await tryRead(readStateOrBlank(context).then((state) => WORKLOAD_RECORDS.in(state)));
+    if (records instanceof Unreadable)
+      return { rows: [unknownRow(`secret pullguard-state: ${records.message}`)] };
     const owed = await readOwedRestarts(context);
     return { rows: restartRows(owed, context), json: { restarts: owed } };
   },

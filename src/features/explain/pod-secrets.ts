@@ -17,7 +17,7 @@ import { dependentsOf } from '../dependents/core/entry.ts';
 import { readKeeper } from '../keepers/keeper.ts';
 import { whyMalformed } from '../pull-secret/core/content.ts';
 
-export interface PodSecret extends CredentialSource {
+interface PodSecret extends CredentialSource {
   /** The kubelet gives up on every pull of the pod over it. */
   readonly stopsAllPulls?: boolean;
 }

@@ -38,7 +38,7 @@ export interface Item {
   readonly flags: readonly Flag[];
 }
 
-export interface Inventory {
+interface Inventory {
   readonly credentials: readonly Item[];
   readonly secrets: number;
   readonly notChecked: readonly string[];

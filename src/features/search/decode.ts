@@ -96,7 +96,7 @@ export interface Layer {
 }
 
 /** The least of anything that is looked for: its length, and its longest stretch of ASCII. */
-export interface Least {
+interface Least {
   readonly length: number;
   readonly ascii: number;
 }

@@ -1,6 +1,6 @@
 /** Whether the cluster is safe to scale or roll out. */
 import { conclude } from '../../core/answer.ts';
-import { orNothing, tryRead, Unreadable } from '../../core/fact.ts';
+import { orNothing } from '../../core/fact.ts';
 import { denies, isUndecided } from '../../core/findings.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { releaseIn } from '../../core/platform.ts';
@@ -15,9 +15,7 @@ import {
   type Titled,
 } from '../../runtime/report.ts';
 import { machineOSConfigs, provisionings } from '../../runtime/resources.ts';
-import { readStateOrBlank } from '../../runtime/state.ts';
 import { imageServiceStatus } from '../bare-metal/status.ts';
-import { WORKLOAD_RECORDS } from '../dependents/restart-facts.ts';
 import { restartsStatus } from '../dependents/restart-status.ts';
 import { dependentsStatus, leftBehindStatus } from '../dependents/status.ts';
 import { stuckPodsStatus } from '../dependents/stuck-pods.ts';
@@ -53,10 +51,7 @@ const scopeStatus: Section = {
   title: 'Not looked at',
   async read(context) {
     const { settings, facts, notChecked } = context;
-    // Nothing is restarted or rolled without the records.
-    const records = await tryRead(readStateOrBlank(context).then((state) => WORKLOAD_RECORDS.in(state)));
     const rows = notChecked.map((what) => unknownRow(what));
-    if (records instanceof Unreadable) rows.push(unknownRow(`secret pullguard-state: ${records.message}`));
 
     const switchedOff: string[] = [];
     for (const [feature, resource] of settings.openshift ? SWITCHES : []) {
