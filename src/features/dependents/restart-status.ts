@@ -97,8 +97,9 @@ export const restartsStatus: Section = {
   async read(context) {
     // Even with no workload listed, since nothing could be recorded for the next.
     const records = await tryRead(readStateOrBlank(context).then((state) => WORKLOAD_RECORDS.in(state)));
-    if (records instanceof Unreadable)
+    if (records instanceof Unreadable) {
       return { rows: [unknownRow(`secret pullguard-state: ${records.message}`)] };
+    }
     const owed = await readOwedRestarts(context);
     return { rows: restartRows(owed, context), json: { restarts: owed } };
   },
