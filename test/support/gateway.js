@@ -87,8 +87,10 @@ export class Gateway {
         headers,
       });
       outgoing.on('response', (upstream) => {
+        // The client may have gone meanwhile, and pipeline throws on a closed stream.
+        if (reply.destroyed) return upstream.destroy();
         reply.writeHead(upstream.statusCode, upstream.headers).flushHeaders();
-        pipeline(upstream, reply, () => {});
+        return pipeline(upstream, reply, () => {});
       });
       return incoming.pipe(outgoing.on('error', () => reply.destroy()));
     };
