@@ -242,21 +242,23 @@ test('new namespaces raise no Event while their Roles are on the way, and the we
   expect(cluster.log({ action: 'admission-off' })).toEqual([]);
 });
 
-(isOldest ? test.skip : test)(
-  "the source's namespace is left out, and pullguard's own token cannot write the source",
-  async () => {
-    const as = 'oc --as=system:serviceaccount:pullguard:pullguard';
-    const patch = `patch secret registry -p '${JSON.stringify({ data: secret(SOURCE, login('stolen')).data })}' --dry-run=server`;
-    expect(await sh(`${as} -n team-0 ${patch}`)).toMatchObject({ code: 0 });
-    for (const command of [patch, 'delete secret registry']) {
-      expect((await sh(`${as} -n infra ${command}`)).stderr).toContain('may not write the source');
-    }
-    expect((await status()).dependents.map(({ name }) => name)).not.toContain(SOURCE);
-    await sh('oc delete validatingadmissionpolicybinding pullguard');
-    expect(await status()).toMatchObject({
-      answer: 'no',
-      reason: expect.stringContaining('admission policy is missing'),
-    });
-    await cluster.lab.install(valuesWith(SELECTED, NAMED), 'upgrade');
-  },
-);
+test("pullguard's own token cannot write the source, or else the chart refuses copies of its name", async () => {
+  if (isOldest) {
+    const upgrade = cluster.lab.install(valuesWith({ ...SELECTED, name: 'registry' }), 'upgrade');
+    await expect(upgrade).rejects.toThrow('which only the admission policy prevents');
+    return;
+  }
+  const as = 'oc --as=system:serviceaccount:pullguard:pullguard';
+  const patch = `patch secret registry -p '${JSON.stringify({ data: secret(SOURCE, login('stolen')).data })}' --dry-run=server`;
+  expect(await sh(`${as} -n team-0 ${patch}`)).toMatchObject({ code: 0 });
+  for (const command of [patch, 'delete secret registry']) {
+    expect((await sh(`${as} -n infra ${command}`)).stderr).toContain('may not write the source');
+  }
+  expect((await status()).dependents.map(({ name }) => name)).not.toContain(SOURCE);
+  await sh('oc delete validatingadmissionpolicybinding pullguard');
+  expect(await status()).toMatchObject({
+    answer: 'no',
+    reason: expect.stringContaining('admission policy is missing'),
+  });
+  await cluster.lab.install(valuesWith(SELECTED, NAMED), 'upgrade');
+});
