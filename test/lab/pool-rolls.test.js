@@ -43,7 +43,7 @@ test('bad data takes one pool of three, says so, and goes no further until it is
   const { fix } = await statusOf(broken);
   expect((await logs(broken, 'bootstrap-frozen')).msg).toContain(fix);
   await runs(fix);
-  expect(broken.template.data).toContain(broken.token);
+  await eventually(() => expect(broken.template.data).toContain(broken.token));
   await logs(broken, 'roll-done');
   await logs(others[0], 'roll-done');
   await logs(others[1], 'roll-waiting', `lacks the current content of ${AUTH_FILE}`);
