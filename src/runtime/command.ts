@@ -49,3 +49,12 @@ export function requireSource({ settings, isSourceUnknown, notChecked }: Command
   if (!source) throw new Error('the values name no source: with openshift: false, set pullSecret.source');
   return source;
 }
+
+const MOST_NAMESPACES = 10;
+
+/** A few namespaces are listed one by one, which needs no wider right. For more, one list of all is cheaper. */
+export const namespacesToScan = (
+  names: readonly (string | undefined)[],
+  isWide = false,
+): readonly (string | undefined)[] =>
+  isWide || names.length > MOST_NAMESPACES ? [undefined] : [...new Set(names)];

@@ -13,7 +13,7 @@ import { planCopy } from './copy-plan.ts';
 import { isObstacle, type Copy } from './core/copy.ts';
 import { encode, isReadable } from './core/render.ts';
 import { planRestart, WorkloadRecord, type CopyFacts, type RestartFacts } from './core/restart-plan.ts';
-import { AT_ONCE, Turn } from './core/turns.ts';
+import { AT_ONCE, Turn, waitFor } from './core/turns.ts';
 
 export interface WorkloadRef extends Ref {
   readonly kind: WorkloadKind;
@@ -24,6 +24,14 @@ export const WORKLOAD_RECORDS = new RecordTable('workloads.json.gz', WorkloadRec
 export const RESTART_TURNS = new RecordTable('restart-turns.json.gz', Turn);
 
 export const workloadKey = (ref: WorkloadRef): string => `${ref.kind} ${namespacedName(ref)}`;
+
+/** How long it is until the workload's restart may go. Undefined while that has no turn. */
+export const timeToTurn = (
+  state: State,
+  ref: WorkloadRef,
+  record: WorkloadRecord | undefined,
+): number | undefined =>
+  waitFor(RESTART_TURNS.in(state).get(workloadKey(ref)), record?.restartedAt ?? 0, Date.now());
 
 export const copiesListing = (
   ref: WorkloadRef,

@@ -11,11 +11,10 @@ import { secrets, workloads } from '../../runtime/resources.ts';
 import { readStateOrBlank } from '../../runtime/state.ts';
 import { dependentsOf } from './core/entry.ts';
 import { planRestart } from './core/restart-plan.ts';
-import { waitFor } from './core/turns.ts';
 import {
   listedWorkloads,
   readRestartFacts,
-  RESTART_TURNS,
+  timeToTurn,
   WORKLOAD_RECORDS,
   workloadKey,
   type WorkloadRef,
@@ -51,11 +50,7 @@ export async function readOwedRestarts(
     const { restart, record, waitsFor } = planRestart(found);
     if (waitsFor === 'resume') return [{ ...ref, state: 'paused' }];
     if (!restart) return [];
-    const waitMs = waitFor(
-      RESTART_TURNS.in(state).get(workloadKey(ref)),
-      record?.restartedAt ?? 0,
-      Date.now(),
-    );
+    const waitMs = timeToTurn(state, ref, record);
     return [
       waitMs !== undefined && found.record?.claim === undefined
         ? { ...ref, state: 'waiting', secondsLeft: Math.ceil(waitMs / 1000) }

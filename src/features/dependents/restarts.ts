@@ -23,6 +23,7 @@ import {
   copiesListing,
   readRestartFacts,
   RESTART_TURNS,
+  timeToTurn,
   updatesOnDelete,
   WORKLOAD_RECORDS,
   workloadKey,
@@ -46,10 +47,7 @@ async function plan(runtime: Runtime, ref: WorkloadRef, dependents: readonly Dep
   const pauseMs = isPublished ? 0 : annotationFights(cluster).pauseLeft(workloadKey(ref), Date.now());
   const publishes = workload !== undefined && !isPublished && pauseMs === 0;
   const writes = publishes || step.restart !== undefined || !sameRecord(found.record, record);
-  // Undefined while a restart has yet to be given its turn.
-  const waitMs = step.restart
-    ? waitFor(RESTART_TURNS.in(state).get(workloadKey(ref)), record?.restartedAt ?? 0, Date.now())
-    : 0;
+  const waitMs = step.restart ? timeToTurn(state, ref, record) : 0;
   return { ...step, workload, before: found.record, publishes, pauseMs, waitMs, writes: writes && !waitMs };
 }
 

@@ -7,15 +7,12 @@ import { GLOBAL_SECRET, namespacedName } from '../../core/names.ts';
 import { isBeingDeleted, type Pod } from '../../core/objects.ts';
 import { accountOf, listsOwnSecrets, pullSecretsOf, pullsOf, recreatePod } from '../../core/pods.ts';
 import { clientFor } from '../../core/values/settings.ts';
-import type { CommandContext } from '../../runtime/command.ts';
+import { namespacesToScan, type CommandContext } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Row, Section } from '../../runtime/report.ts';
 import { pods, secrets, serviceAccounts } from '../../runtime/resources.ts';
 import { copiesIn, copiesOf } from './copies.ts';
 import { dependentsOf, includesAccount } from './core/entry.ts';
-
-/** With more, one request for the whole cluster is cheaper. */
-const MOST_NAMESPACES = 10;
 
 const failingImages = (pod: Pod) =>
   pullsOf(pod).flatMap(({ state, reference }) => (state === 'failing' && parseImage(reference)) || []);
@@ -75,9 +72,7 @@ export const stuckPodsStatus: Section = {
     const stuck: Pod[] = [];
     const visit = (pod: Pod) => !isBeingDeleted(pod) && failingImages(pod).length > 0 && stuck.push(pod);
     await Promise.all(
-      (named.size > MOST_NAMESPACES ? [undefined] : [...named]).map((namespace) =>
-        context.api.scan({ resource: pods, namespace }, visit),
-      ),
+      namespacesToScan([...named]).map((namespace) => context.api.scan({ resource: pods, namespace }, visit)),
     );
     const rows = (await mapLimited(stuck, (pod) => describe(pod, context))).flat();
     return {

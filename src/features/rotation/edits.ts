@@ -7,7 +7,7 @@ import { memoOfRecent } from '../../core/memo.ts';
 import { namespacedName } from '../../core/names.ts';
 import type { KubeObject, Secret } from '../../core/objects.ts';
 import { hasFinished, secretsReadAtStartBy } from '../../core/pods.ts';
-import type { UserApi } from '../../runtime/command.ts';
+import { namespacesToScan, type UserApi } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Row } from '../../runtime/report.ts';
 import { pods, secrets, type Resource } from '../../runtime/resources.ts';
@@ -54,22 +54,17 @@ export interface CopiesPlan {
   write(): Promise<Row[]>;
 }
 
-/** Namespaces that are spelt out are listed one by one, if they are few, which needs no wider right. */
-const MOST_NAMESPACES = 10;
-
 export function scanWithin<T extends KubeObject>(
   api: UserApi,
   resource: Resource<T>,
   globs: readonly string[],
   visit: (object: T) => void,
 ) {
-  const isWide = globs.length > MOST_NAMESPACES || globs.some((glob) => glob.includes('*'));
+  const isWide = globs.some((glob) => glob.includes('*'));
   const isWithin = memoOfRecent((namespace) => globs.some((glob) => globMatches(glob, namespace)));
   const visitWithin = (object: T) => isWithin(object.metadata.namespace ?? '') && visit(object);
   return Promise.all(
-    (isWide ? [undefined] : [...new Set(globs)]).map((namespace) =>
-      api.scan({ resource, namespace }, visitWithin),
-    ),
+    namespacesToScan(globs, isWide).map((namespace) => api.scan({ resource, namespace }, visitWithin)),
   );
 }
 

@@ -5,7 +5,7 @@ import { namespacedName } from '../../core/names.ts';
 import type { KubeObject, Pod } from '../../core/objects.ts';
 import { hasFinished, pullSecretsOf, secretsReadBy } from '../../core/pods.ts';
 import { someOf } from '../../core/text.ts';
-import type { UserApi } from '../../runtime/command.ts';
+import { namespacesToScan, type UserApi } from '../../runtime/command.ts';
 import type { Key } from '../../runtime/facts.ts';
 import { buildConfigs, cronJobs, pods, serviceAccounts } from '../../runtime/resources.ts';
 
@@ -15,9 +15,6 @@ export interface Users {
   /** Something reads it other than to pull, as a build does in order to push. */
   mayPush: boolean;
 }
-
-/** Past this many namespaces, one list of the whole cluster is quicker than one for each. */
-const MOST_NAMESPACES = 10;
 
 /** By each secret's `namespace/name`. `onPod` sees each running pod of their namespaces, or with `isWide` of all. */
 export async function readUsers(
@@ -41,7 +38,7 @@ export async function readUsers(
     noteReader(object, toRead);
   };
   const namespaces = [...new Set(keys.map(({ namespace }) => namespace))];
-  for (const namespace of isWide || namespaces.length > MOST_NAMESPACES ? [undefined] : namespaces) {
+  for (const namespace of namespacesToScan(namespaces, isWide)) {
     await Promise.all([
       api.scan({ resource: cronJobs, namespace }, ({ metadata, spec }) =>
         noteReader({ metadata }, secretsReadBy({ metadata, spec: spec?.jobTemplate?.spec?.template?.spec })),
