@@ -11,13 +11,22 @@ import { folderWith, pullguard, run } from '../support/programs.js';
 const COLOUR = '\x1b[31mdenied';
 const CLEAR_LINE = '\r\x1b[K';
 
+/** Node gives no colour where CI is set, whatever the terminal. */
+const PLAIN_TERMINAL = {
+  SHELL: '/bin/sh',
+  TERM: 'xterm',
+  CI: undefined,
+  NO_COLOR: undefined,
+  FORCE_COLOR: undefined,
+};
+
 /** `script` gives the command a real terminal. */
 async function onTerminal(command, env) {
   const cwd = folderWith({ 'auth.json': '{"auths":[]}', 'entry.json': '{"auths":{"quay.io":{"auth":"!"}}}' });
   const pullguard = `pullguard() { "$NODE" "$BUNDLE" "$@"; }; ${command}`;
   return run('script', ['--quiet', '--return', '--command', pullguard, '/dev/null'], {
     cwd,
-    env: { SHELL: '/bin/sh', TERM: 'xterm', NO_COLOR: '', NODE: process.execPath, BUNDLE, ...env },
+    env: { ...PLAIN_TERMINAL, NODE: process.execPath, BUNDLE, ...env },
   });
 }
 
