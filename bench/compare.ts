@@ -33,8 +33,8 @@ const SIZES = process.env.BENCH_SIZES?.split(',').map(Number) ?? [1, 10, 100, ra
 const IDLE_SIZE = 300;
 /** The API server closes an idle connection after 90 s, in either direction. */
 const IDLE_SECONDS = Number(process.env.BENCH_IDLE_SECONDS ?? 92);
-const FIRST_ROUNDS = 3;
-const WARM_ROUNDS = 7;
+/** A small rotation is over in milliseconds, and needs more rounds to repeat. */
+const roundsFor = (count: number) => (count <= 10 ? 15 : count <= 300 ? 9 : 5);
 
 /** In a new order each time, or the API server's garbage collection falls into step with one of them. */
 async function takeTurns(contestants: readonly Contestant[], count: number, lab?: Lab): Promise<number[]> {
@@ -131,7 +131,7 @@ export async function compare(dir: string): Promise<void> {
   printHeader('measure', 'pullguard', 'Pepr', 'floor', 'against Pepr', 'of the floor');
   for (const [index, count] of SIZES.entries()) {
     await growTo(count, lab, SIZES[index - 1]);
-    const first = await repeat(FIRST_ROUNDS, (round) =>
+    const first = await repeat(roundsFor(count), (round) =>
       restartAll().then(() => takeTurns(all, count, round === 0 ? lab : undefined)),
     );
     printTimes('first rotation after a start', count, first);
@@ -152,7 +152,7 @@ export async function compare(dir: string): Promise<void> {
     // Pepr's warm rounds would take most of the run at the largest sizes.
     const warm = count <= 100 ? all : [ours, least];
     await takeTurns(warm, count);
-    printTimes('warm rotation', count, await repeat(WARM_ROUNDS, () => takeTurns(warm, count)));
+    printTimes('warm rotation', count, await repeat(2 * roundsFor(count) - 1, () => takeTurns(warm, count)));
   }
   footprint.push([
     `peak memory, ${show(SIZES.at(-1) ?? 0)} dependents, MiB`,

@@ -16,7 +16,7 @@ export type Data = Record<string, string>;
 export interface Contestant {
   /** The name of its copies. */
   readonly copies: string;
-  /** Ends its processes, and returns when new ones are ready. */
+  /** Ends its processes, and returns when new ones are ready. The floor stays warm. */
   restart(): Promise<void>;
   /** Returns the time that it took, in ms. */
   rotate(data: Data, count: number): Promise<number>;
@@ -108,13 +108,11 @@ export async function floor(lab: Lab): Promise<Contestant> {
     await once(started, 'message');
     return started;
   };
-  let child = await start();
+  const child = await start();
   return {
     copies: 'floor',
-    async restart() {
-      await end(child);
-      child = await start();
-    },
+    // A floor that had to connect again would be one that can be beaten.
+    restart: () => Promise.resolve(),
     async rotate(data, count) {
       child.send({ count, data });
       const [ms] = (await once(child, 'message')) as [number];

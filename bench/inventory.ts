@@ -79,7 +79,6 @@ async function copies(dir: string): Promise<void> {
     const ms = await timed(() =>
       promisify(execFile)(process.execPath, pullguard(lab, 'rotate', join(dir, 'new.json'), ...flags)),
     );
-    await bare.restart();
     rounds.push([ms, await bare.rotate(dataOf(make.secret('any', content(round))), COPIES)]);
   }
   await bare.stop();
