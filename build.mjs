@@ -5,6 +5,24 @@ import { build } from 'esbuild';
 
 const root = import.meta.dirname;
 
+/** Leaves out what would be loaded and never used, which is a fifth of every start and 10 MiB. */
+const lean = {
+  name: 'lean',
+  setup({ onResolve, onLoad }) {
+    // client-node's KubeConfig takes two names from an index of every generated model.
+    onLoad({ filter: /client-node.dist.gen.index\.js$/ }, () => ({
+      contents: "export { createConfiguration } from './configuration.js'; export * from './servers.js';",
+    }));
+    // To import one of Node's modules, unlike to require it, loads all its lazy parts, such as a second undici.
+    onResolve({ filter: /^(node:|http$)/ }, ({ kind, path }) =>
+      kind === 'import-statement' ? { path, namespace: 'required' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'required' }, ({ path }) => ({
+      contents: `module.exports = require('${path}');`,
+    }));
+  },
+};
+
 const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: ['src/main.ts'],
@@ -21,6 +39,7 @@ const { outputFiles, metafile } = await build({
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },
+  plugins: [lean],
   metafile: true,
   write: false,
 });

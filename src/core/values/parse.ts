@@ -19,7 +19,13 @@ interface BadValue {
   readonly isUnknownKey?: boolean;
 }
 
-const AJV_OPTIONS = { useDefaults: true, strict: false, validateSchema: false, meta: false };
+const AJV_OPTIONS = {
+  useDefaults: true,
+  strict: false,
+  validateSchema: false,
+  meta: false,
+  code: { optimize: false },
+};
 /** Compiling takes a sixth of a command's start, and `audit` needs no values. */
 const validatorOf = memo((schema: typeof Values) => new Ajv(AJV_OPTIONS).compile<Settings>(schema));
 
