@@ -12,7 +12,7 @@ import type { Key } from '../../runtime/facts.ts';
 import type { Resource } from '../../runtime/resources.ts';
 import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
 import { contentsOf, entriesRenderedIn, KUBELET_AUTH_FILE } from '../machine-config-pools/rendered.ts';
-import { credentialsInSecret, credentialsInText, namesLogin } from '../search/match.ts';
+import { credentialsInSecret, credentialsInText, loginsNamedIn } from '../search/match.ts';
 import { NO_KEY, keysOf, loginsIn, type OldCredential } from '../search/old-credentials.ts';
 
 export interface Question {
@@ -101,7 +101,10 @@ export const holdingsFor = memo((question: Question) =>
     // Without the old file, an old credential shows as one of the source's users with another password.
     const old = question.retired
       ? credentialsInSecret({ data: secret.data }, question.retired)
-      : wanted.filter((each) => !stored.includes(each) && namesLogin(secret, each));
+      : loginsNamedIn(
+          secret,
+          wanted.filter((each) => !stored.includes(each)),
+        );
     return { old: keysOf(old), stored: stored.length > 0 };
   }),
 );

@@ -167,23 +167,26 @@ export function credentialsInSecret(
   return found.filter((each) => isDistinctive(each.login) || each.login.username === '' || isItsOwn(each));
 }
 
-/** Whether the data logs in to this registry as this user, whatever the password. Throws Unreadable. */
-export function namesLogin(
-  { data }: Pick<Secret, 'data'>,
-  { key, login: { username } }: OldCredential,
-): boolean {
-  const isLogin = (text: string, at: number) =>
+function hasLoginOf(text: string, username: string): boolean {
+  const isLogin = (at: number) =>
     /user(name)?\W{1,6}$/i.test(text.slice(Math.max(0, at - 14), at)) ||
     (text[at - 1] === '\xff' && text[at + username.length] === ':');
-  let hasHost = false;
-  let hasUser = false;
-  for (const { unescaped: text } of layersOf(
-    JSON.stringify({ data }),
-    leastOf([`${username}:any`]),
-    new Budget(),
-  )) {
-    hasHost ||= hasWord(text, hostOf(normaliseKey(key)));
-    hasUser ||= [...placesOfWord(text, username)].some((at) => isLogin(text, at));
-  }
-  return hasHost && hasUser;
+  return placesOfWord(text, username).some(isLogin);
+}
+
+/** Those whose registry the data logs in to as their user, whatever the password. Throws Unreadable. */
+export function loginsNamedIn(
+  { data }: Pick<Secret, 'data'>,
+  credentials: readonly OldCredential[],
+): OldCredential[] {
+  if (credentials.length === 0) return [];
+  const least = leastOf(credentials.map(({ login }) => `${login.username}:any`));
+  const texts = layersOf(JSON.stringify({ data }), least, new Budget())
+    .map(({ unescaped }) => unescaped)
+    .toArray();
+  return credentials.filter(
+    ({ key, login }) =>
+      texts.some((text) => hasWord(text, hostOf(normaliseKey(key)))) &&
+      texts.some((text) => hasLoginOf(text, login.username)),
+  );
 }
