@@ -1,14 +1,13 @@
 /** Kubernetes' verbs, over a connection. */
 import type { V1APIResourceList, VersionInfo } from '@kubernetes/client-node';
 import { tryRead, Unreadable } from '../core/fact.ts';
-import { groupBy } from '../core/group-by.ts';
-import { namespacedName } from '../core/names.ts';
 import { KubeObject } from '../core/objects.ts';
 import { readLines, type LineReader } from '../input/lines.ts';
 import { ApiError, failedWith, type Patch } from '../runtime/cluster.ts';
 import type { Discovery } from '../runtime/command.ts';
-import { isUnfiltered, type Facts, type Key, type Scope } from '../runtime/facts.ts';
+import type { Facts, Key, Scope } from '../runtime/facts.ts';
 import { apiVersionOf, configMaps, pods, secrets, type Resource } from '../runtime/resources.ts';
+import { askingOnce } from './asking-once.ts';
 import { NotServed, TooLarge, type Connection, type Request } from './connection.ts';
 import { discover } from './discovery.ts';
 import { trim } from './trim.ts';
@@ -62,9 +61,6 @@ export type WatchEvent<T> =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
   | { readonly type: 'ERROR'; readonly object: { readonly code: number } };
 
-export const scopeName = ({ resource, namespace = '*', name = '*', label: selector, type }: Scope): string =>
-  [`${resource.plural} ${namespace}/${name}`, selector, type].filter(Boolean).join(' ');
-
 function pathOf(resource: Resource, version: string, { namespace, name }: Partial<Key>): string {
   const root = `/${resource.group ? 'apis' : 'api'}/${apiVersionOf(resource, version)}`;
   const within = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
@@ -74,11 +70,6 @@ function pathOf(resource: Resource, version: string, { namespace, name }: Partia
 function queryOf({ name, type, label: labelSelector }: Scope, more: Record<string, string>): string {
   const fieldSelector = [name && `metadata.name=${name}`, type && `type=${type}`].filter(Boolean).join();
   return `?${new URLSearchParams({ ...(fieldSelector && { fieldSelector }), ...(labelSelector && { labelSelector }), ...more }).toString()}`;
-}
-
-function hasLabel({ label }: Scope): (object: KubeObject) => boolean {
-  const [key, value] = label?.split('=') ?? [];
-  return ({ metadata }) => key === undefined || metadata.labels?.[key] === value;
 }
 
 function parse(text: string): unknown {
@@ -266,37 +257,11 @@ export class Api {
     return this.#write(resource, metadata, 'DELETE', JSON_BODY, { preconditions: { uid, resourceVersion } });
   }
 
-  /** Asks each question once, so that one decision rests on one set of answers. */
   live(timeoutMs?: number): Facts {
-    const answers = new Map<string, Promise<unknown>>();
-    const once = <T>({ group }: Resource, question: string, ask: () => Promise<T>): Promise<T> => {
-      // Two groups have a kind Machine.
-      const key = `${group} ${question}`;
-      if (!answers.has(key)) answers.set(key, ask());
-      return answers.get(key) as Promise<T>;
-    };
-    const getOnce = <T>(resource: Resource, key: Key, ask: () => Promise<T>) =>
-      once(resource, `${resource.kind} ${namespacedName(key)}`, ask);
-    /** What has been listed in all namespaces answers for each, and for any label. */
-    const everywhere = new Map<Resource, Map<string, KubeObject[]>>();
-    return {
-      get: (resource, key) => getOnce(resource, key, () => this.get(resource, key, timeoutMs)),
-      list: <T extends KubeObject>(scope: Scope<T>) =>
-        once(scope.resource, scopeName(scope), async () => {
-          const known =
-            scope.namespace && isUnfiltered({ ...scope, label: undefined }) && everywhere.get(scope.resource);
-          if (known) return (known.get(scope.namespace ?? '') ?? []).filter(hasLabel(scope)) as T[];
-          const { items } = await this.list(scope, timeoutMs);
-          for (const item of items) void getOnce(scope.resource, item.metadata, () => Promise.resolve(item));
-          if (isUnfiltered(scope) && !scope.namespace) {
-            everywhere.set(
-              scope.resource,
-              groupBy(items, ({ metadata }) => metadata.namespace ?? ''),
-            );
-          }
-          return items;
-        }),
-    };
+    return askingOnce({
+      get: (resource, key) => this.get(resource, key, timeoutMs),
+      list: async (scope) => (await this.list(scope, timeoutMs)).items,
+    });
   }
 
   async #write(

@@ -2,10 +2,10 @@ import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { READ_TIMEOUT_MS } from '../runtime/admission.ts';
 import type { Cluster, WatchOptions } from '../runtime/cluster.ts';
-import { isUnfiltered, type Facts, type Key, type Scope } from '../runtime/facts.ts';
+import { isUnfiltered, scopeName, type Facts, type Key, type Scope } from '../runtime/facts.ts';
 import { limiter } from '../runtime/limiter.ts';
 import type { Resource } from '../runtime/resources.ts';
-import { scopeName, type Api } from './api.ts';
+import type { Api } from './api.ts';
 import { Listener } from './listener.ts';
 import { Watch, type WatchEvents } from './watch.ts';
 

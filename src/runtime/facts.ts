@@ -26,3 +26,6 @@ export interface Facts {
   get<T extends KubeObject>(resource: Resource<T>, key: Key): Promise<T | undefined>;
   list<T extends KubeObject>(scope: Scope<T>): Promise<readonly T[]>;
 }
+
+export const scopeName = ({ resource, namespace = '*', name = '*', label: selector, type }: Scope): string =>
+  [`${resource.plural} ${namespace}/${name}`, selector, type].filter(Boolean).join(' ');
