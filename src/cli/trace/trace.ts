@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Answer } from '../../core/answer.ts';
 import { readCredentialsOf } from '../../features/trace/by-user.ts';
 import { parseIgnore } from '../../features/trace/ignore.ts';
@@ -31,6 +32,8 @@ async function verifiedRows(trace: Trace, verifier: Verifier | undefined) {
 }
 
 export async function run([path]: string[], options: Options): Promise<Answer> {
+  // A search keeps little, so with the usual growth its small heap would be collected all the time.
+  setFlagsFromString('--heap-growing-percent=150');
   const { passwordStdin, user, secret } = options;
   if ((path === undefined) === (!passwordStdin && user === undefined)) {
     throw new Error('give either the old auth file, or --password-stdin or --user');
