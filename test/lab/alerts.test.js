@@ -16,6 +16,7 @@ import {
 import {
   crdsWithMachines,
   eventually,
+  isOldest,
   must,
   review,
   sampleCluster,
@@ -59,6 +60,7 @@ async function warning(name, reason, text = '') {
   }, 10_000);
   return found;
 }
+const other = (kind) => object('admissionregistration.k8s.io/v1', `${kind}WebhookConfiguration`, 'other');
 const runFixIn = async ({ message }) =>
   expect(await sh(/(?:oc|helm) .*$/.exec(message.split('Fix: ')[1])[0])).toMatchObject({ code: 0 });
 
@@ -154,25 +156,39 @@ test('a restart and a roll that an immutable pullguard-state stops', async () =>
 
 test('a restart that a webhook denies', async () => {
   let allows = false;
-  const stop = await otherWebhook(cluster, ({ kind }) => allows || kind.kind !== 'Deployment');
-  const other = object('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'other');
-  const [webhook] = (await cluster.read(other)).webhooks;
-  const rules = [
-    { apiGroups: ['apps'], apiVersions: ['v1'], resources: ['deployments'], operations: ['UPDATE'] },
-  ];
-  must(await cluster.admin.patch(other, { webhooks: [{ ...webhook, rules }] }));
-  const probe = () =>
-    cluster.admin.patch(workload('Deployment', 'ci/app'), {
-      metadata: { labels: { a: `${Math.random()}` } },
-    });
-  await eventually(async () => expect((await probe()).ok).toBe(false));
-
+  const answer = ({ kind }) => allows || kind.kind !== 'Deployment';
+  const stop = await otherWebhook(cluster, answer, { workloads: ['deployments'] });
   must(await cluster.rotate());
   await settle();
   await warning('app', 'WriteRefused', 'The webhook other.example.com denies it');
   expect(await status()).toMatchObject({ answer: 'no', restarts: [{ state: 'due' }] });
   allows = true;
   await counts('refused_writes', 0, 40_000);
-  await cluster.admin.delete(other);
+  await cluster.admin.delete(other('Validating'));
+  stop();
+}, 120_000);
+
+test("a restart that pullguard's own policy denies, since a webhook adds to it", async () => {
+  let adds = true;
+  const patchFor = ({ kind }) =>
+    adds &&
+    kind.kind === 'Deployment' && [{ op: 'add', path: '/metadata/labels', value: { injected: 'yes' } }];
+  const stop = await otherWebhook(cluster, () => true, { workloads: ['deployments'], patchFor });
+  must(await cluster.rotate());
+  await settle();
+  // Kubernetes 1.25 has no such policy, and there the restart goes through.
+  if (!isOldest) {
+    await warning(
+      'app',
+      'WriteRefused',
+      'have that webhook leave out the ServiceAccount pullguard/pullguard',
+    );
+    await counts('refused_writes', 1);
+    expect(await status()).toMatchObject({ answer: 'no', restarts: [{ state: 'due' }] });
+  }
+  adds = false;
+  await eventually(async () => expect((await status()).restarts).toEqual([]), 40_000);
+  await counts('refused_writes', 0, 40_000);
+  await cluster.admin.delete(other('Mutating'));
   stop();
 }, 120_000);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Connection } from '../../src/kubernetes/connection.ts';
 import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, KEY, namespace, secret } from '../support/fixtures.js';
-import { must, sampleCluster, sleep, useLab } from '../support/lab.js';
+import { eventually, must, sampleCluster, sleep, useLab } from '../support/lab.js';
 import { folderWith } from '../support/programs.js';
 
 // More watches than one HTTP/2 connection carries.
@@ -29,6 +29,8 @@ function labBehind(proxy, options) {
 describe('over HTTP/2', () => {
   const proxy = new FaultyProxy();
   const { cluster, everyCopyIsWatched } = labBehind(proxy);
+  const failingWatches = () =>
+    cluster.log({ msg: 'A watch is failing' }).filter(({ watch }) => !watch.includes('late/'));
 
   test.each(['shed', 'cut'])(
     'the watches on a connection that is %s go on, without listing again',
@@ -41,16 +43,29 @@ describe('over HTTP/2', () => {
       else proxy.cutConnections();
       await everyCopyIsWatched();
       expect(requests.filter((url) => /secrets.*limit=/.test(url))).toEqual([]);
-      expect(cluster.log({ msg: 'A watch is failing' })).toEqual([]);
+      expect(failingWatches()).toEqual([]);
     },
   );
+
+  test('a new namespace whose first requests get no reply raises no Event', async () => {
+    await cluster.admin.apply(namespace('late'));
+    // As when its Role is still to come, and the API server is busy refusing.
+    proxy.fault = (url) => url.includes('/namespaces/late/') && (url.includes('?') ? 403 : 'hang');
+    const dependents = [{ name: 'regcred', namespaces: [...TEAMS, 'late'], registries: ['*'] }];
+    const upgrade = cluster.lab.install({ drainSeconds: 0, dependents }, 'upgrade');
+    await eventually(() => expect(proxy.struck.hang).toBeGreaterThanOrEqual(12), 30_000);
+    proxy.fault = () => undefined;
+    await upgrade;
+    await cluster.follows('late/regcred');
+    expect(cluster.log({ action: 'dependent-failing', namespace: 'late' })).toEqual([]);
+  });
 
   test('a quiet watch outlasts any number of cuts', async () => {
     for (let cuts = 0; cuts < 6; cuts++) {
       proxy.cutConnections();
       await sleep(2000);
     }
-    expect(cluster.log({ msg: 'A watch is failing' })).toEqual([]);
+    expect(failingWatches()).toEqual([]);
   });
 });
 
