@@ -130,21 +130,32 @@ function dropNulls(document: unknown, mostNodes: number, refuse: (cause: string)
 const separateJsonObjects = (text: string): string =>
   /^\s*\{/.test(text) ? text.replace(/(\}[ \t]*[\r\n]\s*)(?=^\{)/gm, '$1--- ') : text;
 
-/** Throws InvalidYaml. */
-export function parseDocuments(text: string, name: string): ParsedDocument[] {
+/** Throws InvalidYaml. A mapping that is `unwanted` reads as null, and takes no memory once it has been parsed. */
+export function parseDocuments(
+  text: string,
+  name: string,
+  unwanted?: (mapping: Record<string, unknown>) => boolean,
+): ParsedDocument[] {
   const refuse = (line: number, cause: string): never => {
     throw new InvalidYaml(name, line, `not valid YAML or JSON: ${cause}`);
   };
   const yaml = separateJsonObjects(text);
   const positions = new Positions(yaml);
+  // An alias may yet need whatever follows an anchor.
+  let hasAnchors = false;
   const options = {
     schema: SCHEMA,
-    listener(event: EventType, state: State) {
-      positions.record(event, state);
+    listener(event: EventType, state: State & { anchor?: string | null }) {
+      hasAnchors ||= Boolean(state.anchor);
       // `{{ x }}` is a mapping whose key is a mapping. Go refuses that, and this parser makes a string of the key.
       if (event === 'close' && isRecord(state.result) && '[object Object]' in state.result) {
         refuse(state.line + 1, 'a value that starts with {{ needs quotes');
       }
+      if (event === 'close' && !hasAnchors && isRecord(state.result) && unwanted?.(state.result)) {
+        state.result = null;
+        positions.forgetChildren();
+      }
+      positions.record(event, state);
       if (positions.count > MOST_NODES) throw new InvalidYaml(name, 1, 'it holds too many values; split it');
     },
     // Of a repeated key, the last counts.

@@ -36,6 +36,12 @@ export class Positions {
     this.#last = { node, result };
   }
 
+  /** Of the node that is about to close. */
+  forgetChildren(): void {
+    this.count = (this.#open.at(-1) ?? 0) + 1;
+    this.#last = undefined;
+  }
+
   /** The line of a member's key or of an item, or of the nearest one around it. */
   lineOf(root: number, path: Path): number {
     let [start, value] = [root, root];

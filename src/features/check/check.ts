@@ -11,7 +11,7 @@ import { previewOf, type Impact } from '../preview/preview.ts';
 import type { Verifier } from '../verify/verifier.ts';
 import { fileFacts } from './file-facts.ts';
 import { readInput, type InputFile, type Note } from './input.ts';
-import { judgeManifest, rulesConcerning, withoutRepeats, type Result } from './judge.ts';
+import { isToBeJudged, judgeManifest, rulesConcerning, withoutRepeats, type Result } from './judge.ts';
 import { InvalidObject, nameOfManifest, type Manifest } from './manifests.ts';
 
 export interface CheckReport {
@@ -33,7 +33,11 @@ interface CheckRequest {
 
 export async function checkFiles(files: readonly InputFile[], request: CheckRequest): Promise<CheckReport> {
   const { settings, namespace, cluster, verifier } = request;
-  const input = await readInput(files, sourceOf(settings), namespace);
+  const input = await readInput(files, {
+    source: sourceOf(settings),
+    namespace,
+    previews: cluster !== undefined,
+  });
   const [rules, facts] = [rulesFor(settings), fileFacts(input.facts, cluster?.facts)];
 
   const errors: Note[] = [];
@@ -42,7 +46,7 @@ export async function checkFiles(files: readonly InputFile[], request: CheckRequ
     const { unreadable, file } = manifest;
     if (unreadable instanceof InvalidObject && rulesConcerning(manifest, rules).length > 0) {
       errors.push({ file, line: unreadable.line ?? manifest.lineOf([]), message: unreadable.message });
-    } else if (rules.some(({ resource }) => resource === manifest.resource)) {
+    } else if (isToBeJudged(manifest, rules, settings)) {
       manifests.push(manifest);
     }
   }

@@ -6,9 +6,15 @@ import { isRecord, toBase64 } from '../../core/encoding.ts';
 import { tryRead, Unreadable } from '../../core/fact.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import { groupBy } from '../../core/group-by.ts';
-import type { Ref } from '../../core/names.ts';
 import { InvalidYaml, parseDocuments, type ParsedDocument } from '../../core/yaml/parse.ts';
-import { InvalidObject, nameOfManifest, toManifest, type Manifest } from './manifests.ts';
+import {
+  InvalidObject,
+  isOfNoUse,
+  nameOfManifest,
+  toManifest,
+  type Manifest,
+  type Question,
+} from './manifests.ts';
 import { isTemplate } from './placeholders.ts';
 import { isInstallConfig, secretManifest, skim, unwrap, type Candidate } from './unwrap.ts';
 
@@ -52,17 +58,25 @@ type ReadFile = InputFile & Omit<FileContent, 'candidates'> & { manifests: Manif
 
 const hasKind = ({ value }: ParsedDocument) => isRecord(value) && typeof value.kind === 'string';
 
-function authFileAmong([first, second]: readonly ParsedDocument[]): ParsedDocument | undefined {
-  return first && !second && isRecord(first.value) && 'auths' in first.value && !hasKind(first)
-    ? first
-    : undefined;
+const isKustomization = (path: string) => /^kustomization\.ya?ml$/i.test(basename(path));
+
+/** Keeps only what can be of use, so that memory does not follow the number of other objects. */
+function parseFile(text: string, { path, name }: InputFile, question: Question) {
+  let dropped = 0;
+  const unwanted = (value: Record<string, unknown>) => isOfNoUse(value, question) && ++dropped > 0;
+  const documents = parseDocuments(text, name, isKustomization(path) ? undefined : unwanted);
+  const [first] = documents;
+  const count = documents.length + dropped;
+  const isAuthFile =
+    count === 1 && first && isRecord(first.value) && 'auths' in first.value && !hasKind(first);
+  return { documents, isEmpty: count === 0, authFile: isAuthFile ? first : undefined };
 }
 
 /** A file that was asked for by name must be readable, and something that we know. */
-async function readNamedFile({ name, read }: InputFile, source: Ref | undefined): Promise<FileContent> {
-  const text = await read();
-  const documents = parseDocuments(text, name);
-  const authFile = authFileAmong(documents);
+async function readNamedFile(file: InputFile, question: Question): Promise<FileContent> {
+  const [{ name }, { source }] = [file, question];
+  const text = await file.read();
+  const { documents, isEmpty, authFile } = parseFile(text, file, question);
   if (authFile) {
     if (!source) {
       throw new Error(`${name}: it is an auth file, but the values set no pullSecret.source`);
@@ -76,11 +90,11 @@ async function readNamedFile({ name, read }: InputFile, source: Ref | undefined)
       `${name}:${unknown.lineOf([])}: neither a manifest (it has no "kind") nor an auth file (it has no "auths")`,
     );
   }
-  return { candidates: documents.flatMap(unwrap), isEmpty: documents.length === 0 };
+  return { candidates: documents.flatMap(unwrap), isEmpty };
 }
 
 function patchesIn(path: string, kustomization: unknown): string[] {
-  if (!/^kustomization\.ya?ml$/i.test(basename(path)) || !isRecord(kustomization)) return [];
+  if (!isKustomization(path) || !isRecord(kustomization)) return [];
   return [kustomization.patches, kustomization.patchesStrategicMerge]
     .flat()
     .map((patch) => (isRecord(patch) ? patch.path : patch))
@@ -88,14 +102,15 @@ function patchesIn(path: string, kustomization: unknown): string[] {
 }
 
 /** A folder holds all sorts of files, and none of them keeps the others from being judged. */
-async function readFoundFile({ path, read }: InputFile): Promise<FileContent> {
+async function readFoundFile(file: InputFile, question: Question): Promise<FileContent> {
+  const { path, read } = file;
   const text = await tryRead(read());
   if (text instanceof Unreadable) {
     return { candidates: [], skipped: { message: text.message.replace(`${path}: `, '') } };
   }
-  let documents: ParsedDocument[];
+  let parsed;
   try {
-    documents = parseDocuments(text, path);
+    parsed = parseFile(text, file, question);
   } catch (error) {
     if (!(error instanceof InvalidYaml)) throw error;
     const { line, reason } = error;
@@ -106,14 +121,15 @@ async function readFoundFile({ path, read }: InputFile): Promise<FileContent> {
         }
       : { candidates: skim(text, new InvalidObject(reason, line)), skipped: { line, message: reason } };
   }
+  const { documents, isEmpty, authFile } = parsed;
   // In YAML, `auths` is some other program's setting.
-  if (authFileAmong(documents) && text.trimStart().startsWith('{')) {
+  if (authFile && text.trimStart().startsWith('{')) {
     const message = 'it is an auth file; name it on the command line to judge it as the global pull secret';
     return { candidates: [], skipped: { message } };
   }
   return {
     candidates: documents.flatMap(unwrap),
-    isEmpty: documents.length === 0,
+    isEmpty,
     patches: patchesIn(path, documents[0]?.value),
   };
 }
@@ -132,23 +148,18 @@ function conflictsAmong(manifests: readonly Manifest[]): Manifest[] {
   });
 }
 
-/** `source` is the secret that an auth file is proposed for, and `namespace` is for manifests that name none. */
-export async function readInput(
-  given: readonly InputFile[],
-  source: Ref | undefined,
-  namespace?: string,
-): Promise<Input> {
+export async function readInput(given: readonly InputFile[], question: Question): Promise<Input> {
   const files: ReadFile[] = [];
   for (const file of given) {
     const { candidates, ...content } = await (file.folder === undefined
-      ? readNamedFile(file, source)
-      : readFoundFile(file));
+      ? readNamedFile(file, question)
+      : readFoundFile(file, question));
     const place: Place =
       content.isAuthFile && file.isStream
         ? { in: 'request' }
         : { in: content.isAuthFile ? 'auth file' : 'manifest', file: file.name };
     const manifests = candidates.flatMap(
-      (candidate) => toManifest(candidate, { file: file.name, place }, namespace) ?? [],
+      (candidate) => toManifest(candidate, { file: file.name, place }, question.namespace) ?? [],
     );
     files.push({ ...file, ...content, manifests });
   }

@@ -63,28 +63,28 @@ async function verifyManifest(
   return verifier.secret(object, [...platform.requirements, ...used]);
 }
 
-const dependsOnNamespace = ({ resource, object }: Manifest, settings: Settings): boolean =>
-  resource === hosts || (resource === secrets && object.metadata.name === sourceOf(settings)?.name);
+/** It names no namespace, and its verdict depends on that. */
+const isUnplaced = ({ resource, object: { metadata } }: Manifest, settings: Settings): boolean =>
+  metadata.namespace === undefined &&
+  (resource === hosts || (resource === secrets && metadata.name === sourceOf(settings)?.name));
 
 /** An object that no rule concerns is only a fact for the others, and is not even read from the cluster. */
 export const rulesConcerning = ({ resource, object }: Manifest, rules: readonly Rule[]): Rule[] =>
   rules.filter((rule) => rule.resource === resource && (rule.concerns?.(object) ?? true));
 
-function whyNotJudged(manifest: Manifest, { rules, settings }: JudgeContext): Unreadable | undefined {
-  const { resource, object, unreadable } = manifest;
-  const isUnplaced = object.metadata.namespace === undefined && dependsOnNamespace(manifest, settings);
-  if (isUnplaced && rules.some((rule) => rule.resource === resource)) {
-    return unreadable ?? new Unreadable('it names no namespace; pass --namespace');
-  }
-  return rulesConcerning(manifest, rules).length > 0 ? unreadable : undefined;
-}
+export const isToBeJudged = (manifest: Manifest, rules: readonly Rule[], settings: Settings): boolean =>
+  isUnplaced(manifest, settings)
+    ? rules.some(({ resource }) => resource === manifest.resource)
+    : rulesConcerning(manifest, rules).length > 0;
+
+const whyNotJudged = (manifest: Manifest, { settings }: JudgeContext): Unreadable | undefined =>
+  manifest.unreadable ??
+  (isUnplaced(manifest, settings) ? new Unreadable('it names no namespace; pass --namespace') : undefined);
 
 /** Undefined if no rule applies to this write. */
 async function decideOn(manifest: Manifest, context: JudgeContext): Promise<Decision | undefined> {
   const [{ facts, stored }, { resource, object }] = [context, manifest];
   const rules = rulesConcerning(manifest, context.rules);
-  if (rules.length === 0) return undefined;
-
   const found = stored && (await tryRead(stored.get(resource, object.metadata)));
   const before = factOr(found, undefined);
   // A manifest has no status, and a host's decides what a write sets off.

@@ -4,13 +4,13 @@ import { isRecord, toBase64 } from '../../core/encoding.ts';
 import { tryParse, Unreadable, type Fact } from '../../core/fact.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import { groupBy } from '../../core/group-by.ts';
-import { namespacedName } from '../../core/names.ts';
+import { namespacedName, type Ref } from '../../core/names.ts';
 import type { KubeObject } from '../../core/objects.ts';
 import { parseObject } from '../../core/validation.ts';
 import type { Path } from '../../core/yaml/positions.ts';
 import { machineOSConfigs, RESOURCES, secrets, type Resource } from '../../runtime/resources.ts';
 import { isPlaceholder, whyDataIsWithheld, whyTemplated } from './placeholders.ts';
-import { groupOf, type Candidate } from './unwrap.ts';
+import { groupOf, isWrapper, type Candidate } from './unwrap.ts';
 
 export interface Manifest {
   readonly resource: Resource;
@@ -86,6 +86,35 @@ const literal = (value: unknown): string | undefined =>
 
 const RESOURCES_BY_KIND = groupBy(RESOURCES, ({ kind }) => kind.toLowerCase());
 
+function identify({ apiVersion, kind, metadata: given }: Fields, defaultNamespace?: string) {
+  const resource = RESOURCES_BY_KIND.get(String(kind).trim().toLowerCase())?.find(
+    ({ group }) => typeof apiVersion !== 'string' || groupOf(apiVersion) === group,
+  );
+  const metadata = isRecord(given) ? given : {};
+  const name = metadata.name ?? metadata.generateName;
+  const namespace = resource?.namespaced ? (metadata.namespace ?? defaultNamespace) : undefined;
+  return { resource, metadata, name, namespace };
+}
+
+/** What is asked of the files. */
+export interface Question {
+  /** The secret that an auth file is proposed for. */
+  readonly source?: Ref;
+  /** For manifests that name none. */
+  readonly namespace?: string;
+  /** A preview may look at an object in any namespace. */
+  readonly previews: boolean;
+}
+
+/** Outside OpenShift's own namespaces, the rules read no built-in objects but Secrets. */
+export function isOfNoUse(value: Fields, question: Question): boolean {
+  if (typeof value.kind !== 'string' || !isRecord(value.metadata) || isWrapper(value)) return false;
+  const { resource, namespace } = identify(value, question.namespace);
+  if (!resource) return true;
+  const isBulk = resource.namespaced && !resource.group.includes('.') && resource !== secrets;
+  return isBulk && !question.previews && !literal(namespace)?.startsWith('openshift-');
+}
+
 /** Undefined for a kind that pullguard does not know. */
 export function toManifest(
   candidate: Candidate,
@@ -94,13 +123,8 @@ export function toManifest(
 ): Manifest | undefined {
   const { value, lineOf } = candidate;
   if (!isRecord(value) || typeof value.kind !== 'string') return undefined;
-  const resource = RESOURCES_BY_KIND.get(value.kind.trim().toLowerCase())?.find(
-    ({ group }) => typeof value.apiVersion !== 'string' || groupOf(value.apiVersion) === group,
-  );
+  const { resource, metadata, name, namespace } = identify(value, defaultNamespace);
   if (!resource) return undefined;
-  const metadata = isRecord(value.metadata) ? value.metadata : {};
-  const name = metadata.name ?? metadata.generateName;
-  const namespace = resource.namespaced ? (metadata.namespace ?? defaultNamespace) : undefined;
   const object =
     candidate.unreadable ?? read(resource, { ...value, metadata: { ...metadata, name, namespace } });
   if (!(object instanceof Unreadable)) return { resource, object, ...origin, lineOf };

@@ -25,7 +25,9 @@ const childAt = ({ value, lineOf }: Candidate, ...path: Path): Candidate => ({
 
 function itemsAt(parent: Candidate, ...path: Path): Candidate[] {
   const list = valueAt(parent.value, path);
-  return Array.isArray(list) ? list.map((_, index) => childAt(parent, ...path, index)) : [];
+  return Array.isArray(list)
+    ? list.flatMap((item, index) => (item ? childAt(parent, ...path, index) : []))
+    : [];
 }
 
 /** In an ACM policy, `mustnothave` asks for an object to be absent. */
@@ -119,6 +121,12 @@ const UNWRAPPER_BY_KIND = new Map(
 export const groupOf = (apiVersion: unknown): string =>
   typeof apiVersion === 'string' ? apiVersion.replace(/\/?[^/]*$/, '') : '';
 
+const unwrapperOf = ({ apiVersion, kind }: Record<string, unknown>) =>
+  UNWRAPPER_BY_KIND.get(`${String(kind)}.${groupOf(apiVersion)}`.toLowerCase());
+
+export const isWrapper = (value: Record<string, unknown>): boolean =>
+  Array.isArray(value.items) || unwrapperOf(value) !== undefined;
+
 /** The installer's configuration has no kind. */
 export const isInstallConfig = (value: unknown): boolean =>
   isRecord(value) && !('kind' in value) && 'apiVersion' in value && 'baseDomain' in value;
@@ -160,7 +168,7 @@ export function unwrap(candidate: Candidate): Candidate[] {
       isRecord(item.value) ? unwrap({ ...item, value: { ...defaults, ...item.value } }) : [],
     );
   }
-  const unwrapper = UNWRAPPER_BY_KIND.get(`${kind}.${groupOf(apiVersion)}`.toLowerCase());
+  const unwrapper = unwrapperOf(value);
   if (unwrapper) return unwrapper(candidate, (path) => valueAt(value, path.split('.'))).flatMap(unwrap);
   return [
     'sops' in value ? { ...candidate, unreadable: new Unreadable('it is encrypted with SOPS') } : candidate,
