@@ -1,6 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { dump } from 'js-yaml';
-import { authFile, globalSecret, machineOSConfig, MCO, SAMPLE_LOGINS, secret } from '../support/fixtures.js';
+import {
+  authFile,
+  globalSecret,
+  machineOSConfig,
+  MCO,
+  object,
+  SAMPLE_LOGINS,
+  secret,
+} from '../support/fixtures.js';
 import { folderWith, pullguard } from '../support/programs.js';
 
 const CONFIG = machineOSConfig('worker', 'registry.example.com/os:latest', 'push');
@@ -30,6 +38,40 @@ test('a denial gives file and line, exits 1, and has no colour in a pipe', async
   expect(code).toBe(1);
   expect(stdout).toContain(`deep/all.yaml:${line}: MachineOSConfig worker: denied [push-credential-missing]`);
   expect(stdout).not.toContain('\x1b');
+});
+
+describe('among objects that no rule reads', () => {
+  const other = (index) => object('v1', index % 2 ? 'ConfigMap' : 'Service', `team/other-${index}`);
+  const others = [other(0), other(1)];
+  const wrong = secret(`${MCO}/push`, { 'other.example.com': 'user:hunter2' });
+  const list = (...items) => ({ apiVersion: 'v1', kind: 'List', items });
+  const mixed = [...others, wrong, ...others, CONFIG, ...others];
+
+  test.each([
+    ['documents', yaml(...mixed)],
+    ['a List', dump(list(...mixed), { skipInvalid: true, noRefs: true })],
+    ['a List with aliases', yaml(list(...mixed))],
+    ['JSON', JSON.stringify(list(...others, list(...mixed)), null, 2)],
+    [
+      'a merge from one of them',
+      `kind: List\nitems:\n- &base {apiVersion: v1, kind: Service, metadata: {name: a}}\n- {<<: *base}\n---\n${DENIED}`,
+    ],
+  ])('a denial keeps its line in %s', async (_, text) => {
+    const line = text.split('\n').findIndex((each) => each.includes('renderedImagePushSecret')) + 1;
+    expect((await check({ 'all.yaml': text })).stdout).toContain(
+      `all.yaml:${line}: MachineOSConfig worker: denied [push-credential-missing]`,
+    );
+  });
+
+  test('a file of nothing else is not called empty', async () => {
+    expect(await check({ 'all.yaml': yaml(...others) }, 'all.yaml')).toMatchObject({ code: 0 });
+  });
+
+  test('they take no memory', async () => {
+    const text = Array.from({ length: 100_000 }, (_, index) => `${JSON.stringify(other(index))}\n`).join('');
+    const env = { NODE_OPTIONS: '--max-old-space-size=80' };
+    expect(await pullguard(['check', '-'], { input: text, env })).toMatchObject({ code: 0 });
+  });
 });
 
 test('a secret that is kept out of git, or encrypted, is not checked, and exits 0', async () => {
