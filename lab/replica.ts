@@ -171,6 +171,7 @@ export class Replica {
           ...Object.fromEntries(variables),
           KUBECONFIG: join(this.#root, 'kubeconfig'),
           PULLGUARD_DEBUG: '1',
+          NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
         },
       },
     ).on('exit', () => {

@@ -7,9 +7,11 @@ import { BUNDLE } from '../../lab/replica.ts';
 import { tool } from '../../lab/tools.ts';
 import { scratchFolder } from './lab.js';
 
-/** Never with the caller's own cluster or proxy. */
+/** Never with the caller's own cluster, proxy or CAs. */
 const isolated = () => ({
-  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name))),
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/_proxy$|^NODE_EXTRA_CA_CERTS$/i.test(name)),
+  ),
   KUBECONFIG: '/nonexistent',
 });
 
