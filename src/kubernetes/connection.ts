@@ -36,6 +36,8 @@ export class HungUp extends ApiError {}
 /** The user may not act as the one that `--as` names, so every request would be refused. */
 export class ImpersonationRefused extends ApiError {}
 
+/** Which of these a closed connection gives depends on how far its request had got. */
+const HANG_UP = /^(UND_ERR_(SOCKET|INFO)|ERR_HTTP2_\w+|ECONNRESET|EPIPE)$/;
 const LONGEST_RETRY_DELAY_MS = 10_000;
 const NEW_FOR_MS = 5000;
 /**
@@ -193,7 +195,7 @@ export class Connection {
       const { code = 'a broken reply' } = error as { code?: string };
       // The cluster's CA may have been replaced.
       if (/CERT|SIGNATURE/.test(code)) this.credentials.expire();
-      const Kind = code === 'UND_ERR_SOCKET' ? HungUp : ApiError;
+      const Kind = HANG_UP.test(code) ? HungUp : ApiError;
       throw new Kind(`cannot reach the API server (${code})`, 0);
     };
 

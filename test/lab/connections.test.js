@@ -60,6 +60,18 @@ describe('over HTTP/2', () => {
     expect(cluster.log({ action: 'dependent-failing', namespace: 'late' })).toEqual([]);
   });
 
+  test('a watch that is cut before its reply has begun goes on too', async () => {
+    await everyCopyIsWatched();
+    const hung = proxy.struck.hang ?? 0;
+    proxy.fault = (url) => url.includes('watch=true') && 'hang';
+    proxy.cutConnections();
+    await eventually(() => expect(proxy.struck.hang).toBeGreaterThan(hung + TEAMS.length));
+    proxy.fault = () => undefined;
+    proxy.cutConnections();
+    await everyCopyIsWatched();
+    expect(failingWatches()).toEqual([]);
+  });
+
   test('a quiet watch outlasts any number of cuts', async () => {
     for (let cuts = 0; cuts < 6; cuts++) {
       proxy.cutConnections();
