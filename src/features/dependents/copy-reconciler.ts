@@ -72,8 +72,7 @@ export class CopyReconciler {
     const repairIfStillNeeded = async () => {
       const step = await planFromCache();
       if (!needsWrites(step)) return step;
-      const announce = () => this.reporter.announce(ref, seen, [{ trouble: 'pending' }]);
-      const slow = setTimeout(announce, slowMs(bytesOf(step)));
+      const slow = setTimeout(() => this.reporter.slow(ref, seen), slowMs(bytesOf(step)));
       return this.#repair(ref, seen).finally(() => clearTimeout(slow));
     };
     try {

@@ -11,8 +11,8 @@ import type { CopyPlan } from './copy-plan.ts';
 import { describeProblem, ROLE_LOST, type Problem } from './core/problems.ts';
 
 const PASSING_FAILURES = 3;
-/** Helm writes the values before the Roles that they need. */
-const rolesFollowWithinMs = (namespaces: number) => 10_000 + 50 * namespaces;
+/** Helm writes the values before the Roles that they need, and every Role before the first binding. */
+const rolesFollowWithinMs = (namespaces: number) => 30_000 + 100 * namespaces;
 
 export class CopyReporter {
   /** Moves with every change of the source, so that a lasting problem is announced once for each. */
@@ -25,6 +25,15 @@ export class CopyReporter {
     this.#rolesDueAt = performance.now() + rolesFollowWithinMs(namespaces);
   }
 
+  /** So many requests are refused meanwhile that others are slow, or time out. */
+  get #awaitsRoles(): boolean {
+    return performance.now() < this.#rolesDueAt;
+  }
+
+  slow(ref: Ref, seen: Secret | undefined): void {
+    if (!this.#awaitsRoles) this.#announce(ref, seen, [{ trouble: 'pending' }]);
+  }
+
   outcome(ref: Ref, { seen, copy, state, waitMs, problems }: CopyPlan): void {
     const isStale = state ? state !== 'fresh' && !waitMs : problems.length > 0;
     if (isStale) this.runtime.gauges.staleDependents.add(namespacedName(ref));
@@ -35,22 +44,21 @@ export class CopyReporter {
     const held = source && problems.find(({ trouble }) => trouble === 'held');
     if (held) this.#sourceIsUnusable(source, held);
     const others = problems.filter((problem) => problem !== held);
-    if (others.length > 0) this.announce(ref, seen, others);
+    if (others.length > 0) this.#announce(ref, seen, others);
   }
 
   async failure(ref: Ref, seen: Secret | undefined, error: unknown, failures: number): Promise<void> {
     const { cluster, gauges, namespace } = this.runtime;
     gauges.staleDependents.add(namespacedName(ref));
-    // So many requests are refused meanwhile that some also time out.
-    if (failedWith(error, 0, 403) && performance.now() < this.#rolesDueAt) return;
+    if (failedWith(error, 0, 403) && this.#awaitsRoles) return;
     // A write may be refused by a quota or a webhook, but a read only for want of the right.
     if (failedWith(error, 403) && failedWith(await tryRead(cluster.live().get(secrets, ref)), 403)) {
       const values = await orNothing(cluster.cached().get(configMaps, { namespace, name: PULLGUARD }));
       const fix = restoreRelease({ namespace, release: releaseNameOf(values) });
-      this.announce(ref, seen, [{ trouble: 'failed', detail: ROLE_LOST }], fix);
+      this.#announce(ref, seen, [{ trouble: 'failed', detail: ROLE_LOST }], fix);
     } else if (failedWith(error, 400, 403, 422) || failures >= PASSING_FAILURES) {
       // A refusal will last. Anything else is news only once it has.
-      this.announce(ref, seen, [{ trouble: 'failed', detail: messageOf(error) }]);
+      this.#announce(ref, seen, [{ trouble: 'failed', detail: messageOf(error) }]);
     }
   }
 
@@ -58,7 +66,7 @@ export class CopyReporter {
     this.runtime.gauges.staleDependents.delete(namespacedName(ref));
   }
 
-  announce(ref: Ref, seen: Secret | undefined, problems: CopyPlan['problems'], fix?: string): void {
+  #announce(ref: Ref, seen: Secret | undefined, problems: CopyPlan['problems'], fix?: string): void {
     const reasons = problems.map(describeProblem).join('; ');
     const message = `${namespacedName(ref)} does not follow the pull secret: ${reasons}${fix ? `. Fix: ${fix}` : ''}`;
     const codes = problems.map(({ trouble }) => `dependent-${trouble}`);
