@@ -63,7 +63,11 @@ const isKustomization = (path: string) => /^kustomization\.ya?ml$/i.test(basenam
 /** Keeps only what can be of use, so that memory does not follow the number of other objects. */
 function parseFile(text: string, { path, name }: InputFile, question: Question) {
   let dropped = 0;
-  const unwanted = (value: Record<string, unknown>) => isOfNoUse(value, question) && ++dropped > 0;
+  const unwanted = (value: Record<string, unknown>) => {
+    const drops = isOfNoUse(value, question);
+    if (drops) dropped++;
+    return drops;
+  };
   const documents = parseDocuments(text, name, isKustomization(path) ? undefined : unwanted);
   const [first] = documents;
   const count = documents.length + dropped;
