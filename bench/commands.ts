@@ -87,6 +87,13 @@ async function cluster(dir: string, factor: number): Promise<void> {
   await command(`\`status\`, ${show(nodes)} nodes in ${pools} pools`, 'status', ...there);
   await command('`explain`, the same', 'explain', 'quay.io/acme/app:1', ...there);
   await command(
+    `\`explain pod\`, among ${show(pods)} pods`,
+    'explain',
+    'pod/pod-0',
+    '--namespace=team-0',
+    ...there,
+  );
+  await command(
     '`rotate`, a new password',
     'rotate',
     join(dir, 'old.json'),
@@ -114,17 +121,35 @@ async function cluster(dir: string, factor: number): Promise<void> {
   await lab.stop();
 }
 
+/** Of each kind that a repository is full of. */
+function smallObject(index: number): Manifest {
+  const ref = `team-${index % NAMESPACES}/app-${index}`;
+  const containers = [{ name: 'app', image: `quay.io/acme/app:${index}` }];
+  const choices = [
+    make.object('v1', 'ConfigMap', ref, { data: { level: 'info' } }),
+    make.object('v1', 'Secret', ref, { stringData: { password: `${index}` } }),
+    make.object('v1', 'Service', ref, { spec: { ports: [{ port: 80 }] } }),
+  ];
+  const deployment = () =>
+    make.object('apps/v1', 'Deployment', ref, { spec: { template: { spec: { containers } } } });
+  return choices[index % 4] ?? deployment();
+}
+
 async function largeFiles(dir: string): Promise<void> {
   mkdirSync(dir, { recursive: true });
-  const item = (index: number) =>
-    dump([index % 2 ? someSecret(index) : make.host(`host-${index}`)], { skipInvalid: true, lineWidth: -1 });
-  for (const mib of [6, 63]) {
-    const items = ['apiVersion: v1\nkind: List\nitems:\n'];
-    for (let size = 0; size < mib * 2 ** 20; size += items.at(-1)?.length ?? 0) {
-      items.push(item(items.length));
+  const secretOrHost = (index: number) => (index % 2 ? someSecret(index) : make.host(`host-${index}`));
+  for (const [what, objectAt] of Object.entries({
+    'secrets and hosts': secretOrHost,
+    'small objects': smallObject,
+  })) {
+    for (const mib of [6, 63]) {
+      const items = ['apiVersion: v1\nkind: List\nitems:\n'];
+      for (let size = 0; size < mib * 2 ** 20; size += items.at(-1)?.length ?? 0) {
+        items.push(dump([objectAt(items.length)], { skipInvalid: true, lineWidth: -1 }));
+      }
+      writeFileSync(join(dir, 'list.yaml'), items.join(''));
+      await command(`\`check\`, ${mib} MiB of ${what}`, 'check', join(dir, 'list.yaml'));
     }
-    writeFileSync(join(dir, 'list.yaml'), items.join(''));
-    await command(`\`check\`, one List of ${mib} MiB`, 'check', join(dir, 'list.yaml'));
   }
 }
 

@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { cpus, tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
+import { accounts } from './accounts.ts';
 import { commands } from './commands.ts';
 import { compare } from './compare.ts';
 import { inventory } from './inventory.ts';
@@ -21,6 +22,7 @@ for (const [name, part] of Object.entries({
   machines,
   search,
   inventory,
+  accounts,
   scale,
 })) {
   if (wanted.length === 0 || wanted.includes(name)) await part(dir);
