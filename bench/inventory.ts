@@ -79,7 +79,9 @@ async function copies(dir: string): Promise<void> {
     const ms = await timed(() =>
       promisify(execFile)(process.execPath, pullguard(lab, 'rotate', join(dir, 'new.json'), ...flags)),
     );
-    rounds.push([ms, await bare.rotate(dataOf(make.secret('any', content(round))), COPIES)]);
+    // Another credential, or the next round would swap it in the floor's secrets too.
+    const other = dataOf(make.secret('any', content(ROUNDS + round)));
+    rounds.push([ms, await bare.rotate(other, COPIES)]);
   }
   await bare.stop();
   const medians = [0, 1].map((index) => `${show(median(rounds.map((each) => each[index] ?? 0)))} ms`);
