@@ -34,9 +34,11 @@ export const copiesNamed = async (name: string, admin: Admin): Promise<Manifest[
   must(await admin.send<{ items: Manifest[] }>('GET', `/api/v1/secrets?fieldSelector=metadata.name=${name}`))
     .items;
 
+const allHold = async (name: string, data: Data, admin: Admin) =>
+  (await copiesNamed(name, admin)).every((copy) => dataOf(copy)[KEY] === data[KEY]);
+
 export async function assertFresh({ copies }: Contestant, data: Data, { admin }: Lab): Promise<void> {
-  const stale = (await copiesNamed(copies, admin)).some((copy) => dataOf(copy)[KEY] !== data[KEY]);
-  if (stale) throw new Error(`a ${copies} secret is stale`);
+  if (!(await allHold(copies, data, admin))) throw new Error(`a ${copies} secret is stale`);
 }
 
 /** The Machine API's copy is one of pullguard's dependents, so it has one namespace fewer. */
@@ -68,9 +70,9 @@ export const pullguard = (lab: Lab): Contestant => ({
   rotate: (data) =>
     timed(async () => {
       const reply = await lab.admin.patch(globalSecret(), { data });
-      if (!reply.ok || reply.warnings.length > 0) {
-        throw new Error(`pullguard fell short: ${reply.message} ${reply.warnings.join()}`);
-      }
+      must(reply);
+      // On a slow machine some copies follow the write, and their time counts too.
+      if (reply.warnings.length > 0) await until('the copies', () => allHold('regcred', data, lab.admin));
     }),
   pids: () => lab.kubelet.replicas.map(({ pid }) => pid),
   stop: () => Promise.resolve(),
