@@ -2,6 +2,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { must, type Admin, type Manifest } from '../lab/admin.ts';
 import type { Lab } from '../lab/lab.ts';
 import { applyAll } from '../lab/manifests.ts';
@@ -72,7 +73,8 @@ export const pullguard = (lab: Lab): Contestant => ({
       const reply = await lab.admin.patch(globalSecret(), { data });
       must(reply);
       // On a slow machine some copies follow the write, and their time counts too.
-      if (reply.warnings.length > 0) await until('the copies', () => allHold('regcred', data, lab.admin));
+      const haveFollowed = async () => (await allHold('regcred', data, lab.admin)) || sleep(500, false);
+      if (reply.warnings.length > 0) await until('the copies', haveFollowed);
     }),
   pids: () => lab.kubelet.replicas.map(({ pid }) => pid),
   stop: () => Promise.resolve(),
