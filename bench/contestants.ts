@@ -35,7 +35,7 @@ export const copiesNamed = async (name: string, admin: Admin): Promise<Manifest[
   must(await admin.send<{ items: Manifest[] }>('GET', `/api/v1/secrets?fieldSelector=metadata.name=${name}`))
     .items;
 
-const allHold = async (name: string, data: Data, admin: Admin) =>
+export const allHold = async (name: string, data: Data, admin: Admin) =>
   (await copiesNamed(name, admin)).every((copy) => dataOf(copy)[KEY] === data[KEY]);
 
 export async function assertFresh({ copies }: Contestant, data: Data, { admin }: Lab): Promise<void> {
@@ -71,7 +71,9 @@ export const pullguard = (lab: Lab): Contestant => ({
   rotate: (data) =>
     timed(async () => {
       const reply = await lab.admin.patch(globalSecret(), { data });
-      must(reply);
+      if (!reply.ok || !reply.warnings.every((warning) => warning.startsWith('[dependent-pending]'))) {
+        throw new Error(`pullguard fell short: ${reply.message} ${reply.warnings.join()}`);
+      }
       // On a slow machine some copies follow the write, and their time counts too.
       const haveFollowed = async () => (await allHold('regcred', data, lab.admin)) || sleep(500, false);
       if (reply.warnings.length > 0) await until('the copies', haveFollowed);

@@ -3,12 +3,13 @@ import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { dump } from 'js-yaml';
-import { must, type Manifest } from '../lab/admin.ts';
+import { must } from '../lab/admin.ts';
 import { Lab, sampleCluster } from '../lab/lab.ts';
 import { applyAll } from '../lab/manifests.ts';
 import * as make from '../lab/objects.ts';
 import { until } from '../lab/processes.ts';
 import { BUNDLE } from '../lab/replica.ts';
+import { allHold, dataOf } from './contestants.ts';
 import {
   measureProgram,
   median,
@@ -111,12 +112,8 @@ async function rotation(lab: Lab, count: number): Promise<void> {
     async () => (await sleep(200), logged(lab, 'dependent-repaired') - repairs >= left - 64),
     120_000,
   );
-  const isFresh = ({ data }: Manifest) => JSON.stringify(data) === JSON.stringify(next.data);
-  const path = '/api/v1/secrets?fieldSelector=metadata.name=regcred';
   const doneAt = Date.now();
-  await until('every copy', async () =>
-    must(await lab.admin.send<{ items: Manifest[] }>('GET', path)).items.every(isFresh),
-  );
+  await until('every copy', () => allHold('regcred', dataOf(next), lab.admin));
   report(
     `rotation, ${show(count)} dependents`,
     ms,
