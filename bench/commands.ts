@@ -125,14 +125,16 @@ async function cluster(dir: string, factor: number): Promise<void> {
 function smallObject(index: number): Manifest {
   const ref = `team-${index % NAMESPACES}/app-${index}`;
   const containers = [{ name: 'app', image: `quay.io/acme/app:${index}` }];
-  const choices = [
-    make.object('v1', 'ConfigMap', ref, { data: { level: 'info' } }),
-    make.object('v1', 'Secret', ref, { stringData: { password: `${index}` } }),
-    make.object('v1', 'Service', ref, { spec: { ports: [{ port: 80 }] } }),
-  ];
-  const deployment = () =>
-    make.object('apps/v1', 'Deployment', ref, { spec: { template: { spec: { containers } } } });
-  return choices[index % 4] ?? deployment();
+  switch (index % 4) {
+    case 0:
+      return make.object('v1', 'ConfigMap', ref, { data: { level: 'info' } });
+    case 1:
+      return make.object('v1', 'Secret', ref, { stringData: { password: `${index}` } });
+    case 2:
+      return make.object('v1', 'Service', ref, { spec: { ports: [{ port: 80 }] } });
+    default:
+      return make.object('apps/v1', 'Deployment', ref, { spec: { template: { spec: { containers } } } });
+  }
 }
 
 async function largeFiles(dir: string): Promise<void> {
