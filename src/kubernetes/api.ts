@@ -169,11 +169,11 @@ export class Api {
     }
   }
 
-  /** The server ends a healthy watch on time, so one that outlasts `seconds` has gone silent. */
+  /** The server ends a healthy watch on time, so one that outlasts `seconds` and its grace has gone silent. */
   watch<T extends KubeObject>(
     scope: Scope<T>,
     resourceVersion: string,
-    seconds: number,
+    { seconds, graceSeconds }: Record<'seconds' | 'graceSeconds', number>,
     onEvent: (event: WatchEvent<T>) => void,
     signal?: AbortSignal,
   ): Promise<void> {
@@ -185,7 +185,7 @@ export class Api {
       timeoutSeconds: `${seconds}`,
     });
     const path = pathOf(resource, this.#served.get(resource) ?? resource.versions[0], { namespace }) + query;
-    const timeoutMs = (seconds + Math.min(seconds, 10)) * 1000;
+    const timeoutMs = (seconds + graceSeconds) * 1000;
     return this.connection.stream({ method: 'GET', path, timeoutMs, signal }, (body) =>
       readLines(resource.plural, body, (line) => {
         const event = parse(line) as WatchEvent<T>;

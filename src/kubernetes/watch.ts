@@ -13,6 +13,7 @@ const LONGEST_RETRY_MS = 2000;
 const FORBIDDEN_RETRY_MS = 3000;
 const CRD_POLL_MS = 3000;
 const MOST_RESUMPTIONS = 3;
+const LONGEST_GRACE_SECONDS = 10;
 /** A watch that has run this long was working, however quiet it was. */
 const WORKING_MS = 1000;
 /** How far from its time a watch may end, and still count as having run its course. */
@@ -119,6 +120,8 @@ export class Watch<T extends KubeObject = KubeObject> {
   async #follow(listedAt: string): Promise<void> {
     let resourceVersion = listedAt;
     let hangUps = 0;
+    // Also for the last second of a period: connecting takes no less time then.
+    const graceSeconds = Math.min(this.seconds, LONGEST_GRACE_SECONDS);
     const onEvent = (event: WatchEvent<T>) => {
       if (event.type === 'ERROR') {
         throw new ApiError(`the watch ended with ${event.object.code}`, event.object.code);
@@ -139,7 +142,13 @@ export class Watch<T extends KubeObject = KubeObject> {
       const seconds = Math.ceil(Math.min(periodMs, listAt - startedAt) / 1000);
       this.#request = new AbortController();
       try {
-        await this.api.watch(this.scope, resourceVersion, seconds, onEvent, this.#request.signal);
+        await this.api.watch(
+          this.scope,
+          resourceVersion,
+          { seconds, graceSeconds },
+          onEvent,
+          this.#request.signal,
+        );
       } catch (error) {
         const isOurDoing = this.#request.signal.aborted;
         if (error instanceof HungUp && Date.now() - startedAt > WORKING_MS) this.#failures = hangUps = 0;

@@ -1,9 +1,13 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Api } from '../../src/kubernetes/api.ts';
 import { Connection } from '../../src/kubernetes/connection.ts';
 import { WatchedCluster } from '../../src/kubernetes/watched-cluster.ts';
 import { secrets } from '../../src/runtime/resources.ts';
+import { FaultyProxy } from '../support/faulty-proxy.js';
 import { base64, globalSecret, KEY, secret } from '../support/fixtures.js';
 import { eventually, must, steadily, useLab } from '../support/lab.js';
+import { folderWith } from '../support/programs.js';
 
 const WATCH_SECONDS = 10;
 const COPY = secret('openshift-machine-api/pull-secret');
@@ -49,10 +53,10 @@ test.each([
 );
 
 /** Runs the work with a cache of its own, and what that cache reports. */
-async function withWatches(work) {
-  const connection = await Connection.open({ kubeconfig: cluster.lab.plane.kubeconfig });
+async function withWatches(work, { kubeconfig = cluster.lab.plane.kubeconfig, seconds = 60 } = {}) {
+  const connection = await Connection.open({ kubeconfig });
   const reports = [];
-  const watched = new WatchedCluster(new Api(connection), 60, {
+  const watched = new WatchedCluster(new Api(connection), seconds, {
     health: (_, failure) => reports.push(failure),
     listenerFailed: (_, error) => reports.push(error.message),
   });
@@ -108,3 +112,23 @@ test.each([
     expect([await watched.cached().list(scope), reports]).toEqual([[], []]);
   }),
 );
+
+test('a watch that is resumed for the last second of its period gets as long to reply as any other', async () => {
+  const { plane } = cluster.lab;
+  const proxy = new FaultyProxy();
+  proxy.fault = (url) => url.includes('watch=true') && 'hang';
+  const config = readFileSync(plane.kubeconfig, 'utf8').replace(plane.server, await proxy.start(plane));
+  const scope = { resource: secrets, name: 'slow' };
+  await withWatches(
+    async (watched, reports) => {
+      watched.watch(scope);
+      await watched.start();
+      await eventually(() => expect(proxy.struck.hang).toBe(1));
+      // The period lasts 4.5 to 6 s.
+      watched.pause(scope, 4400);
+      await eventually(() => expect(proxy.struck.hang).toBe(2), 10_000);
+      await steadily(() => expect(reports).toEqual([]), 4500);
+    },
+    { kubeconfig: join(folderWith({ config }), 'config'), seconds: 6 },
+  );
+});
