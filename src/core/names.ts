@@ -12,7 +12,7 @@ export const GLOBAL_SECRET: Ref = { namespace: 'openshift-config', name: 'pull-s
 export const MACHINE_API_COPY: Ref = { namespace: MACHINE_API_NAMESPACE, name: 'pull-secret' };
 export const IMAGE_SERVICE: Ref = { namespace: MACHINE_API_NAMESPACE, name: 'metal3-image-customization' };
 export const GLOBAL_SECRET_COPY = 'global-pull-secret-copy';
-export const NODE_PULL_SECRET = 'pullguard-node-pull';
+export const NODE_PULL_SECRET: Ref = { namespace: MCO_NAMESPACE, name: 'pullguard-node-pull' };
 export const PULLER_ACCOUNT = 'machine-os-puller';
 export const OS_IMAGES_CONFIG_MAP = 'machine-config-osimageurl';
 
@@ -20,9 +20,6 @@ export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** The name of nearly every object that the chart makes. A cluster has one pullguard. */
 export const PULLGUARD = 'pullguard';
-
-/** On a dry run, it asks the webhook to show that it is reached. */
-export const SELF_TEST_LABEL = 'pullguard.dev/self-test';
 
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'pullguard' } as const;
 

@@ -23,6 +23,8 @@ export interface Release {
   readonly buildPodRunsBaseImage: boolean;
   /** Through 4.22 a host is inspected when `externallyProvisioned` is cleared. */
   readonly inspectsAdoptedHosts: boolean;
+  /** From 4.16 the image service mounts its secret by a `subPath`. */
+  readonly imageServiceUsesSubPath: boolean;
   /** From 4.16 Windows nodes are given the mirrors' credentials. */
   readonly givesWindowsMirrors: boolean;
 }
@@ -42,6 +44,7 @@ export function releaseOf(version: string | undefined): Release {
     rebuildsOnRotation: release <= 419,
     buildPodRunsBaseImage: release <= 422,
     inspectsAdoptedHosts: !(release >= 423),
+    imageServiceUsesSubPath: !(release < 416),
     givesWindowsMirrors: !(release < 416),
   };
 }

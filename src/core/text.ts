@@ -23,3 +23,5 @@ export const someOf = (names: readonly string[], limit: number): string =>
   names.slice(0, limit).join(', ') + (names.length > limit ? ` and ${names.length - limit} more` : '');
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export const showTime = (time: number): string => new Date(time).toISOString().replace('.000', '');

@@ -68,7 +68,7 @@ function errorFrom(status: number, text: string, retryAfter: unknown): ApiError 
       summary,
       status,
       denial,
-      webhook ? `The webhook ${webhook}` : `The admission policy ${policy ?? ''}`,
+      webhook ? { kind: 'webhook', name: webhook } : { kind: 'admission policy', name: policy ?? '' },
     );
   }
   const Kind = status === 404 && !details?.name ? NotServed : ApiError;

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { namespacedName } from '../core/names.ts';
 import type { KubeObject } from '../core/objects.ts';
 import { messageOf } from '../core/text.ts';
-import { ApiError, failedWith, retryDelay } from '../runtime/cluster.ts';
+import { ApiError, CATCH_UP_MS, failedWith, retryDelay } from '../runtime/cluster.ts';
 import type { Scope } from '../runtime/facts.ts';
 import type { Limiter } from '../runtime/limiter.ts';
 import type { Api, WatchEvent } from './api.ts';
@@ -18,9 +18,8 @@ const LONGEST_GRACE_SECONDS = 10;
 const WORKING_MS = 1000;
 /** How far from its time a watch may end, and still count as having run its course. */
 const ON_TIME_MS = 900;
-/** After a pause, a watch counts as caught up once it has been quiet for a moment, or after a second. */
+/** After a pause, a watch counts as caught up once it has been quiet for this long. */
 const QUIET_MS = 50;
-const CATCH_UP_MS = 1000;
 const NOT_LISTED = 'not listed yet';
 
 export interface WatchEvents<T> {

@@ -22,8 +22,7 @@ export class Denied extends ApiError {
     message: string,
     status: number,
     reason: string,
-    /** Such as "The webhook a.example.com". */
-    readonly by: string,
+    readonly by: { readonly kind: 'webhook' | 'admission policy'; readonly name: string },
   ) {
     super(message, status);
     this.#reason = reason;
@@ -58,6 +57,9 @@ export interface WatchOptions<T> {
   /** The replica is unready while this watch fails. */
   readonly essential?: boolean;
 }
+
+/** The longest that a paused watch is given to hear what it missed. */
+export const CATCH_UP_MS = 1000;
 
 /** A write names the object that it was planned from, so two replicas need no leader. */
 export interface Cluster {

@@ -16,12 +16,13 @@ async function adviceFor(error: unknown, { cluster, namespace }: Runtime): Promi
   if (state?.secret.immutable) {
     return `Secret ${namespacedName(state.secret.metadata)} is immutable. Fix: ${thawState(namespace)}`;
   }
-  if (error instanceof Denied && error.by === `The admission policy ${PULLGUARD}`) {
-    return `Its own admission policy denies what a mutating webhook has added to its write. Fix: have that webhook leave out the ServiceAccount ${namespace}/pullguard`;
+  if (!(error instanceof Denied)) {
+    return `The API server answers ${messageOf(error)}. Fix: "helm upgrade" restores pullguard's rights`;
   }
-  return error instanceof Denied
-    ? `${error.by} denies it. Fix: have that admit the ServiceAccount ${namespace}/pullguard`
-    : `The API server answers ${messageOf(error)}. Fix: "helm upgrade" restores pullguard's rights`;
+  const [{ kind, name }, account] = [error.by, `the ServiceAccount ${namespace}/${PULLGUARD}`];
+  return kind === 'admission policy' && name === PULLGUARD
+    ? `Its own admission policy denies what a mutating webhook has added to its write. Fix: have that webhook leave out ${account}`
+    : `The ${kind} ${name} denies it. Fix: have that admit ${account}`;
 }
 
 /** The same task, with an Event and a metric while the API server refuses its writes, which no retry will mend. */

@@ -1,13 +1,11 @@
 /** The one wrapper around every rule: it picks the rules, survives their failure, and audits their decision. */
-import { isDeepStrictEqual } from 'node:util';
 import { contentOf, entriesOf } from '../core/credentials/auth-file.ts';
 import { registryChanges } from '../core/credentials/changes.ts';
 import { factOr, tryParse, Unreadable } from '../core/fact.ts';
-import { finding, notChecked } from '../core/findings.ts';
-import { SELF_TEST_LABEL } from '../core/names.ts';
-import type { Secret } from '../core/objects.ts';
+import { notChecked } from '../core/findings.ts';
 import { shorten } from '../core/text.ts';
-import type { Decision, Write } from '../core/verdict.ts';
+import type { Write } from '../core/verdict.ts';
+import { isSelfTest, REACHED } from '../features/admission/self-test.ts';
 import type { OnDecided } from '../features/history/feature.ts';
 import { admit, ANSWER_BY_MS, type Mutator, type Rule } from '../runtime/admission.ts';
 import type { Cluster } from '../runtime/cluster.ts';
@@ -26,17 +24,6 @@ const unchecked = (reason: string): Outcome => ({
   verdict: 'warned',
   findings: [notChecked('this write', new Unreadable(reason))],
 });
-
-/** Webhooks fail open, so silence proves nothing. `status` and `helm test` send this dry run, and look for the warning. */
-const isSelfTest = ({ before, after, dryRun }: Write<Secret>) =>
-  dryRun &&
-  after?.metadata.labels?.[SELF_TEST_LABEL] !== undefined &&
-  isDeepStrictEqual(before?.data, after.data);
-
-const REACHED: Decision = {
-  verdict: 'allowed',
-  findings: [finding('self-test', 'the API server reached pullguard')],
-};
 
 const registriesIn = ({ before, after }: Write) =>
   contentOf(before) === contentOf(after) ? undefined : registryChanges(entriesOf(before), entriesOf(after));

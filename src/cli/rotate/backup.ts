@@ -5,7 +5,7 @@ import { entriesIn, parseAuthFile, type Entries } from '../../core/credentials/a
 import { parseAs } from '../../core/encoding.ts';
 import type { Secret } from '../../core/objects.ts';
 import { CopiesBackup } from '../../features/rotation/edits.ts';
-import { hasReplaced } from '../../features/rotation/rotation.ts';
+import { hasReplaced } from '../../features/rotation/store.ts';
 import { decodeText, displayName, fileError, readWhole } from '../../input/files.ts';
 
 export const stateFolder = (): string =>

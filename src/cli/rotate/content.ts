@@ -1,6 +1,6 @@
 /** From the command's arguments to the bytes that would be stored. */
 import { stat } from 'node:fs/promises';
-import { contentOf, entriesIn, formatOf, parseAuthFile } from '../../core/credentials/auth-file.ts';
+import { contentOf, entriesIn, layoutOf, parseAuthFile } from '../../core/credentials/auth-file.ts';
 import { fromBase64, toBase64 } from '../../core/encoding.ts';
 import type { Place } from '../../core/fixes/fix.ts';
 import type { Secret } from '../../core/objects.ts';
@@ -54,7 +54,7 @@ export function newContent(
   if (!bytes && remove.length === 0) return old;
   const incoming = path === undefined || !bytes ? undefined : decodeText(path, bytes);
   try {
-    const merged = mergeAuthFiles(fromBase64(old), incoming, remove, formatOf(stored) ?? 'dockerconfigjson');
+    const merged = mergeAuthFiles(fromBase64(old), incoming, remove, layoutOf(stored));
     return merged === fromBase64(old) ? old : toBase64(merged);
   } catch (cause) {
     if (cause instanceof BadFile) throw new Error(`${displayName(path ?? '')}: ${cause.message}`, { cause });

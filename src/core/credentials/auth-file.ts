@@ -133,7 +133,10 @@ export function parseAuthFile(text: string): AuthFile | Unparseable {
 export const formatOf = ({ type }: Secret): Format | undefined =>
   (['dockerconfigjson', 'dockercfg'] as const).find((format) => FORMATS[format].type === type);
 
-export const dataKeyOf = (secret: Secret): string => FORMATS[formatOf(secret) ?? 'dockerconfigjson'].key;
+/** A secret of any other type is read as the usual kind. */
+export const layoutOf = (secret: Secret): Format => formatOf(secret) ?? 'dockerconfigjson';
+
+export const dataKeyOf = (secret: Secret): string => FORMATS[layoutOf(secret)].key;
 
 export const contentField = (secret: Secret): string => `data[${dataKeyOf(secret)}]`;
 

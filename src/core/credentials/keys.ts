@@ -9,6 +9,8 @@ export const TELEMETRY_KEY = 'cloud.openshift.com';
 
 export const isRegistryKey = (key: string): boolean => key.length <= 255 && HOST.test(key);
 
+export const isForRegistry = (key: string): boolean => key !== TELEMETRY_KEY && isRegistryKey(key);
+
 const looksLikeToken = (word: string): boolean =>
   /\w{32}/.test(word) || /^(?=.*[A-Z_])(?=.*\d).{16}/.test(word);
 

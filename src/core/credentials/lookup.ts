@@ -17,6 +17,8 @@ export function normaliseKey(key: string): string {
   return DOCKER_HUB.has(name) ? 'docker.io' : name;
 }
 
+export const hostOfKey = (key: string): string => hostOf(normaliseKey(key));
+
 /** The first key that exists ends the search, even if its entry is empty. */
 export function lookUp(entries: Entries, repository: string): Match | undefined {
   for (const key of scopesOf(repository)) {

@@ -9,12 +9,13 @@ import {
   entriesOf,
   formatOf,
   FORMATS,
+  layoutOf,
   Unparseable,
   type AuthFile,
 } from '../credentials/auth-file.ts';
 import { keysWithin, lookUp, normaliseKey } from '../credentials/lookup.ts';
 import { ANNOTATION, GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../names.ts';
-import { annotation, type Secret } from '../objects.ts';
+import { annotation, KubeObject, type Secret } from '../objects.ts';
 import { sh } from '../text.ts';
 import { Edit, type Fix } from './fix.ts';
 
@@ -62,7 +63,7 @@ function inCluster({ namespace, name }: Ref, secret: Secret): Access {
     return { read, write: sh`oc -n ${namespace} set data ${target} --from-file=${key}="$d/new"` };
   }
   // Neither a type nor immutable data can be updated. The secret is made again, with all else that it had.
-  const { type } = FORMATS[formatOf(secret) ?? 'dockerconfigjson'];
+  const { type } = FORMATS[layoutOf(secret)];
   const filter = `.type = "${type}" | .data["${key}"] = ($new | @base64)`;
   return {
     read,
@@ -164,6 +165,9 @@ export function changeType(ref: Ref, secret: Secret, key: string): Fix {
 
 export const CORRECT_THE_FILE =
   'correct the content so that it reads {"auths": {"REGISTRY": {"auth": "BASE64 OF user:password"}}}, and write it again';
+
+export const rotateAlone = (secret: KubeObject['metadata']): string =>
+  sh`pullguard rotate FILE --secret ${namespacedName(secret)}`;
 
 export const allowAnonymous = (scope: string): string =>
   `if ${scope} needs no credential, list it in the Helm value anonymousRegistries`;

@@ -3,9 +3,10 @@ import { entriesOf } from '../../core/credentials/auth-file.ts';
 import { describeExpiry, expiryOf, isExpiring } from '../../core/credentials/expiry.ts';
 import { showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
 import { factOr, orNothing } from '../../core/fact.ts';
+import { rotateAlone } from '../../core/fixes/commands.ts';
 import { MCO_NAMESPACE, namespacedName, refOf, type Ref } from '../../core/names.ts';
 import { dataWrittenAt, type Secret } from '../../core/objects.ts';
-import { sh, someOf } from '../../core/text.ts';
+import { someOf } from '../../core/text.ts';
 import { sourceOf } from '../../core/values/settings.ts';
 import { hourly, setGauge } from '../../runtime/recorder.ts';
 import { secrets } from '../../runtime/resources.ts';
@@ -46,7 +47,7 @@ export function watchExpiry(
       const found = secret ? expiringIn(secret, Date.now()) : [];
       if (!secret || found.length === 0) continue;
       expiring.push(...found);
-      const fix = sh`pullguard rotate FILE --secret ${namespacedName(ref)}`;
+      const fix = rotateAlone(ref);
       const message = `Pulls are about to fail, or do: ${someOf(found, 3)}. Fix: mend what should renew it, or run: ${fix}`;
       // Without the UID, which proves a review genuine.
       recorderFor(secrets, { metadata: refOf(secret) }).emit('credential-expiring', message, hourly());

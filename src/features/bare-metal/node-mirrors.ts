@@ -9,6 +9,7 @@ import { routesOf, type Platform } from '../../core/platform.ts';
 import type { Cluster } from '../../runtime/cluster.ts';
 import type { Facts, Scope } from '../../runtime/facts.ts';
 import { machineConfigPools, machineConfigs, nodes } from '../../runtime/resources.ts';
+import { WatchSet } from '../../runtime/watch-set.ts';
 import { readNode } from '../machine-config-pools/facts.ts';
 import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
 import { configForNewMachines, currentConfigOf, poolOf, tookConfigAt } from '../machine-config-pools/pool.ts';
@@ -53,7 +54,7 @@ export async function readNodeMirrors(
 
 /** Watches the service's node, the rendered MachineConfigs that it is judged by, and the one that new workers get. */
 export function watchNodeMirrors(cluster: Cluster, onChange: () => void): () => Promise<void> {
-  let watches = new Map<string, () => void>();
+  const watches = new WatchSet(cluster);
   return async () => {
     const facts = cluster.cached();
     const [running, pools] = await Promise.all([
@@ -75,10 +76,6 @@ export function watchNodeMirrors(cluster: Cluster, onChange: () => void): () => 
       );
     }
     scopes.push(...configs.flatMap((name) => (name ? { resource: machineConfigs, name } : [])));
-    const wanted = new Map(scopes.map((scope) => [`${scope.resource.kind} ${scope.name ?? ''}`, scope]));
-    for (const [key, stop] of watches) if (!wanted.has(key)) stop();
-    watches = new Map(
-      [...wanted].map(([key, scope]) => [key, watches.get(key) ?? cluster.watch(scope, { onChange })]),
-    );
+    watches.update(scopes.map((scope) => ({ scope, onChange })));
   };
 }

@@ -7,7 +7,7 @@ import { fromBase64 } from '../../core/encoding.ts';
 import { orNothing, orThrow } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import { GLOBAL_SECRET, IMAGE_SERVICE, MACHINE_API_COPY, namespacedName } from '../../core/names.ts';
-import { dataWrittenAt, type Host, type Pod, type Secret } from '../../core/objects.ts';
+import { createdAt, dataWrittenAt, type Host, type Pod, type Secret } from '../../core/objects.ts';
 import { routesOf, type Platform } from '../../core/platform.ts';
 import { guardsHosts, type Settings } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
@@ -50,7 +50,7 @@ function agentCredentialIn(content: string, platform: Platform): string {
 const holdingOf = (content: string, secret: Secret, platform: Platform, digest: Digester) => ({
   content: digest(content),
   agent: digest(agentCredentialIn(content, platform)),
-  writtenAt: dataWrittenAt(secret) ?? Date.parse(secret.metadata.creationTimestamp ?? ''),
+  writtenAt: dataWrittenAt(secret) ?? createdAt(secret) ?? NaN,
 });
 
 export async function readBusyHosts(facts: Facts): Promise<Host[]> {

@@ -1,8 +1,7 @@
 /** The image service's pods, and when their containers read the copy. */
-import { factOr } from '../../core/fact.ts';
 import { MACHINE_API_NAMESPACE } from '../../core/names.ts';
-import { conditionOf, isBeingDeleted, type Pod } from '../../core/objects.ts';
-import type { Platform } from '../../core/platform.ts';
+import { conditionOf, createdAt, isBeingDeleted, type Pod } from '../../core/objects.ts';
+import { releaseIn, type Platform } from '../../core/platform.ts';
 import { hasFinished } from '../../core/pods.ts';
 import { pods } from '../../runtime/resources.ts';
 
@@ -15,11 +14,10 @@ export const IMAGE_SERVICE_PODS = {
 /** How far behind the kubelet may be with a secret volume. */
 const MOUNT_LAG_MS = 120_000;
 
-/** From 4.16 the service reads a `subPath` mount, which may be older than its container, but not than its pod. */
-export function mountedAt(pod: Pod, startedAt: number, { release }: Platform): number {
-  if (/^4\.1[0-5]\./.test(factOr(release, undefined)?.version ?? '')) return startedAt;
-  const createdAt = Date.parse(pod.metadata.creationTimestamp ?? '') || 0;
-  return Math.min(startedAt, Math.max(createdAt, startedAt - MOUNT_LAG_MS));
+/** A `subPath` mount may be older than its container, but not than its pod. */
+export function mountedAt(pod: Pod, startedAt: number, platform: Platform): number {
+  if (!releaseIn(platform).imageServiceUsesSubPath) return startedAt;
+  return Math.min(startedAt, Math.max(createdAt(pod) ?? 0, startedAt - MOUNT_LAG_MS));
 }
 
 /** Evicted and finished pods stay listed until they are collected. */

@@ -1,5 +1,5 @@
 /** What one secret, and its links, need in order to follow the stored source. */
-import { contentOf, formatOf } from '../../core/credentials/auth-file.ts';
+import { contentOf, layoutOf } from '../../core/credentials/auth-file.ts';
 import { showKey } from '../../core/credentials/keys.ts';
 import { linkChange, notedLinks, type LinkChange } from '../../core/links.ts';
 import type { Ref } from '../../core/names.ts';
@@ -68,7 +68,7 @@ async function planRemoval(
   }
 
   // We may no longer unlink an account that has left the values. So the secret stays, without its credentials.
-  const toWrite = encode([], formatOf(seen) ?? 'dockerconfigjson');
+  const toWrite = encode([], layoutOf(seen));
   if (contentOf(seen) === toWrite) return plan;
   if (!seen.immutable) return { ...plan, action: 'empty', toWrite };
   const detail = 'it is immutable, and its namespace no longer matches';

@@ -1,6 +1,6 @@
 /** Keeps one copy at a time equal to what the stored source says. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { contentOf, dataKeyOf, formatOf } from '../../core/credentials/auth-file.ts';
+import { contentOf, dataKeyOf, layoutOf } from '../../core/credentials/auth-file.ts';
 import { tryRead, Unreadable } from '../../core/fact.ts';
 import { ANNOTATION, namespacedName, type Ref } from '../../core/names.ts';
 import { annotation, type Secret } from '../../core/objects.ts';
@@ -171,7 +171,7 @@ export class CopyReconciler {
 
   async #withdraw(copy: Secret, isLinked: boolean): Promise<void> {
     const { cluster, recorderFor } = this.runtime;
-    const empty = encode([], formatOf(copy) ?? 'dockerconfigjson');
+    const empty = encode([], layoutOf(copy));
     if (isLinked && contentOf(copy) === empty) return;
     await (isLinked
       ? cluster.patch(secrets, copy, { data: { [dataKeyOf(copy)]: empty } })

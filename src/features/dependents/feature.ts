@@ -10,6 +10,7 @@ import { limiter, sizeLimiter, type SizeLimiter } from '../../runtime/limiter.ts
 import type { Recorder } from '../../runtime/recorder.ts';
 import { secrets } from '../../runtime/resources.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
+import { WatchSet } from '../../runtime/watch-set.ts';
 import type { CopyPlan } from './copy-plan.ts';
 import { CopyReconciler, type Values } from './copy-reconciler.ts';
 import { CopyReporter } from './copy-reporter.ts';
@@ -19,7 +20,7 @@ import { FanOut } from './fan-out.ts';
 import { RESTART_TURNS, WORKLOAD_RECORDS } from './restart-facts.ts';
 import { Scheduler } from './scheduler.ts';
 import { WatchPause } from './watch-pause.ts';
-import { DependentWatches } from './watches.ts';
+import { watchesOf, type Listeners } from './watches.ts';
 
 const MOST_FAN_OUT_WRITES = 128;
 
@@ -50,7 +51,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
 
   /** The source's last event, and what it left stored. */
   let last: { readonly ref: Ref; readonly stored?: Secret } | undefined;
-  const watches = new DependentWatches(cluster, {
+  const listeners: Listeners = {
     source(source, gone) {
       const ref = refOf(source);
       const [before, stored] = [last, gone ? undefined : source];
@@ -79,11 +80,12 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
       schedule.targets(copy);
     },
     dependent: (name) => schedule.dependent(name),
-  });
+  };
+  const watches = new WatchSet(cluster);
   // With no record, a workload's own annotation says what it holds.
   WORKLOAD_RECORDS.keep(runtime);
   RESTART_TURNS.keep(runtime);
-  watches.update(values.current());
+  watches.update(watchesOf(values.current(), listeners));
   schedule.everything();
   schedule.connections();
 
@@ -94,7 +96,7 @@ export function dependentsFeature(runtime: Runtime, values: Values): DependentsF
     valuesChanged() {
       contention.startAfresh();
       reporter.expectNewRoles(placesOf(values.current().dependents).length);
-      watches.update(values.current());
+      watches.update(watchesOf(values.current(), listeners));
       schedule.everything();
       // A stale copy that has left the values leaves the metric too.
       for (const stale of gauges.staleDependents) schedule.copy(parseRef(stale));

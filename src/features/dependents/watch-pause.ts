@@ -1,4 +1,4 @@
-import type { Cluster } from '../../runtime/cluster.ts';
+import { CATCH_UP_MS, type Cluster } from '../../runtime/cluster.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { PendingWrites } from './core/pending-write.ts';
 
@@ -6,7 +6,6 @@ import { PendingWrites } from './core/pending-write.ts';
 const BURST = 16;
 /** A fan-out is over by then, and its stamps still hold. */
 const LONGEST_PAUSE_MS = 3000;
-const CATCH_UP_MS = 1000;
 
 /**
  * Each write of a fan-out comes back to every replica as an event, which slows the fan-out and asks for nothing

@@ -1,8 +1,6 @@
 /** What the dependents need watched, which changes with the values. */
-import { namespacedName, refOf, type Ref } from '../../core/names.ts';
+import { refOf, type Ref } from '../../core/names.ts';
 import type { KubeObject, Secret } from '../../core/objects.ts';
-import type { Cluster, WatchOptions } from '../../runtime/cluster.ts';
-import type { Scope } from '../../runtime/facts.ts';
 import {
   namespaces,
   provisionings,
@@ -11,11 +9,12 @@ import {
   workloads,
   type Resource,
 } from '../../runtime/resources.ts';
+import type { WantedWatch } from '../../runtime/watch-set.ts';
 import { EVERY_ACCOUNT, type Declared, type ResolvedDependent } from './core/entry.ts';
 import type { WorkloadRef } from './restart-facts.ts';
 
 /** They are given names and never entries, since a watch outlasts a change of the entry that asked for it. */
-interface Listeners {
+export interface Listeners {
   source(source: Secret, gone: boolean): void;
   /** The copy itself, or else something that bears on it. */
   copy(ref: Ref, secret?: Secret): void;
@@ -24,13 +23,7 @@ interface Listeners {
   dependent(name: string): void;
 }
 
-interface Wanted extends WatchOptions<KubeObject> {
-  /** What the watch is for. With the scope, it tells whether the watch is running already. */
-  readonly purpose: string;
-  readonly scope: Scope;
-}
-
-function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wanted> {
+function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<WantedWatch> {
   const { name } = dependent;
   const copyOf = ({ metadata }: KubeObject) => ({ namespace: metadata.namespace ?? '', name });
   const everyCopy = () => on.dependent(name);
@@ -39,7 +32,11 @@ function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wan
     // A watch that fails or recovers is how the loss or the return of a Role shows.
     const onHealthChange = namespace ? () => on.copy({ namespace, name }) : everyCopy;
     // By name only, so that no other secret is ever cached, and RBAC can be limited to that name.
-    const named = (resource: Resource, target: string | undefined, onChange: Wanted['onChange']): Wanted => ({
+    const named = (
+      resource: Resource,
+      target: string | undefined,
+      onChange: WantedWatch['onChange'],
+    ): WantedWatch => ({
       purpose: `target ${name}`,
       scope: { resource, namespace, name: target },
       onChange,
@@ -66,33 +63,9 @@ function* watchesFor(dependent: ResolvedDependent, on: Listeners): Generator<Wan
   }
 }
 
-export class DependentWatches {
-  readonly #running = new Map<string, () => void>();
-
-  constructor(
-    private readonly cluster: Cluster,
-    private readonly listeners: Listeners,
-  ) {}
-
-  /** Starts the watches that these values need, and stops the others. */
-  update({ source, dependents }: Declared): void {
-    const all = dependents.flatMap((dependent) => [...watchesFor(dependent, this.listeners)]);
-    if (source) {
-      const onChange = (secret: Secret, gone: boolean) => this.listeners.source(secret, gone);
-      all.unshift({ purpose: 'source', scope: { resource: secrets, ...source }, onChange, essential: true });
-    }
-    const keyOf = ({ purpose, scope: { resource, namespace, name = '' } }: Wanted) =>
-      `${purpose}: ${resource.kind} ${namespacedName({ namespace, name })}`;
-    const wanted = new Map(all.map((each) => [keyOf(each), each]));
-
-    // In this order, a watch that only changes its purpose is not interrupted.
-    for (const [key, { scope, ...options }] of wanted) {
-      if (!this.#running.has(key)) this.#running.set(key, this.cluster.watch(scope, options));
-    }
-    for (const [key, stop] of this.#running) {
-      if (wanted.has(key)) continue;
-      stop();
-      this.#running.delete(key);
-    }
-  }
+export function watchesOf({ source, dependents }: Declared, on: Listeners): WantedWatch[] {
+  const watches = dependents.flatMap((dependent) => [...watchesFor(dependent, on)]);
+  if (!source) return watches;
+  const onChange = (secret: Secret, gone: boolean) => on.source(secret, gone);
+  return [{ scope: { resource: secrets, ...source }, onChange, essential: true }, ...watches];
 }

@@ -2,12 +2,11 @@
 import { conclude, type Conclusion, type Health } from '../../core/answer.ts';
 import { isManaged } from '../../core/coverage/credential-source.ts';
 import { expiryOf, hasExpired } from '../../core/credentials/expiry.ts';
-import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
-import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { isForRegistry, isShowable, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
+import { hostOfKey } from '../../core/credentials/lookup.ts';
 import { factOr, tryRead, Unreadable } from '../../core/fact.ts';
-import { hostOf } from '../../core/images.ts';
 import { namespacedName } from '../../core/names.ts';
-import { plural, someOf } from '../../core/text.ts';
+import { plural, showTime, someOf } from '../../core/text.ts';
 import { sourceOf } from '../../core/values/settings.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { readKeeper } from '../keepers/keeper.ts';
@@ -54,15 +53,11 @@ interface Request {
 const WIDELY = 10;
 
 const timeText = (time: number | undefined) =>
-  time !== undefined && Number.isFinite(time) ? new Date(time).toISOString().replace('.000', '') : undefined;
+  time !== undefined && Number.isFinite(time) ? showTime(time) : undefined;
 
 /** Each goes only to the hosts of its own keys. Nothing outside the cluster reaches a Service. */
 function credentialsToTry({ login, keys }: Held, now: number): OldCredential[] {
-  const hosts = new Set(
-    [...keys]
-      .filter((key) => key !== TELEMETRY_KEY && isRegistryKey(key))
-      .map((key) => hostOf(normaliseKey(key))),
-  );
+  const hosts = new Set([...keys].filter(isForRegistry).map(hostOfKey));
   const isReachable = (host: string) =>
     isShowable(host) && !host.includes('*') && !/\.svc(\.cluster\.local)?(:|$)/.test(host);
   return hasExpired(login, now) ? [] : [...hosts].filter(isReachable).map((key) => ({ key, login }));

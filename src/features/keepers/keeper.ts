@@ -1,12 +1,5 @@
 /** Who keeps a secret, with what only the cluster can say: that it is pullguard, or a hosted cluster's operator. */
-import {
-  GLOBAL_SECRET,
-  MACHINE_API_COPY,
-  MCO_NAMESPACE,
-  NODE_PULL_SECRET,
-  refOf,
-  sameRef,
-} from '../../core/names.ts';
+import { GLOBAL_SECRET, MACHINE_API_COPY, NODE_PULL_SECRET, refOf, sameRef } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import type { Installation } from '../../runtime/installation.ts';
@@ -19,7 +12,7 @@ import { HOSTED_CLUSTER, keeperOf, type Keeper } from './core/table.ts';
 async function isOurs(secret: Secret, context: CommandContext): Promise<boolean> {
   const { settings, facts, installation, notChecked } = context;
   if (installation.state === 'absent') return false;
-  if (sameRef(secret.metadata, { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET })) return true;
+  if (sameRef(secret.metadata, NODE_PULL_SECRET)) return true;
   // Its entry may be one that this release cannot read.
   if (notChecked.length > 0 && weCreated(secret)) return true;
   const copy = await copyAt(refOf(secret), dependentsOf(settings), facts);

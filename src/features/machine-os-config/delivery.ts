@@ -11,13 +11,7 @@ import {
 import { registryChanges } from '../../core/credentials/changes.ts';
 import { toBase64 } from '../../core/encoding.ts';
 import { linkChange, linkedSecrets } from '../../core/links.ts';
-import {
-  GLOBAL_SECRET,
-  MANAGED_BY,
-  MCO_NAMESPACE,
-  namespacedName,
-  NODE_PULL_SECRET,
-} from '../../core/names.ts';
+import { GLOBAL_SECRET, MANAGED_BY, namespacedName, NODE_PULL_SECRET } from '../../core/names.ts';
 import type { MachineOSConfig } from '../../core/objects.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { changeLink } from '../../runtime/link.ts';
@@ -28,8 +22,6 @@ import { pendingStamp } from '../dependents/core/pending-write.ts';
 import { meansGlobalSecret, modelOf } from './core/model.ts';
 import { deliveryOf } from './core/node-delivery.ts';
 import { PULLER, readSecret } from './facts.ts';
-
-const TARGET = { namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET };
 
 async function deliveredBy(config: MachineOSConfig, held: Entries, facts: Facts): Promise<Entries> {
   const model = modelOf(config);
@@ -47,7 +39,7 @@ const seniority = ({ metadata }: MachineOSConfig) => `${metadata.creationTimesta
 /** Undefined if the nodes have what they should. */
 export async function planDelivery(facts: Facts) {
   // Read first, so that its resourceVersion guards against all that is read after it.
-  const seen = await facts.get(secrets, TARGET);
+  const seen = await facts.get(secrets, NODE_PULL_SECRET);
   const [account, configs] = await Promise.all([
     facts.get(serviceAccounts, PULLER),
     facts.list({ resource: machineOSConfigs }),
@@ -60,12 +52,13 @@ export async function planDelivery(facts: Facts) {
 
   const content = toBase64(serialise(entries, 'dockercfg'));
   // A link to a secret that is missing fails the operator's sync, so it comes back even with nothing in it.
-  const needed = seen !== undefined || entries.size > 0 || linkedSecrets(account).includes(TARGET.name);
+  const needed =
+    seen !== undefined || entries.size > 0 || linkedSecrets(account).includes(NODE_PULL_SECRET.name);
   const write =
     needed && content !== contentOf(seen)
       ? { content, registries: registryChanges(held, entries) }
       : undefined;
-  const link = account && entries.size > 0 ? linkChange(account, TARGET.name, true) : undefined;
+  const link = account && entries.size > 0 ? linkChange(account, NODE_PULL_SECRET.name, true) : undefined;
   // Without the account, which the operator makes, nothing carries the secret to the nodes.
   const unlinked = !account && entries.size > 0;
   return write || link || unlinked ? { seen, write, link } : undefined;
@@ -76,16 +69,18 @@ export async function deliver(runtime: Runtime): Promise<undefined> {
   const { seen, write, link } =
     (await confirmed(cluster, planDelivery, (plan) => Boolean(plan?.write ?? plan?.link))) ?? {};
   if (seen && formatOf(seen) !== 'dockercfg') {
-    throw new Error(`secret ${namespacedName(TARGET)} is not of the type ${FORMATS.dockercfg.type}`);
+    throw new Error(
+      `secret ${namespacedName(NODE_PULL_SECRET)} is not of the type ${FORMATS.dockercfg.type}`,
+    );
   }
   if (write) {
     const { type, key } = FORMATS.dockercfg;
     const data = { [key]: write.content };
     await (seen
       ? cluster.patch(secrets, seen, { data })
-      : cluster.create(secrets, { metadata: { ...TARGET, labels: MANAGED_BY }, type, data }));
+      : cluster.create(secrets, { metadata: { ...NODE_PULL_SECRET, labels: MANAGED_BY }, type, data }));
     const message = "Updated the nodes' credentials for built images";
-    recorderFor(secrets, { metadata: TARGET }).log('node-credentials-delivered', message, {
+    recorderFor(secrets, { metadata: NODE_PULL_SECRET }).log('node-credentials-delivered', message, {
       registries: write.registries,
     });
   }

@@ -74,7 +74,7 @@ const readShared = memo(async (facts: Facts) => {
   return {
     global,
     // Ours is left out: it follows the annotations, and the rule works out what they will put there.
-    linked: mapFact(linked, (names) => names.filter((name) => name !== NODE_PULL_SECRET)),
+    linked: mapFact(linked, (names) => names.filter((name) => name !== NODE_PULL_SECRET.name)),
     delivering: mapFact(stored, (models) => models.filter(({ deliveredSecret }) => deliveredSecret.value)),
   };
 });
@@ -139,7 +139,7 @@ export async function readNodeSources(pool: string, image: Image, settings: Sett
   if (!model) return undefined;
   const gathered = await gather(model, settings, facts);
   // What is stored counts here, and not what the annotations ask for.
-  const delivered = await readSecret(facts, NODE_PULL_SECRET);
-  const withDelivered = new Map(gathered.secrets).set(NODE_PULL_SECRET, delivered);
+  const delivered = await readSecret(facts, NODE_PULL_SECRET.name);
+  const withDelivered = new Map(gathered.secrets).set(NODE_PULL_SECRET.name, delivered);
   return nodeSources(model, image, { ...gathered, linked, secrets: withDelivered });
 }

@@ -76,7 +76,7 @@ export function machineOSConfigFeature(runtime: Runtime): void {
     { resource: machineOSConfigs },
     { resource: secrets, ...GLOBAL_SECRET },
     { resource: serviceAccounts, ...PULLER },
-    { resource: secrets, namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET },
+    { resource: secrets, ...NODE_PULL_SECRET },
     // Only registry credentials: the namespace also holds keys that are none of our business.
     ...Object.values(FORMATS).map(({ type }) => ({ resource: secrets, namespace: MCO_NAMESPACE, type })),
   ];

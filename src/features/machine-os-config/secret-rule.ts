@@ -35,7 +35,9 @@ function isCandidate({ before, after }: Write<Secret>): boolean {
   if (!before || !concerns(before)) return false;
   if (!after) return true;
   return (
-    contentOf(before) !== contentOf(after) && !isManaged(before) && before.metadata.name !== NODE_PULL_SECRET
+    contentOf(before) !== contentOf(after) &&
+    !isManaged(before) &&
+    before.metadata.name !== NODE_PULL_SECRET.name
   );
 }
 

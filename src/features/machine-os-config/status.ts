@@ -1,6 +1,6 @@
 import type { ImageRequirement, Role } from '../../core/coverage/requirement.ts';
 import { denies, isUndecided, type Finding } from '../../core/findings.ts';
-import { MCO_NAMESPACE, namespacedName, NODE_PULL_SECRET } from '../../core/names.ts';
+import { namespacedName, NODE_PULL_SECRET } from '../../core/names.ts';
 import { guardsMachineOSConfigs } from '../../core/values/settings.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import { healthOf, type Section } from '../../runtime/report.ts';
@@ -65,7 +65,7 @@ export const nodeDeliveryStatus: Section = {
   async read({ settings, facts }) {
     const due = guardsMachineOSConfigs(settings) ? await planDelivery(facts) : undefined;
     if (!due) return { rows: [] };
-    const name = namespacedName({ namespace: MCO_NAMESPACE, name: NODE_PULL_SECRET });
+    const name = namespacedName(NODE_PULL_SECRET);
     const state = due.seen ? 'stale' : 'missing';
     const detail = 'the nodes do not have what the MachineOSConfigs ask for';
     return {

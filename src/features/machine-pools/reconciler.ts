@@ -14,6 +14,7 @@ import { reportingRefusals } from '../../runtime/refusals.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { confirmed, type Runtime } from '../../runtime/runtime.ts';
 import { readState } from '../../runtime/state.ts';
+import { WatchSet } from '../../runtime/watch-set.ts';
 import { annotationsOf, isStalled, requestFor, rollingPeer, type PoolRecord } from './core/pool-record.ts';
 import { isOptedIn } from './core/pool.ts';
 import { planRoll } from './core/roll-plan.ts';
@@ -71,8 +72,8 @@ export class PoolReconciler {
   readonly #sleeping = new Stopwatch();
   /** A GitOps tool may strip the annotations as fast as we put them back. */
   readonly #annotationFights = new Contention();
-  /** How to stop watching each Secret that the pool's files come from. Undefined once the pool is gone. */
-  #sources: Map<string, () => void> | undefined = new Map();
+  /** On the Secrets that the pool's files come from. Undefined once the pool is gone. */
+  #sources?: WatchSet;
 
   constructor(
     private readonly runtime: Runtime,
@@ -80,6 +81,7 @@ export class PoolReconciler {
     private readonly ref: Ref,
   ) {
     this.#key = kind.keyOf(ref);
+    this.#sources = new WatchSet(runtime.cluster);
   }
 
   enqueue(delayMs?: number): void {
@@ -176,13 +178,8 @@ export class PoolReconciler {
   }
 
   #watchSources(names: readonly string[]): void {
-    const watched = this.#sources;
-    if (!watched) return;
-    for (const [name, stop] of watched) if (!names.includes(name) && watched.delete(name)) stop();
-    for (const name of names.filter((each) => !watched.has(each))) {
-      const scope = { resource: secrets, namespace: this.ref.namespace, name };
-      watched.set(name, this.runtime.cluster.watch(scope, { onChange: () => this.enqueue() }));
-    }
+    const scopes = names.map((name) => ({ resource: secrets, namespace: this.ref.namespace, name }));
+    this.#sources?.update(scopes.map((scope) => ({ scope, onChange: () => this.enqueue() })));
   }
 
   /** Any annotation makes the provider list the instances again. Returns when to do that next. */

@@ -5,7 +5,7 @@ import { formatImage } from '../../core/images.ts';
 import { GLOBAL_SECRET, namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import { releaseIn } from '../../core/platform.ts';
 import { sh } from '../../core/text.ts';
-import { sourceOf } from '../../core/values/settings.ts';
+import { clientFor, sourceOf } from '../../core/values/settings.ts';
 import { readPlatform } from '../../runtime/platform-facts.ts';
 import { healthOf, type Row, type Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
@@ -17,7 +17,7 @@ import { decodesGlobalStrictly, platformRequirements } from './core/openshift.ts
 async function judgeSource({ settings, facts, verifier }: VerifyingContext, ref: Ref) {
   const secret = await facts.get(secrets, ref);
   if (!secret) {
-    const create = sh`oc -n ${ref.namespace} create secret docker-registry ${ref.name} --from-file=.dockerconfigjson=FILE`;
+    const create = sh`${clientFor(settings)} -n ${ref.namespace} create secret docker-registry ${ref.name} --from-file=.dockerconfigjson=FILE`;
     const fixes = [`create it from your pull secret: ${create}`];
     return {
       findings: [finding('secret-missing', `secret ${namespacedName(ref)} does not exist`, { fixes })],

@@ -1,15 +1,15 @@
 /** `--copies-in`: gives the new credential to the secrets of some namespaces that have the retired one. */
 import { entriesOf, formatOf } from '../../core/credentials/auth-file.ts';
-import { factOr, tryParse, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
+import { tryParse, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
 import { denies } from '../../core/findings.ts';
+import { rotateAlone } from '../../core/fixes/commands.ts';
 import { MCO_NAMESPACE, namespacedName, sameRef, type Ref } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import { sh } from '../../core/text.ts';
 import { isMergedWith, isSource } from '../../core/values/settings.ts';
 import type { Row } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { readKeeper } from '../keepers/keeper.ts';
-import { credentialsInSecret } from '../search/match.ts';
+import { credentialsInSecret, isClean } from '../search/match.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
 import { scrubName, showUser } from '../search/scrub.ts';
 import { swapIn } from '../search/swap.ts';
@@ -21,7 +21,7 @@ import { verifyNew } from './rotation.ts';
 type Leaving = Pick<Row, 'state' | 'detail' | 'fix'>;
 
 function whyStillHeld(held: Fact<readonly OldCredential[]>): Leaving | undefined {
-  if (!(held instanceof Unreadable) && held.length === 0) return undefined;
+  if (isClean(held)) return undefined;
   const detail = held instanceof Unreadable ? held.message : 'it has the credential where no swap is certain';
   return { state: 'by hand', detail, fix: 'put the new credential in it by hand' };
 }
@@ -41,7 +41,7 @@ async function whyUntouchable(
   if (secret.immutable) {
     return { state: 'immutable', fix: 'delete it, and create it again with the new credential' };
   }
-  const alone = sh`pullguard rotate FILE --secret ${namespacedName(secret.metadata)}`;
+  const alone = rotateAlone(secret.metadata);
   // Through the dependent, the new credential would reach namespaces that nobody has named.
   if (isMergedWith(secret.metadata, settings)) {
     return { state: 'merged', detail: 'a dependent merges with it', fix: `rotate it by itself: ${alone}` };
@@ -62,14 +62,13 @@ export async function planCopies(
 ): Promise<CopiesPlan> {
   const { api, settings } = context;
   const heldBy = ({ data }: Secret) => tryParse(() => credentialsInSecret({ data }, retired));
-  const isClean = (secret: Secret) => factOr(heldBy(secret), undefined)?.length === 0;
   const holders: Edit[] = [];
   const [readers] = await Promise.all([
     tryRead(readPodsThatKeep(api, globs)),
     scanWithin(api, secrets, globs, (secret) => {
       if (sameRef(secret.metadata, subject) || whyRelic(secrets, secret, settings)) return;
       const data = swapIn(secret, retired);
-      if (Object.keys(data).length === 0 && isClean(secret)) return;
+      if (Object.keys(data).length === 0 && isClean(heldBy(secret))) return;
       holders.push({ name: scrubName(namespacedName(secret.metadata), retired), secret, data });
     }),
   ]);

@@ -11,7 +11,7 @@ import { namespacesToScan, type UserApi } from '../../runtime/command.ts';
 import { mapLimited } from '../../runtime/limiter.ts';
 import type { Row } from '../../runtime/report.ts';
 import { pods, secrets, type Resource } from '../../runtime/resources.ts';
-import { describeFailure } from './rotation.ts';
+import { describeFailure } from './store.ts';
 
 export interface Edit {
   /** As it may be shown. */

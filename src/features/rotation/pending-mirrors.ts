@@ -1,7 +1,7 @@
 /** A credential must stay while a pool still goes where it is needed, whatever the mirror sets now say. */
 import type { Entries } from '../../core/credentials/auth-file.ts';
 import { globMatches, showKey } from '../../core/credentials/keys.ts';
-import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
+import { hostOfKey, lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
 import { factOr, orThrow } from '../../core/fact.ts';
 import { finding, type Finding } from '../../core/findings.ts';
 import { hostOf, NO_MIRRORS, type Mirrors } from '../../core/images.ts';
@@ -45,9 +45,7 @@ export async function pendingMirrors(
     ),
   );
   return removed.flatMap((key) => {
-    const behind = pools.filter((pool) =>
-      hostsOf(pool).some((host) => globMatches(host, hostOf(normaliseKey(key)))),
-    );
+    const behind = pools.filter((pool) => hostsOf(pool).some((host) => globMatches(host, hostOfKey(key))));
     if (behind.length === 0) return [];
     const registry = showKey(key);
     const names = someOf(namesOf(behind.map(({ pool }) => pool)), 10);

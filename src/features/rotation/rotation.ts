@@ -1,10 +1,8 @@
-/** All that is found out before a rotation, and its write. */
+/** All that is found out before a rotation. */
 import { conclude, type Conclusion } from '../../core/answer.ts';
 import { mayLoseCoverage } from '../../core/coverage/guard.ts';
 import { NOTHING, type Judgement } from '../../core/coverage/requirement.ts';
 import {
-  contentOf,
-  dataKeyOf,
   entriesOf,
   formatOf,
   loginOf,
@@ -13,8 +11,7 @@ import {
   type Entry,
 } from '../../core/credentials/auth-file.ts';
 import { registryChanges, type RegistryChanges } from '../../core/credentials/changes.ts';
-import { isRegistryKey, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
-import { digesterFor } from '../../core/digest.ts';
+import { isForRegistry, showKey } from '../../core/credentials/keys.ts';
 import { tryRead, Unreadable } from '../../core/fact.ts';
 import {
   asWarning,
@@ -28,32 +25,19 @@ import {
   type Finding,
 } from '../../core/findings.ts';
 import { IN_CLUSTER, type Place, type Target } from '../../core/fixes/fix.ts';
-import {
-  ANNOTATION,
-  GLOBAL_SECRET,
-  MCO_NAMESPACE,
-  namespacedName,
-  refOf,
-  sameRef,
-  type Ref,
-} from '../../core/names.ts';
-import { annotation, type Secret } from '../../core/objects.ts';
-import { shorten } from '../../core/text.ts';
+import { GLOBAL_SECRET, MCO_NAMESPACE, namespacedName, refOf, sameRef, type Ref } from '../../core/names.ts';
+import type { Secret } from '../../core/objects.ts';
 import { isSource } from '../../core/values/settings.ts';
 import { decideWith } from '../../runtime/admission.ts';
-import { Denied, failedWith } from '../../runtime/cluster.ts';
 import { requireSource, type CommandContext } from '../../runtime/command.ts';
 import { withObject } from '../../runtime/overlay.ts';
 import { secrets } from '../../runtime/resources.ts';
 import { rulesFor } from '../admission/rules.ts';
-import { stampReason } from '../history/history.ts';
 import { judgeStoredWith } from '../machine-os-config/facts.ts';
 import { machinesLeftBehind } from '../machines/warnings.ts';
 import { previewOf, type Impact } from '../preview/preview.ts';
 import { imagesInUse } from '../pull-secret/images-in-use.ts';
 import { judgeForKubelets } from '../pull-secret/rule.ts';
-import { compareWithSource, secretIn } from '../search/old-credentials.ts';
-import { scrub } from '../search/scrub.ts';
 import type { Verification, Verifier, VerifyingContext } from '../verify/verifier.ts';
 import { keysKeepingOldPassword, shadowedKeys } from './kept-keys.ts';
 import { pendingMirrors } from './pending-mirrors.ts';
@@ -114,7 +98,7 @@ export async function verifyNew(
     return endpoints.length > 0 ? [{ ...requirement, coverage: { covered: true, endpoints } }] : [];
   });
   const findings = await verifier.secret(after, served, keys);
-  const untried = keys.filter((key) => key === TELEMETRY_KEY || !isRegistryKey(key)).map(showKey);
+  const untried = keys.filter((key) => !isForRegistry(key)).map(showKey);
   return [
     // An image that is missing is missing with the old credential too.
     ...findings.map((found) => (found.code === 'image-not-found' ? asWarning(found) : found)),
@@ -206,39 +190,3 @@ export const concludePlan = ({ findings }: RotationPlan): Conclusion =>
       yes: 'This rotation would go through. Nothing was written, since it is a dry run.',
     },
   );
-
-/** Keyed by the new content, so that only someone who may read the secret can try a guess. */
-function digestOfRetired(old: Entries, after: Secret): string {
-  const retired = compareWithSource(old, entriesOf(after)).retired.map(
-    ({ login }) => `${login.username}:${secretIn(login.password)}`,
-  );
-  return digesterFor(Buffer.from(contentOf(after) ?? ''))(JSON.stringify([...new Set(retired)].sort()));
-}
-
-/** Whether `rotate` wrote the secret's content, and so retired exactly the credentials that only `old` has. */
-export const hasReplaced = (stored: Secret, old: Entries): boolean =>
-  annotation(stored, ANNOTATION.replaced) === digestOfRetired(old, stored);
-
-/** Fails with 409 if the secret has changed since it was read. Returns the webhook's warnings. */
-export function storeRotation(
-  { api }: CommandContext,
-  before: Secret,
-  after: Secret,
-  reason?: string,
-): Promise<string[]> {
-  const annotations = {
-    [ANNOTATION.reason]: reason ? stampReason(reason, before) : null,
-    [ANNOTATION.replaced]: digestOfRetired(entriesOf(before), after),
-  };
-  return api.patchAsUser(secrets, before.metadata, {
-    metadata: { resourceVersion: before.metadata.resourceVersion, annotations },
-    data: { [dataKeyOf(after)]: contentOf(after) },
-  });
-}
-
-/** Another webhook's reason may quote what it was sent. */
-export function describeFailure(error: Unreadable, before: Secret, after: Secret): string {
-  if (failedWith(error, 409)) return 'someone else changed it meanwhile';
-  if (!(error instanceof Denied)) return error.message;
-  return `${error.message}: ${shorten(scrub(error.reason(), [before, after]), 600)}`;
-}

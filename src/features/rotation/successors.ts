@@ -7,7 +7,8 @@ import type { Secret } from '../../core/objects.ts';
 import { compareWithSource } from '../search/old-credentials.ts';
 import { showUser } from '../search/scrub.ts';
 import type { VerifyingContext } from '../verify/verifier.ts';
-import { hasReplaced, verifyNew, type RotationPlan } from './rotation.ts';
+import { verifyNew, type RotationPlan } from './rotation.ts';
+import { hasReplaced } from './store.ts';
 
 export async function planSuccessors(
   context: VerifyingContext,

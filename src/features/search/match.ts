@@ -2,10 +2,9 @@
  * Finds credentials in an object, in whatever form people keep them. A token is known by its letters and digits in
  * their order, which no quoting, escaping, wrapping or change of character set alters.
  */
-import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { hostOfKey } from '../../core/credentials/lookup.ts';
 import { fromBase64 } from '../../core/encoding.ts';
-import { orThrow, tryParse, Unreadable } from '../../core/fact.ts';
-import { hostOf } from '../../core/images.ts';
+import { orThrow, tryParse, Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import type { Secret } from '../../core/objects.ts';
 import { Budget } from './budget.ts';
@@ -88,7 +87,7 @@ const matcherOf = memo(({ key, login, alike = [] }: OldCredential): ((layer: Lay
   const spellings = spellingsOf(secretIn(login.password));
   const finders = spellings.map((password) => {
     if (!isDistinctive(login)) {
-      return (text: string) => isInItsPlace(text, password, username, hostOf(normaliseKey(key)));
+      return (text: string) => isInItsPlace(text, password, username, hostOfKey(key));
     }
     const letters = lettersOf(password);
     return letters.length >= FEWEST_LETTERS ? finderOf(letters) : (text: string) => text.includes(password);
@@ -146,6 +145,13 @@ export function credentialsInText(
   return credentials.filter((each) => found.has(each));
 }
 
+/** All of it was searched, and nothing was found. */
+export const isClean = (held: Fact<readonly OldCredential[]>): boolean =>
+  !(held instanceof Unreadable) && held.length === 0;
+
+export const isCleanText = (...search: Parameters<typeof credentialsInText>): boolean =>
+  isClean(tryParse(() => credentialsInText(...search)));
+
 /** Throws Unreadable. */
 export function asJson(value: unknown): string {
   try {
@@ -186,7 +192,7 @@ export function loginsNamedIn(
     .toArray();
   return credentials.filter(
     ({ key, login }) =>
-      texts.some((text) => hasWord(text, hostOf(normaliseKey(key)))) &&
+      texts.some((text) => hasWord(text, hostOfKey(key))) &&
       texts.some((text) => hasLoginOf(text, login.username)),
   );
 }

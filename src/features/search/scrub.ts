@@ -1,11 +1,10 @@
 /** Makes other people's text fit to print. */
 import type { Credential } from '../../core/credentials/auth-file.ts';
 import { fromBase64 } from '../../core/encoding.ts';
-import { factOr, tryParse } from '../../core/fact.ts';
 import type { Secret } from '../../core/objects.ts';
 import { shorten } from '../../core/text.ts';
 import { loginsHeldBy } from './auth-files.ts';
-import { credentialsInText } from './match.ts';
+import { isCleanText } from './match.ts';
 import type { OldCredential } from './old-credentials.ts';
 
 export const WITHHELD = '(withheld)';
@@ -26,12 +25,7 @@ export function scrub(text: string, quoted: readonly Secret[]): string {
   // Only whole words, since the rest of a word would show what was taken out of it.
   const words = forms.map((form) => new RegExp(`(?<![a-z])${RegExp.escape(form)}(?![a-z])`, 'g'));
   const rest = words.reduce((each, word) => each.replace(word, WITHHELD), text).replace(ENCODED, WITHHELD);
-  const isClean =
-    factOr(
-      tryParse(() => credentialsInText(rest, credentials)),
-      undefined,
-    )?.length === 0;
-  return isClean ? rest : WITHHELD;
+  return isCleanText(rest, credentials) ? rest : WITHHELD;
 }
 
 /** For a name, which is worth showing however odd it looks, unless it has one of these in it. */

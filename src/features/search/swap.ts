@@ -1,9 +1,8 @@
 /** Puts a credential's successor in its place in a Secret, where that is certain, and changes not a byte besides. */
 import { sameCredential, type Credential, type Entry } from '../../core/credentials/auth-file.ts';
 import { fieldName } from '../../core/credentials/go-decoding.ts';
-import { normaliseKey } from '../../core/credentials/lookup.ts';
+import { hostOfKey, normaliseKey } from '../../core/credentials/lookup.ts';
 import { fromBase64, toBase64 } from '../../core/encoding.ts';
-import { hostOf } from '../../core/images.ts';
 import type { Secret } from '../../core/objects.ts';
 import { authFilesIn, type HeldFile } from './auth-files.ts';
 import { isUserKey, mayBeForRegistry, userKeysFor } from './data-keys.ts';
@@ -19,7 +18,7 @@ import {
 function successorOf(login: Credential, retired: readonly OldCredential[], key = ''): Login | undefined {
   // A short password at another host may be a coincidence, and that host would be sent the new one.
   const isThere = (old: OldCredential) =>
-    key === '' || isDistinctive(login) || hostOf(normaliseKey(old.key)) === hostOf(normaliseKey(key));
+    key === '' || isDistinctive(login) || hostOfKey(old.key) === hostOfKey(key);
   const same = retired.filter((old) => isSameSecret(old.login, login) && isThere(old));
   const ownKey = same.filter((old) => normaliseKey(old.key) === normaliseKey(key));
   if (ownKey.length === 0 && same.some(({ isShared }) => isShared)) return undefined;

@@ -1,17 +1,17 @@
 import { identityIn, isTrustedBy, tlsSecretName, type Identity } from '../../core/certificates.ts';
 import { fromBase64 } from '../../core/encoding.ts';
 import { orNothing } from '../../core/fact.ts';
-import { namespacedName, PULLGUARD, SELF_TEST_LABEL, type Ref } from '../../core/names.ts';
+import { namespacedName, PULLGUARD } from '../../core/names.ts';
 import type { Deployment, WebhookConfiguration } from '../../core/objects.ts';
 import { sh } from '../../core/text.ts';
-import { sourceOf, type Settings } from '../../core/values/settings.ts';
-import { failedWith } from '../../runtime/cluster.ts';
-import type { CommandContext, UserApi } from '../../runtime/command.ts';
+import { clientFor, sourceOf, type Settings } from '../../core/values/settings.ts';
+import type { CommandContext } from '../../runtime/command.ts';
 import type { Facts } from '../../runtime/facts.ts';
 import { restoreRelease, WEBHOOKS, type Installation } from '../../runtime/installation.ts';
 import { unknownRow, type Row, type Section } from '../../runtime/report.ts';
 import { admissionPolicies, secrets } from '../../runtime/resources.ts';
 import { readStateOrBlank, thawState } from '../../runtime/state.ts';
+import { isReached } from '../admission/self-test.ts';
 import { missingWebhooks } from '../alerts/admission-off.ts';
 import { declaredBy } from '../dependents/core/entry.ts';
 
@@ -39,25 +39,6 @@ function whyRolloutIsUnfinished({ metadata, spec, status = {} }: Deployment): st
     observedGeneration >= (metadata.generation ?? 0) &&
     updatedReplicas >= Math.max(replicas, spec?.replicas ?? 0);
   return isDone ? undefined : 'its rollout has not finished, or has stalled';
-}
-
-/** Whether a dry run draws the webhook's answer. One that fails open draws none. Undefined if none can be made. */
-async function isReached(
-  api: UserApi,
-  source: Ref,
-  { webhooks }: WebhookConfiguration,
-): Promise<boolean | undefined> {
-  // An earlier release does not know this dry run, and would seem out of reach.
-  if (!webhooks?.some(({ name }) => name?.startsWith('self-test.'))) return undefined;
-  try {
-    const patch = { metadata: { labels: { [SELF_TEST_LABEL]: '' } } };
-    const warnings = await api.patchAsUser(secrets, source, patch, { dryRun: true });
-    return warnings.some((warning) => /^\[(self-test|not-checked)\]/.test(warning));
-  } catch (error) {
-    // The user may not write the source, or it is absent.
-    if (failedWith(error, 400, 403, 404, 422)) return undefined;
-    throw error;
-  }
 }
 
 function whyCertificateFails(
@@ -107,9 +88,10 @@ async function readHealth({ api, facts, installation }: CommandContext) {
 
 function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Installation): Row {
   const { state, namespace, problems, reached, readyReplicas, replicas, certificateExpires } = health;
+  const client = clientFor(installation.settings);
   if (state === 'switched off') {
     const fix = installation.deployment
-      ? sh`oc -n ${namespace} scale deployment ${PULLGUARD} --replicas=2`
+      ? sh`${client} -n ${namespace} scale deployment ${PULLGUARD} --replicas=2`
       : restoreRelease(installation);
     const name = `pullguard, in the namespace ${namespace}`;
     return { health: 'failing', state, name, detail: 'it keeps and checks nothing', fix };
@@ -120,7 +102,7 @@ function rowOf(health: Awaited<ReturnType<typeof readHealth>>, installation: Ins
     const fix =
       problems.includes(UNREGISTERED) || problems.includes(UNGUARDED)
         ? restoreRelease(installation)
-        : `find the cause with: ${sh`oc -n ${namespace} describe deployment,pods,networkpolicy`}`;
+        : `find the cause with: ${sh`${client} -n ${namespace} describe deployment,pods,networkpolicy`}`;
     return { health: 'failing', state: 'failing', name, detail: problems.join(', '), fix };
   }
   if (reached) return { health: 'ok', state: 'ok', name, detail: 'it answered a dry run' };

@@ -11,9 +11,10 @@ import { isShowable, showKey } from '../../core/credentials/keys.ts';
 import { pathOfKey } from '../../core/credentials/kubelet-lookup.ts';
 import { lookUp, normaliseKey } from '../../core/credentials/lookup.ts';
 import { factOr, Unreadable, type Fact } from '../../core/fact.ts';
-import { MCO_NAMESPACE, namespacedName, PULLER_ACCOUNT, sameRef } from '../../core/names.ts';
+import { rotateAlone } from '../../core/fixes/commands.ts';
+import { MCO_NAMESPACE, PULLER_ACCOUNT, sameRef } from '../../core/names.ts';
 import type { Secret } from '../../core/objects.ts';
-import { sh, someOf } from '../../core/text.ts';
+import { someOf } from '../../core/text.ts';
 import { isMergedWith } from '../../core/values/settings.ts';
 import { controllerConfigs, pods, secrets } from '../../runtime/resources.ts';
 import { keeperOf } from '../keepers/core/table.ts';
@@ -83,7 +84,7 @@ async function adviceForHandMade(
     state: 'hand-made',
     fix: [replace, why].filter(Boolean).join('. '),
   });
-  const alone = sh`pullguard rotate FILE --secret ${namespacedName(metadata)}`;
+  const alone = rotateAlone(metadata);
   if (isMergedWith(metadata, settings)) {
     return byHand(`A dependent merges with it, so rotate it by itself: ${alone}`);
   }

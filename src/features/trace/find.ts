@@ -11,8 +11,9 @@ import { qualifiedName, secrets, type Resource } from '../../runtime/resources.t
 import { storedCredentials } from '../machines/question.ts';
 import { Budget } from '../search/budget.ts';
 import { visitEveryObject, type Searched } from '../search/every-object.ts';
-import { asJson, credentialsInSecret, credentialsInText } from '../search/match.ts';
+import { asJson, credentialsInSecret, credentialsInText, isClean, isCleanText } from '../search/match.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
+import { WITHHELD } from '../search/scrub.ts';
 import { swapIn } from '../search/swap.ts';
 import { isSubject, type TraceContext } from './holder.ts';
 import { whyRelic } from './relics.ts';
@@ -54,18 +55,14 @@ function withoutCredentials(
   metadata: Secret['metadata'],
   credentials: readonly OldCredential[],
 ): Secret['metadata'] {
-  const isClean = (text: string, budget?: Budget) =>
-    factOr(
-      tryParse(() => credentialsInText(text, credentials, budget)),
-      undefined,
-    )?.length === 0;
   const json = JSON.stringify(metadata);
-  if (isClean(json)) return metadata;
+  if (isCleanText(json, credentials)) return metadata;
   const budget = new Budget();
   return JSON.parse(json, (key, value: unknown) =>
-    typeof value !== 'string' || isClean(`${key}=${value}`, value === metadata.name ? undefined : budget)
+    typeof value !== 'string' ||
+    isCleanText(`${key}=${value}`, credentials, value === metadata.name ? undefined : budget)
       ? value
-      : '(withheld)',
+      : WITHHELD,
   ) as Secret['metadata'];
 }
 
@@ -81,11 +78,10 @@ function inspect(
   // These repeat the names of the fields, and nothing else.
   const managedFields = metadata.managedFields?.map(({ manager }) => ({ manager }));
   metadata.managedFields = undefined;
-  const search = (value: unknown, budget?: Budget, wanted = retired) =>
-    tryParse(() => credentialsInText(asJson(value), wanted, budget));
+  const search = (value: unknown, budget?: Budget) =>
+    tryParse(() => credentialsInText(asJson(value), retired, budget));
   const inObject = isSecret(resource) ? tryParse(() => credentialsInSecret(object, retired)) : search(object);
   const inManifest = manifest === undefined ? [] : search(manifest);
-  const isClean = (found: Fact<readonly OldCredential[]>) => factOr(found, undefined)?.length === 0;
   if (isClean(inObject) && isClean(inManifest)) return undefined;
 
   const held = isClean(inObject) && inManifest instanceof Unreadable ? inManifest : inObject;
@@ -106,7 +102,7 @@ function inspect(
     name: namespacedName(shown),
     held,
     fields: fields
-      .filter((field) => isClean(search(field, undefined, unprintable)))
+      .filter((field) => isCleanText(asJson(field), unprintable))
       .map((field) => shorten(field, 120)),
     inManifest: factOr(inManifest, []),
     relic,

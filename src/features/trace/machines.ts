@@ -1,7 +1,7 @@
 /** The machines that hold an old credential or are unexplained, and the pools that would give it to new ones. */
 import { factOr, orNothing } from '../../core/fact.ts';
 import { parseRef } from '../../core/names.ts';
-import { plural, someOf } from '../../core/text.ts';
+import { plural, showTime, someOf } from '../../core/text.ts';
 import { hosts, machineConfigPools, machinePools } from '../../runtime/resources.ts';
 import { joinNotes, POOL_HEALTH } from '../machine-pools/core/pool-status.ts';
 import { describeGroups, titleOf } from '../machine-pools/group-status.ts';
@@ -43,7 +43,7 @@ function cacheHolder(
   now: number,
 ): Omit<Holder, 'credentials'> {
   const until = Math.max(...cached.map((machine) => machine.until ?? 0));
-  const detail = `they may use it until ${new Date(until).toISOString().replace('.000', '')}`;
+  const detail = `they may use it until ${showTime(until)}`;
   const secondsLeft = Math.ceil((until - now) / 1000);
   const name = `the kubelets of pool ${pool}`;
   return {

@@ -1,8 +1,7 @@
 /** `--verify`: whether the registries still take the old credentials. */
 import { conclude, type Conclusion, type Health } from '../../core/answer.ts';
-import { isRegistryKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
-import { normaliseKey } from '../../core/credentials/lookup.ts';
-import { hostOf } from '../../core/images.ts';
+import { isForRegistry } from '../../core/credentials/keys.ts';
+import { hostOfKey } from '../../core/credentials/lookup.ts';
 import { someOf } from '../../core/text.ts';
 import type { OldCredential } from '../search/old-credentials.ts';
 import type { Verifier } from '../verify/verifier.ts';
@@ -14,10 +13,10 @@ export interface Revocation {
 }
 
 async function ask({ key, login }: OldCredential, verifier: Verifier): Promise<Revocation> {
-  if (key === TELEMETRY_KEY || !isRegistryKey(key)) {
+  if (!isForRegistry(key)) {
     return { key, verdict: 'not asked', reason: 'it is for no registry' };
   }
-  const { verdict, reason } = await verifier.logIn(hostOf(normaliseKey(key)), login);
+  const { verdict, reason } = await verifier.logIn(hostOfKey(key), login);
   if (verdict === 'accepted') return { key, verdict: 'still accepted' };
   if (verdict === 'open') {
     return { key, verdict: 'no verdict', reason: 'the registry asks for no credential' };

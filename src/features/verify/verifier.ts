@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { works, type Endpoint } from '../../core/coverage/coverage.ts';
 import { supplierOf, type ImageRequirement } from '../../core/coverage/requirement.ts';
 import { entriesOf, loginOf, type Credential } from '../../core/credentials/auth-file.ts';
-import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../core/credentials/keys.ts';
+import { isForRegistry, isShowable, showKey } from '../../core/credentials/keys.ts';
 import { normaliseKey } from '../../core/credentials/lookup.ts';
 import { asWarning, denies, distinct, finding, type Code, type Finding } from '../../core/findings.ts';
 import { addCredential } from '../../core/fixes/commands.ts';
@@ -135,7 +135,7 @@ export class Verifier {
   async #logIn(secret: Secret, key: string): Promise<Finding[]> {
     const entry = entriesOf(secret).get(key);
     const credential = entry && loginOf(entry);
-    if (!credential || !isRegistryKey(key) || key === TELEMETRY_KEY) return [];
+    if (!credential || !isForRegistry(key)) return [];
     const ref = refOf(secret);
     const verification = await this.#ask({ scope: normaliseKey(key), action: 'login', credential }, ref);
     return findingsFor(verification, isShowable(key) ? addCredential(ref, secret, key) : undefined);

@@ -2,11 +2,10 @@
 import { namedSource } from '../../../core/coverage/credential-source.ts';
 import type { Entry } from '../../../core/credentials/auth-file.ts';
 import { showKey } from '../../../core/credentials/keys.ts';
-import { normaliseKey } from '../../../core/credentials/lookup.ts';
+import { hostOfKey, normaliseKey } from '../../../core/credentials/lookup.ts';
 import type { Fact } from '../../../core/fact.ts';
 import { finding, type Finding } from '../../../core/findings.ts';
 import { addCredential } from '../../../core/fixes/commands.ts';
-import { hostOf } from '../../../core/images.ts';
 import { namespacedName, type Ref } from '../../../core/names.ts';
 import type { Host, Secret } from '../../../core/objects.ts';
 
@@ -33,9 +32,7 @@ export function judgeOciImage(image: OciImage, secret: Fact<Secret | undefined>,
 
   const key = normaliseKey(registry) === 'docker.io' ? 'https://index.docker.io/v1/' : registry;
   if (works(source.entries.get(key))) return [];
-  const near = [...source.entries.keys()].find(
-    (each) => hostOf(normaliseKey(each)) === normaliseKey(registry),
-  );
+  const near = [...source.entries.keys()].find((each) => hostOfKey(each) === normaliseKey(registry));
   const hint =
     near === undefined || near === key ? '' : `; the key must be exactly that, not "${showKey(near)}"`;
   const name = namespacedName(source.ref);

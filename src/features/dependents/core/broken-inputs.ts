@@ -10,9 +10,9 @@ import {
   type Entry,
 } from '../../../core/credentials/auth-file.ts';
 import { pathOfKey } from '../../../core/credentials/kubelet-lookup.ts';
-import { normaliseKey } from '../../../core/credentials/lookup.ts';
+import { hostOfKey, normaliseKey } from '../../../core/credentials/lookup.ts';
 import { fromBase64 } from '../../../core/encoding.ts';
-import { hostOf, isWithin } from '../../../core/images.ts';
+import { isWithin } from '../../../core/images.ts';
 import type { Secret } from '../../../core/objects.ts';
 import type { Dependent } from '../../../core/values/settings.ts';
 import { contentIn } from './copy.ts';
@@ -59,7 +59,7 @@ export function excessKeys(dependent: Dependent, { fromSource, merged }: Renderi
   const prefixes = dependent.registries.map(normaliseKey);
   const mergedIn = merge(merged.filter(isReadable));
   const isAllowed = (key: string, entry: Entry) =>
-    prefixes.some((prefix) => isWithin(hostOf(normaliseKey(key)) + pathOfKey(key), prefix)) ||
+    prefixes.some((prefix) => isWithin(hostOfKey(key) + pathOfKey(key), prefix)) ||
     mergedIn.has(key) ||
     (!merged.every(isReadable) && !cameFrom(fromSource.all, key, entry));
   return [...entriesOf(copy)]

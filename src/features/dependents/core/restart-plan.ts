@@ -7,7 +7,7 @@ import { claimOn, takeoverDelay } from '../../../core/claims.ts';
 import { Digest, sameKey } from '../../../core/digest.ts';
 import { parseAs } from '../../../core/encoding.ts';
 import { ANNOTATION } from '../../../core/names.ts';
-import { annotation, dataWrittenAt, type Secret, type Workload } from '../../../core/objects.ts';
+import { annotation, createdAt, dataWrittenAt, type Secret, type Workload } from '../../../core/objects.ts';
 
 const Revision = Type.Object({
   /** The copy's name. */
@@ -84,12 +84,12 @@ export const changedCopies = (before: WorkloadRecord, after: WorkloadRecord): st
 
 /** Both times are the API server's, in whole seconds. */
 function wasCreatedAfterWrite(workload: Workload, copy: Secret): boolean {
-  const createdAt = Date.parse(workload.metadata.creationTimestamp ?? '');
+  const madeAt = createdAt(workload) ?? NaN;
   const writtenAt = dataWrittenAt(copy);
   // A write during admission means that we were up, and would have recorded a workload that came before it.
   return annotation(copy, ANNOTATION.pendingWrite)
-    ? createdAt >= (writtenAt ?? 0)
-    : createdAt > (writtenAt ?? Infinity);
+    ? madeAt >= (writtenAt ?? 0)
+    : madeAt > (writtenAt ?? Infinity);
 }
 
 /** What a workload that we have not seen before started with. Undefined if nothing says. */

@@ -1,4 +1,5 @@
 /** A machine that has joined. On OpenShift it holds its rendered MachineConfig, and its kubelet caches that. */
+import { hostOfKey } from '../../../core/credentials/lookup.ts';
 import { factOr, orThrow, tryRead, Unreadable } from '../../../core/fact.ts';
 import { hostOf, NO_MIRRORS } from '../../../core/images.ts';
 import { createdAt, type Node } from '../../../core/objects.ts';
@@ -121,7 +122,7 @@ export const windowsMachine: MachineRule = (joined, { platform, question, now })
     [...redirectsIn(orThrow(platform.mirrors)).values()].map(({ mirror }) => hostOf(mirror)),
   );
   const credentials = keysOf(question.retired ?? storedCredentials(question)).filter((key) =>
-    key === NO_KEY ? mirrors.size > 0 : mirrors.has(key),
+    key === NO_KEY ? mirrors.size > 0 : mirrors.has(hostOfKey(key)),
   );
   if (credentials.length === 0) return notConcerned("a Windows node is given only the mirrors' credentials");
   const joinedAt = (joined.node && createdAt(joined.node)) ?? 0;

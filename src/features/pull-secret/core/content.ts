@@ -16,7 +16,13 @@ import {
 } from '../../../core/credentials/auth-file.ts';
 import { isSameEntry, newTrailingNewlines } from '../../../core/credentials/changes.ts';
 import { describeExpiry, expiryOf, hasExpired } from '../../../core/credentials/expiry.ts';
-import { isRegistryKey, isShowable, showKey, TELEMETRY_KEY } from '../../../core/credentials/keys.ts';
+import {
+  isForRegistry,
+  isRegistryKey,
+  isShowable,
+  showKey,
+  TELEMETRY_KEY,
+} from '../../../core/credentials/keys.ts';
 import { lookUp, normaliseKey, whyNoCredential } from '../../../core/credentials/lookup.ts';
 import { judgeFields } from '../../../core/credentials/refused-fields.ts';
 import { asWarning, finding, softenExisting, type Finding } from '../../../core/findings.ts';
@@ -119,7 +125,7 @@ function removedCredentials({ ref, before, after }: ContentQuery): Finding[] {
   const [secret, proposed] = [namespacedName(ref), entriesOf(after)];
   return [...entriesOf(before)].flatMap(([key, entry]) => {
     const login = loginOf(entry);
-    if (!login || key === TELEMETRY_KEY || !isRegistryKey(key)) return [];
+    if (!login || !isForRegistry(key)) return [];
     const match = lookUp(proposed, proposed.has(key) ? key : normaliseKey(key));
     const successor = match && loginOf(match.entry);
     if (successor && (normaliseKey(match.key) === normaliseKey(key) || sameCredential(successor, login))) {
