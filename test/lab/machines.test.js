@@ -7,6 +7,8 @@ import {
   authFile,
   awsMachinePool,
   bootstrapSecret,
+  globalSecret,
+  KEY,
   machinePool,
   namespace,
   object,
@@ -220,6 +222,38 @@ test('a Machine whose bootstrap Secret has it is named, and editing that Secret 
   await given(bootstrap('capi/md-0', 'NEW'));
   const edited = says(2, /machine capi\/md-0: .*written again/);
   expect(await both()).toMatchObject([edited, edited]);
+});
+
+test("status knows a Machine that has the source's earlier user, and leaves alone one that has a user of its own", async () => {
+  const source = await cluster.read(globalSecret());
+  const withUser = (user) => {
+    const { auths } = JSON.parse(atob(source.data[KEY]));
+    auths['mirror.example.test'] = { auth: btoa(`${user}:the-token-of-${user}`) };
+    return cluster.admin.patch(globalSecret(), { data: { [KEY]: btoa(JSON.stringify({ auths })) } });
+  };
+  const machineOf = (name, content) => [
+    make.capiMachine(`capi/${name}`, name, `aws:///${name}`),
+    bootstrapSecret(`capi/${name}`, `#cloud-config\nwrite_files:\n- path: /a\n  content: ${content}\n`),
+  ];
+  const fileOf = (user) => btoa(authFile({ 'mirror.example.test': `${user}:the-token-of-${user}` }));
+  must(await withUser('acme+first'));
+  must(await cluster.admin.patch(globalSecret(), { data: source.data }));
+  await given(
+    machineOf('file', fileOf('acme+first')),
+    machineOf('toml', `'[registry."mirror.example.test".auth] username = "acme+first"'`),
+    machineOf('own', fileOf('acme+other')),
+  );
+  await eventually(async () => {
+    const { machines } = JSON.parse((await run(['status', '-o', 'json'])).stdout);
+    const states = machines
+      .filter(({ name }) => name.includes('capi/'))
+      .map(({ name, state }) => [name, state]);
+    expect(Object.fromEntries(states)).toEqual({
+      'machine capi/file': 'old',
+      'machine capi/toml': 'old',
+      'machine capi/own': 'not concerned',
+    });
+  });
 });
 
 test('on a hosted cluster neither command can tell', async () => {

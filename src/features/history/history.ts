@@ -49,6 +49,8 @@ const History = Type.Object({
   /** Nothing before this is known. */
   since: text,
   source: Type.Optional(Snapshot),
+  /** Keyed digests of the users that the source has had, the latest last. */
+  users: Type.Optional(Type.Array(text)),
   entries: Type.Array(HistoryEntry),
 });
 export type History = Static<typeof History>;

@@ -7,14 +7,17 @@ import { sourceOf } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import type { Row, Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
+import { readFormerUsers } from '../history/users.ts';
 import { readMachines, type AccountedMachine, type MachineReport } from './machines.ts';
 import type { PoolAccount } from './pools.ts';
 import { questionAbout } from './question.ts';
 import { machineRows, machinesJson } from './rows.ts';
 
 export const readMachinesForStatus = memo(async (context: CommandContext): Promise<MachineReport> => {
-  const source = sourceOf(context.settings);
-  return readMachines(context, questionAbout(source && (await context.facts.get(secrets, source))));
+  const ref = sourceOf(context.settings);
+  const source = ref && (await context.facts.get(secrets, ref));
+  const isFormerUser = source && (await readFormerUsers(context, source));
+  return readMachines(context, { ...questionAbout(source), isFormerUser });
 });
 
 const NEW_MACHINES = {

@@ -41,7 +41,7 @@ function finderOf(letters: string): (text: string) => boolean {
 }
 
 /** Whole, so that `secret-1` is not found in `secret-10`. It may follow `-p` or `-u`, or a shell's `:-`. */
-function* placesOfWord(text: string, word: string): Generator<number> {
+export function* placesOfWord(text: string, word: string): Generator<number> {
   for (let at = word ? text.indexOf(word) : -1; at >= 0; at = text.indexOf(word, at + word.length)) {
     const before = text.slice(Math.max(0, at - 3), at);
     const starts = !/[\w-]$/.test(before) || /(:-|(^|\W)-[pu])$/.test(before);
@@ -49,7 +49,7 @@ function* placesOfWord(text: string, word: string): Generator<number> {
   }
 }
 
-const hasWord = (text: string, word: string): boolean => !placesOfWord(text, word).next().done;
+export const hasWord = (text: string, word: string): boolean => !placesOfWord(text, word).next().done;
 
 /** It is unlikely to be a word, or anyone else's. */
 const isUnusual = (password: string): boolean =>
@@ -171,28 +171,4 @@ export function credentialsInSecret(
     credentialsInText(asJson({ ...secret, data: withoutOthersPasswords(secret.data ?? {}, each) }), [each])
       .length > 0;
   return found.filter((each) => isDistinctive(each.login) || each.login.username === '' || isItsOwn(each));
-}
-
-function hasLoginOf(text: string, username: string): boolean {
-  const isLogin = (at: number) =>
-    /user(name)?\W{1,6}$/i.test(text.slice(Math.max(0, at - 14), at)) ||
-    (text[at - 1] === '\xff' && text[at + username.length] === ':');
-  return placesOfWord(text, username).some(isLogin);
-}
-
-/** Those whose registry the data logs in to as their user, whatever the password. Throws Unreadable. */
-export function loginsNamedIn(
-  { data }: Pick<Secret, 'data'>,
-  credentials: readonly OldCredential[],
-): OldCredential[] {
-  if (credentials.length === 0) return [];
-  const least = leastOf(credentials.map(({ login }) => `${login.username}:any`));
-  const texts = layersOf(JSON.stringify({ data }), least, new Budget())
-    .map(({ unescaped }) => unescaped)
-    .toArray();
-  return credentials.filter(
-    ({ key, login }) =>
-      texts.some((text) => hasWord(text, hostOfKey(key))) &&
-      texts.some((text) => hasLoginOf(text, login.username)),
-  );
 }
