@@ -1,7 +1,7 @@
 /** All that a command prints goes through here, where text is made printable, coloured and fitted to the terminal. */
 import { styleText } from 'node:util';
 import type { Answer, Conclusion } from '../core/answer.ts';
-import { printable, shorten } from '../core/text.ts';
+import { printable, printableLines, shorten } from '../core/text.ts';
 
 export type Colour = 'red' | 'yellow' | 'green' | 'magenta' | 'bold' | 'dim';
 type Span = string | { readonly text: string; readonly colour: Colour };
@@ -83,7 +83,7 @@ export const screenOf = ({ output }: OutputChoice): NodeJS.WriteStream =>
 
 /** JSON escapes only some of what a terminal acts on. */
 export const printJson = (value: unknown): void =>
-  write(`${JSON.stringify(value, null, 2).split('\n').map(printable).join('\n')}\n`);
+  write(`${printableLines(JSON.stringify(value, null, 2))}\n`);
 
 const ANSWER_COLOURS = { yes: 'green', no: 'red', 'cannot tell': 'yellow' } as const;
 

@@ -1,4 +1,4 @@
-import { createHash, createHmac } from 'node:crypto';
+import { createHmac, hash } from 'node:crypto';
 import { Type } from '@sinclair/typebox';
 
 /** Digests content under a secret key, so that the result can be published without allowing guesses. */
@@ -8,8 +8,7 @@ export type Digester = (content: string | Buffer) => string;
 export const Digest = Type.String({ pattern: '^[0-9a-f]{6}\\.[0-9a-f]{20}$' });
 
 /** With no key, so only for what is no secret, or is never shown. */
-export const sha256 = (content: string | Buffer): string =>
-  createHash('sha256').update(content).digest('hex');
+export const sha256 = (content: string | Buffer): string => hash('sha256', content);
 
 export function digesterFor(key: Buffer): Digester {
   const keyId = sha256(key).slice(0, 6);

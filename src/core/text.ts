@@ -2,9 +2,12 @@
 
 // Controls, line separators and the marks that reverse a line's direction.
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+const UNPRINTABLE_WITHIN_LINES = new RegExp(`[${UNPRINTABLE.source}--\\n]`, 'gv');
 
 export const printable = (text: string): string =>
   text.replace(UNPRINTABLE, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+export const printableLines = (text: string): string => text.replace(UNPRINTABLE_WITHIN_LINES, printable);
 
 export const shorten = (text: string, limit: number): string =>
   text.length > limit ? `${text.slice(0, limit - 3)}...` : text;

@@ -33,7 +33,7 @@ const METADATA_LIST = {
 };
 
 // By default the API server spends a tenth of a write on warnings about its fields, which we would not read.
-const WRITE_OPTIONS = '?fieldManager=pullguard&fieldValidation=Ignore';
+const writeOptions = (manager: string) => `?fieldManager=${manager}&fieldValidation=Ignore`;
 
 // We never read the reply to a write, so it need not carry the object.
 const writeHeaders = (contentType: string) => ({
@@ -224,7 +224,7 @@ export class Api {
   /** A merge patch as a user makes it, for the command line. Returns the warnings of the API server and its webhooks. */
   async patchAsUser(resource: Resource, key: Key, patch: Patch, { dryRun = false } = {}): Promise<string[]> {
     const warnings: string[] = [];
-    await this.#send(resource, key, `?fieldManager=pullguard-cli${dryRun ? '&dryRun=All' : ''}`, {
+    await this.#send(resource, key, writeOptions('pullguard-cli') + (dryRun ? '&dryRun=All' : ''), {
       method: 'PATCH',
       headers: MERGE_PATCH,
       body: JSON.stringify(patch),
@@ -271,7 +271,7 @@ export class Api {
     headers: Request['headers'],
     body: object,
   ): Promise<void> {
-    const query = method === 'DELETE' ? '' : WRITE_OPTIONS;
+    const query = method === 'DELETE' ? '' : writeOptions('pullguard');
     const request = { method, headers, body: JSON.stringify(body), timeoutMs: WRITE_TIMEOUT_MS };
     await this.#send(resource, key, query, request);
   }
