@@ -9,8 +9,8 @@ const io = ['node:fs*', 'node:net', 'node:http*', 'node:child_process', 'undici'
 /** A feature may import only those that stand before it. */
 const features = [
   'verify',
-  'history',
   'search',
+  'history',
   'dependents',
   'keepers',
   'machine-config-pools',

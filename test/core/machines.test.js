@@ -4,6 +4,8 @@ import { renderedConfig } from '../../lab/machines.ts';
 import { machinesLeftBehind } from '../../src/features/machines/warnings.ts';
 import { readMachinesForStatus } from '../../src/features/machines/status.ts';
 import { entriesOf } from '../../src/core/credentials/auth-file.ts';
+import { digesterFor } from '../../src/core/digest.ts';
+import { withPasswords } from '../../src/features/history/passwords.ts';
 import { readStatus } from '../../src/features/status/status.ts';
 import { concludeTrace, traceCredentials } from '../../src/features/trace/trace.ts';
 import {
@@ -246,6 +248,73 @@ test('a machine that has an old credential never gets yes, whichever field of it
     }
   }
   expect(passing).toEqual([]);
+});
+
+describe("after the source's user has changed too", () => {
+  const KEY = Buffer.alloc(32, 7);
+  const STATE = object('v1', 'Secret', 'pullguard/pullguard-state', {
+    data: { key: KEY.toString('base64') },
+  });
+  const historyOf = (json) =>
+    object('v1', 'ConfigMap', 'pullguard/pullguard-history', { data: { 'history.json': json } });
+  const remembering = (earlier) => {
+    const change = { before: { secret: globalSecret(earlier) }, after: globalSecret(NEW) };
+    return historyOf(
+      JSON.stringify(withPasswords({ version: 1, since: '', entries: [] }, change, digesterFor(KEY))),
+    );
+  };
+  async function stateWith(history, text) {
+    const { machines } = await readMachinesForStatus(
+      contextWith([STATE, history, ...capi('it', `#cloud-config\n${text}\n`)]),
+    );
+    return machines.find(({ name }) => name === 'machine capi/it').state;
+  }
+  const fileOf = (logins) => `content: ${btoa(authFile(logins))}`;
+  const googleKey = (key) =>
+    JSON.stringify(
+      {
+        private_key: `-----BEGIN PRIVATE KEY-----\n${key.repeat(64)}\n-----END PRIVATE KEY-----\n`,
+        client_email: 'puller@project.iam.gserviceaccount.com',
+      },
+      null,
+      2,
+    );
+
+  test.each([
+    ['acme+old', 'Z'.repeat(64)],
+    ['|uhc-pool-abc', 'eyJhbGciOiJSUzUxMiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJlLW9uZQ'],
+    ['tenancy/old@example.com', 'k3+Yw/0pQr7sTu9vWx1yZa2b=='],
+    ['gitlab+deploy-token-1', 'gldt-a_bC-dE_fG-hI_jK-lM_n'],
+  ])('the password of %s is known in any form', async (user, password) => {
+    const history = remembering({ 'quay.io': `${user}:${password}` });
+    for (const text of [
+      fileOf({ 'quay.io': `${user}:${password}` }),
+      `podman login -u '${user}' -p ${password} quay.io`,
+      `crictl pull --creds ${user}:${password} quay.io/a/b`,
+      `[registry."quay.io".auth]\n  username      = "${user}"\n  password      = "${password}"`,
+    ]) {
+      expect([text, await stateWith(history, text)]).toEqual([text, 'old']);
+    }
+  });
+
+  // prettier-ignore
+  test.each([
+    ['a short login', 'admin:admin123', fileOf({ 'quay.io': 'admin:admin123' }), 'old'],
+    ['a short login with separators in it', 'ci:p@ss=word', fileOf({ 'quay.io': 'ci:p@ss=word' }), 'old'],
+    ['a Google key', `_json_key:${googleKey('a')}`, fileOf({ 'quay.io': `_json_key:${googleKey('a')}` }), 'old'],
+    ['another key of that Google account', `_json_key:${googleKey('a')}`, fileOf({ 'quay.io': `_json_key:${googleKey('b')}` }), 'not concerned'],
+    ['that user with a password of its own', `core:${OLD_TOKEN}`, fileOf({ 'quay.io': 'core:a-password-of-its-own' }), 'not concerned'],
+    ["an operating system's user of that name", 'admin:admin123', 'user: admin\nimage: quay.io/a/b', 'not concerned'],
+    ['a password that the source still has under another key', NEW['mirror.example.com'], fileOf(NEW), 'current'],
+  ])('%s', async (_, earlier, text, state) => {
+    expect(await stateWith(remembering({ 'quay.io': earlier }), text)).toBe(state);
+  });
+
+  test('a damaged history leaves open only what it would have told', async () => {
+    const texts = [fileOf({ 'quay.io': 'other:password' }), fileOf(OLD), fileOf(NEW), ''];
+    const states = await Array.fromAsync(texts, (text) => stateWith(historyOf('{'), text));
+    expect(states).toEqual(['unknown', 'old', 'current', 'not concerned']);
+  });
 });
 
 describe('a healthy cluster gets yes', () => {

@@ -240,7 +240,7 @@ test("status knows a Machine that has the source's earlier user, and leaves alon
   must(await cluster.admin.patch(globalSecret(), { data: source.data }));
   await given(
     machineOf('file', fileOf('acme+first')),
-    machineOf('toml', `'[registry."mirror.example.test".auth] username = "acme+first"'`),
+    machineOf('toml', `'[registry."mirror.example.test".auth] password = "the-token-of-acme+first"'`),
     machineOf('own', fileOf('acme+other')),
   );
   await eventually(async () => {

@@ -23,7 +23,7 @@ import {
   type HistoryEntry,
   type SourceChange,
 } from './history.ts';
-import { withUsers } from './users.ts';
+import { withPasswords } from './passwords.ts';
 
 type HistoryChange = (history: History, digest: Digester) => History;
 
@@ -96,7 +96,7 @@ function followSource({ cluster }: Runtime, ref: Ref, write: (change: HistoryCha
     const time = new Date((before ? undefined : dataWrittenAt(secret)) ?? Date.now()).toISOString();
     const revision = secret.metadata.resourceVersion ?? '';
     const change = { ref, before, after, time, revision, user: review?.user };
-    write((history, digest) => withUsers(withSourceChange(history, change, digest), change, digest));
+    write((history, digest) => withPasswords(withSourceChange(history, change, digest), change, digest));
   };
   cluster.watch({ resource: secrets, ...ref }, { onChange });
   return ({ before, after, user }: Write<Secret>) => {

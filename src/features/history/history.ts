@@ -49,8 +49,8 @@ const History = Type.Object({
   /** Nothing before this is known. */
   since: text,
   source: Type.Optional(Snapshot),
-  /** Keyed digests of the users that the source has had, the latest last. */
-  users: Type.Optional(Type.Array(text)),
+  /** Of every password that the source has had, the latest last. */
+  passwords: Type.Optional(Type.Array(Type.Object({ host: text, length: Type.Number(), digest: text }))),
   entries: Type.Array(HistoryEntry),
 });
 export type History = Static<typeof History>;

@@ -2,7 +2,7 @@
 import { entriesOf, type Entries } from '../../core/credentials/auth-file.ts';
 import { haveSameLogins } from '../../core/credentials/changes.ts';
 import { showKey } from '../../core/credentials/keys.ts';
-import { hostOfKey, normaliseKey } from '../../core/credentials/lookup.ts';
+import { normaliseKey } from '../../core/credentials/lookup.ts';
 import { factOr, orThrow, tryParse, type Fact } from '../../core/fact.ts';
 import { isReleaseRegistry, type Mirrors } from '../../core/images.ts';
 import { memo } from '../../core/memo.ts';
@@ -10,10 +10,9 @@ import { dataWrittenAt, type MachineConfig, type Secret } from '../../core/objec
 import { someOf } from '../../core/text.ts';
 import type { Key } from '../../runtime/facts.ts';
 import type { Resource } from '../../runtime/resources.ts';
-import type { IsFormerUser } from '../history/users.ts';
 import { hasOldMirrors } from '../machine-config-pools/mirrors.ts';
 import { contentsOf, entriesRenderedIn, KUBELET_AUTH_FILE } from '../machine-config-pools/rendered.ts';
-import { loginsNamedIn } from '../search/logins.ts';
+import { loginsNamedIn, type FormerPasswords } from '../search/logins.ts';
 import { credentialsInSecret, credentialsInText } from '../search/match.ts';
 import { NO_KEY, keysOf, loginsIn, type OldCredential } from '../search/old-credentials.ts';
 
@@ -24,7 +23,8 @@ export interface Question {
   readonly changedAt: number;
   /** Before a revocation, only these make a machine old. Otherwise it is old if it lacks what is stored. */
   readonly retired?: readonly OldCredential[];
-  readonly isFormerUser?: IsFormerUser;
+  /** Without those, these show an old credential whose user has changed too. */
+  readonly former?: Fact<FormerPasswords>;
   /** Whether the admin has accepted this kind, or this object of it. */
   readonly accepts?: (resource: Resource, key?: Key) => boolean;
 }
@@ -101,14 +101,13 @@ export const holdingsFor = memo((question: Question) =>
   memo((secret: Secret) => {
     const wanted = storedCredentials(question);
     const stored = credentialsInSecret({ data: secret.data }, wanted);
-    // Without the old file, an old credential shows as a user that the source has with another password, or once had.
-    const isOld = (each: OldCredential, user: string) =>
-      user === each.login.username
-        ? !stored.includes(each)
-        : question.isFormerUser?.(hostOfKey(each.key), user) === true;
     const old = question.retired
       ? credentialsInSecret({ data: secret.data }, question.retired)
-      : loginsNamedIn(secret, wanted, isOld);
+      : loginsNamedIn(
+          secret,
+          wanted.filter((each) => !stored.includes(each)),
+          question.former,
+        );
     return { old: keysOf(old), stored: stored.length > 0 };
   }),
 );

@@ -1,5 +1,5 @@
 /** Whether every machine holds the stored credentials, and every pool serves them. */
-import { orNothing, Unreadable, type Fact } from '../../core/fact.ts';
+import { orNothing, tryRead, Unreadable, type Fact } from '../../core/fact.ts';
 import { memo } from '../../core/memo.ts';
 import type { MachineConfig } from '../../core/objects.ts';
 import { plural } from '../../core/text.ts';
@@ -7,7 +7,7 @@ import { sourceOf } from '../../core/values/settings.ts';
 import type { CommandContext } from '../../runtime/command.ts';
 import type { Row, Section } from '../../runtime/report.ts';
 import { secrets } from '../../runtime/resources.ts';
-import { readFormerUsers } from '../history/users.ts';
+import { readFormerPasswords } from '../history/passwords.ts';
 import { readMachines, type AccountedMachine, type MachineReport } from './machines.ts';
 import type { PoolAccount } from './pools.ts';
 import { questionAbout } from './question.ts';
@@ -16,8 +16,8 @@ import { machineRows, machinesJson } from './rows.ts';
 export const readMachinesForStatus = memo(async (context: CommandContext): Promise<MachineReport> => {
   const ref = sourceOf(context.settings);
   const source = ref && (await context.facts.get(secrets, ref));
-  const isFormerUser = source && (await readFormerUsers(context, source));
-  return readMachines(context, { ...questionAbout(source), isFormerUser });
+  const former = source && (await tryRead(readFormerPasswords(context, source)));
+  return readMachines(context, { ...questionAbout(source), former });
 });
 
 const NEW_MACHINES = {
