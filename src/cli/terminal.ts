@@ -26,8 +26,13 @@ const wrapAnsi =
 /** With less room than this beside a label, the text wraps under it. */
 const NARROWEST = 20;
 
-const paint = (span: Span) =>
-  typeof span === 'string' ? printable(span) : styleText(span.colour, printable(span.text));
+/** Asked once, since asking for each line would take a tenth of a long `audit`. */
+const hasColour = styleText('red', 'text') !== 'text';
+
+function paint(span: Span): string {
+  if (typeof span === 'string') return printable(span);
+  return hasColour ? styleText(span.colour, printable(span.text)) : printable(span.text);
+}
 
 export const tint = (colour: Colour, text: string): Span => ({ colour, text });
 

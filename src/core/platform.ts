@@ -70,4 +70,6 @@ export const routesOf = ({ mirrors, registries, anonymous }: Platform, now: numb
   now,
 });
 
-export const releaseIn = ({ release }: Platform): Release => factOr(release, releaseOf(undefined));
+const UNKNOWN_RELEASE = releaseOf(undefined);
+
+export const releaseIn = ({ release }: Platform): Release => factOr(release, UNKNOWN_RELEASE);
