@@ -23,7 +23,7 @@ export interface Question {
   readonly changedAt: number;
   /** Before a revocation, only these make a machine old. Otherwise it is old if it lacks what is stored. */
   readonly retired?: readonly OldCredential[];
-  /** Without those, these show an old credential whose user has changed too. */
+  /** For `status`, which has no old file: the passwords that the source once had. */
   readonly former?: Fact<FormerPasswords>;
   /** Whether the admin has accepted this kind, or this object of it. */
   readonly accepts?: (resource: Resource, key?: Key) => boolean;
