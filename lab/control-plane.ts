@@ -96,9 +96,10 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
     `--service-cluster-ip-range=${network}.0.0/17`,
     '--endpoint-reconciler-type=none',
     '--kubelet-preferred-address-types=InternalIP',
-    // The first as on OpenShift. The second would wait for a controller to make each default ServiceAccount.
+    // As on OpenShift.
     '--enable-admission-plugins=OwnerReferencesPermissionEnforcement',
-    '--disable-admission-plugins=ServiceAccount',
+    // Both need controllers that the lab lacks. The second also fails writes on a host that stalls for ten seconds.
+    '--disable-admission-plugins=ServiceAccount,ResourceQuota',
   ];
   const server = `https://${HOST}:${port}`;
   const admin = new Admin(server, identity.cert, token);
