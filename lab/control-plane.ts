@@ -49,10 +49,9 @@ export async function startControlPlane(dir: string): Promise<ControlPlane> {
   };
   const claim = await claimNetwork();
   const network = claim.prefix;
-  const [clients, peers] = [
-    `http://${HOST}:${await freePort(HOST)}`,
-    `http://${HOST}:${await freePort(HOST)}`,
-  ];
+  // Each on an address of its own, since a port that is free now may be given out again before etcd has bound it.
+  const urlOn = async (host: string) => `http://${host}:${await freePort(host)}`;
+  const [clients, peers] = [await urlOn(`${network}.255.253`), await urlOn(`${network}.255.252`)];
   const data = join(dir, 'etcd');
   const member = [
     `--data-dir=${data}`,
